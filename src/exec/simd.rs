@@ -1,0 +1,76 @@
+//! The choice of SIMD instructions, made once at run time.
+
+use std::sync::OnceLock;
+
+use fearless_simd::{Level, f64x8, prelude::*};
+
+/// Values in a vector. It is the same on every CPU, so sums keep their order.
+pub(crate) const LANES: usize = 8;
+
+/// A vector of [`LANES`] numbers.
+pub(crate) type Lanes<S> = f64x8<S>;
+
+/// Compiles the expression for each SIMD level and runs the best one.
+/// Whatever it calls must be `#[inline(always)]` to get those instructions.
+macro_rules! vectorized {
+    ($simd:pat => $body:expr) => {
+        fearless_simd::dispatch!($crate::exec::simd_level(), $simd => $body)
+    };
+}
+
+/// The levels that this CPU runs, best first.
+fn available() -> Vec<(&'static str, Level)> {
+    let best = Level::new();
+    #[cfg(target_arch = "x86_64")]
+    let levels = [
+        ("avx512", best.as_avx512().map(Simd::level)),
+        ("avx2", best.as_avx2().map(Simd::level)),
+        ("sse4.2", best.as_sse4_2().map(Simd::level)),
+        ("baseline", Some(Level::baseline())),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let levels = [("baseline", Some(best))];
+    levels.into_iter().filter_map(|(name, level)| Some((name, level?))).collect()
+}
+
+fn chosen() -> &'static (&'static str, Level) {
+    static CHOSEN: OnceLock<(&str, Level)> = OnceLock::new();
+    CHOSEN.get_or_init(|| {
+        let (levels, wanted) = (available(), std::env::var("CALIBRE_SIMD").unwrap_or_default());
+        *levels.iter().find(|(name, _)| *name == wanted).unwrap_or(&levels[0])
+    })
+}
+
+pub(crate) fn simd_level() -> Level {
+    chosen().1
+}
+
+/// The SIMD level in use: `avx512`, `avx2`, `sse4.2` or `baseline`.
+///
+/// It is the best that the CPU has, unless `CALIBRE_SIMD` names a lower one.
+pub fn simd_name() -> &'static str {
+    chosen().0
+}
+
+/// The first [`LANES`] values, padded with `fill` where there are fewer.
+#[inline(always)]
+pub(crate) fn load<S: Simd>(simd: S, values: &[f64], fill: f64) -> Lanes<S> {
+    match values.first_chunk::<LANES>() {
+        Some(whole) => Lanes::from_slice(simd, whole),
+        None => Lanes::from_slice(simd, &padded(values, fill)),
+    }
+}
+
+#[cold]
+fn padded(values: &[f64], fill: f64) -> [f64; LANES] {
+    std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(fill))
+}
+
+/// Writes as many lanes as fit.
+#[inline(always)]
+pub(crate) fn store<S: Simd>(lanes: Lanes<S>, out: &mut [f64]) {
+    match out.first_chunk_mut::<LANES>() {
+        Some(whole) => lanes.store_slice(whole),
+        None => out.copy_from_slice(&lanes.to_array()[..out.len()]),
+    }
+}

@@ -1,0 +1,336 @@
+//! Multiclass scores with their labels and weights, read by rows or by class.
+
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock};
+
+use fearless_simd::prelude::*;
+use ndarray::ArrayView2;
+
+use super::column::not_finite;
+use super::sample::spread_runs;
+use super::{BLOCK, Column, Sample, ScoreKind, Scores, Table, Targets, Tile, Weights};
+use crate::exec::{self, LANES, Lanes};
+use crate::{Result, limits, math};
+
+/// Scores for each class, with each row's true class and weight.
+#[derive(Debug)]
+pub struct ClassSample<'a> {
+    pub(crate) scores: Scores<'a>,
+    labels: Column<'a>,
+    pub(crate) weights: Weights<'a>,
+    /// The weight of each class.
+    pub(crate) class_weights: Vec<f64>,
+    /// Set once every score has been checked.
+    needs_floor: OnceLock<bool>,
+}
+
+/// A tile with its rows' labels and weights, padded alike. Filler has weight zero.
+pub(crate) struct LabelledTile<'a> {
+    pub tile: &'a mut Tile,
+    pub labels: &'a [f64],
+    pub weights: &'a [f64],
+}
+
+impl LabelledTile<'_> {
+    /// The labels and the weights of one vector of rows.
+    #[inline(always)]
+    pub fn outcomes<S: Simd>(&self, simd: S, start: usize) -> (Lanes<S>, Lanes<S>) {
+        let rows = start..start + LANES;
+        let labels = Lanes::from_slice(simd, &self.labels[rows.clone()]);
+        (labels, Lanes::from_slice(simd, &self.weights[rows]))
+    }
+}
+
+/// Rows of a multiclass sample that this crate owns: a fold, or a subsample.
+#[derive(Clone, Debug)]
+pub(crate) struct ClassRows {
+    /// One row after another.
+    pub values: Vec<f64>,
+    pub columns: usize,
+    pub kind: ScoreKind,
+    pub labels: Vec<f64>,
+    pub weights: Vec<f64>,
+}
+
+impl ClassRows {
+    pub fn scores(&self) -> Scores<'_> {
+        let view = ArrayView2::from_shape((self.labels.len(), self.columns), &self.values);
+        Scores::new(view.expect("one row a label"), self.kind)
+    }
+
+    pub fn sample(&self) -> Result<ClassSample<'_>> {
+        let weighted = self.weights.iter().any(|&weight| weight != 1.0);
+        let weights = Weights::rescaled(weighted.then_some(&self.weights));
+        ClassSample::of(self.scores(), self.labels[..].into(), Targets::Soft, weights)
+    }
+}
+
+impl<'a> ClassSample<'a> {
+    /// Checks the shapes, the labels and the weights. Scores are checked as they are read.
+    ///
+    /// Labels are column numbers. With two classes, `binary_targets` says what else they may be.
+    pub fn new(
+        scores: Scores<'a>,
+        labels: Column<'a>,
+        binary_targets: Targets,
+        weights: Option<Column<'a>>,
+    ) -> Result<Self> {
+        let name = format!("the number of columns of {}", scores.name);
+        limits::check(&name, scores.columns(), 1, limits::CLASSES)?;
+        scores.require_rows(labels.len())?;
+        Self::of(scores, labels, binary_targets, Weights::new(weights, scores.rows())?)
+    }
+
+    fn of(
+        scores: Scores<'a>,
+        labels: Column<'a>,
+        binary_targets: Targets,
+        weights: Weights<'a>,
+    ) -> Result<Self> {
+        let class_weights = if scores.classes() == 2 {
+            let survey = *Sample::of(scores, labels, binary_targets, weights).survey()?;
+            let non_events =
+                if survey.lowest_target < 1.0 { survey.weight - survey.events } else { 0.0 };
+            vec![non_events, survey.events]
+        } else {
+            weigh_classes(&scores, labels, &weights)?
+        };
+        Ok(Self { scores, labels, weights, class_weights, needs_floor: OnceLock::new() })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.scores.rows()
+    }
+
+    pub(crate) fn classes(&self) -> usize {
+        self.scores.classes()
+    }
+
+    /// The sample size: the total of the rescaled weights.
+    pub(crate) fn size(&self) -> f64 {
+        self.class_weights.iter().sum()
+    }
+
+    /// The positive class against the other, where there are two.
+    pub(crate) fn binary(&self) -> Sample<'a> {
+        Sample::of(self.scores, self.labels, Targets::Soft, self.weights)
+    }
+
+    pub(crate) fn label(&self, row: usize) -> f64 {
+        self.labels.get(row).max(0.0)
+    }
+
+    /// Whether some probability is exactly zero, or a true class's is under 2^-52.
+    pub(crate) fn needs_floor(&self) -> Result<bool> {
+        if self.needs_floor.get().is_none() {
+            self.scan(|| (), |(), _| ())?;
+        }
+        Ok(self.needs_floor.get() == Some(&true))
+    }
+
+    /// What [`Self::needs_floor`] says, if that is known without another pass.
+    pub(crate) fn is_known_to_need_floor(&self) -> bool {
+        self.needs_floor.get() == Some(&true)
+    }
+
+    /// Folds the tiles of each of several row ranges into a state of its own.
+    pub(crate) fn scan<A: Send>(
+        &self,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &mut LabelledTile) + Sync,
+    ) -> Result<Vec<A>> {
+        let values = self.len() * self.classes();
+        let parts =
+            exec::map(exec::split(self.len(), exec::tasks_for(2 * values)), 4 * values, |rows| {
+                let mut state = start();
+                let needs_floor = self.scan_rows(rows, &mut |tile| step(&mut state, tile))?;
+                Ok((state, needs_floor))
+            })?;
+        self.needs_floor.get_or_init(|| parts.iter().any(|part| part.1));
+        Ok(parts.into_iter().map(|part| part.0).collect())
+    }
+
+    fn scan_rows(
+        &self,
+        rows: Range<usize>,
+        step: &mut dyn FnMut(&mut LabelledTile),
+    ) -> Result<bool> {
+        let (mut tile, mut needs_floor) = (Tile::default(), false);
+        let [mut labels, mut weights, mut spare] = [[0.0; BLOCK]; 3];
+        let looks_for_zeros =
+            self.needs_floor.get().is_none() && self.scores.kind != ScoreKind::Logits;
+        for (index, rows) in exec::chunks(rows, Tile::capacity(self.classes())).enumerate() {
+            if index % 64 == 63 {
+                exec::checkpoint()?;
+            }
+            let given = self.weights.read(rows.clone(), &mut spare);
+            tile.load(&self.scores, rows.clone(), self.weights.has_zeros.then_some(given))?;
+            let (labels, weights) = (&mut labels[..tile.stride], &mut weights[..tile.stride]);
+            self.labels.copy(rows, &mut labels[..tile.rows]);
+            weights[..tile.rows].copy_from_slice(given);
+            weights[tile.rows..].fill(0.0);
+            // Also turns -1 into 0, and whatever a dropped row holds into a class.
+            let last = (self.classes() - 1) as f64;
+            vectorized!(_ => labels.iter_mut().for_each(|label| *label = label.max(0.0).min(last)));
+            let mut rows = LabelledTile { tile: &mut tile, labels, weights };
+            if looks_for_zeros && !needs_floor {
+                needs_floor = vectorized!(simd => has_no_logarithm(simd, &rows));
+            }
+            step(&mut rows);
+        }
+        Ok(needs_floor)
+    }
+
+    /// Runs `task` on each class against the rest, in parallel over the classes.
+    pub(crate) fn map_classes<T: Send>(
+        &self,
+        task: impl Fn(usize, &Sample) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        self.needs_floor()?;
+        let (rows, classes, table) = (self.len(), self.classes(), &self.scores.table);
+        // Two classes can have the label -1, or one column. Tiles put both right.
+        if classes == 2 && (self.scores.columns() == 1 || self.binary().survey()?.signed) {
+            return self.to_rows(|_| ())?.sample()?.map_classes_dyn(&task);
+        }
+        let run = |class: usize, column: Table| {
+            let scores = Scores::new(column.reborrow(), self.scores.kind);
+            let (labels, weights) = (self.labels.reborrow(), self.weights.reborrow());
+            task(class, &Sample::of(scores, labels, Targets::Class(class), weights))
+        };
+        // A strip of columns shares its cache lines. The copies stay under half of the input.
+        let threads = exec::num_threads();
+        let per_column = if matches!(table, Table::F32(_)) { 2 } else { 1 };
+        let widest = (classes * 2 / (5 * threads * per_column)).min(2 * LANES);
+        if table.has_contiguous_columns() || widest == 0 {
+            return exec::map(0..classes, 8 * rows * classes, |class| {
+                run(class, table.single(class))
+            });
+        }
+        let strips = classes.div_ceil(widest).next_multiple_of(threads).min(classes);
+        let spare_buffers = Mutex::new(Vec::new());
+        let results = exec::map(0..strips, 8 * rows * classes, |strip| {
+            let columns = strip * classes / strips..(strip + 1) * classes / strips;
+            let spare = spare_buffers.lock().ok().and_then(|mut buffers| buffers.pop());
+            // An odd number of cache lines apart, so that the columns do not evict each other.
+            let stride = (rows.div_ceil(LANES) | 1) * LANES;
+            let mut buffer: Vec<f64> = spare.unwrap_or_else(|| vec![0.0; widest * stride]);
+            table.transpose(0..rows, columns.clone(), &mut buffer, stride);
+            let results = columns.zip(buffer.chunks(stride)).map(|(class, column)| {
+                exec::checkpoint()?;
+                run(class, column[..rows].into())
+            });
+            let results: Result<Vec<T>> = results.collect();
+            spare_buffers.lock().map(|mut buffers| buffers.push(buffer)).ok();
+            results
+        })?;
+        Ok(results.into_iter().flatten().collect())
+    }
+
+    /// Ends the recursion of [`Self::map_classes`] over closure types.
+    fn map_classes_dyn<T: Send>(
+        &self,
+        task: &(dyn Fn(usize, &Sample) -> Result<T> + Sync),
+    ) -> Result<Vec<T>> {
+        self.map_classes(task)
+    }
+
+    /// The rows of positive weight with a column for each class, after `change`.
+    pub(crate) fn to_rows(&self, change: impl Fn(&mut Tile) + Sync) -> Result<ClassRows> {
+        let (columns, kind) = (self.classes(), self.scores.kind);
+        let empty = || ClassRows { values: vec![], columns, kind, labels: vec![], weights: vec![] };
+        let parts = self.scan(empty, |out, rows| {
+            change(rows.tile);
+            for row in (0..rows.tile.rows).filter(|&row| rows.weights[row] > 0.0) {
+                out.values.extend(rows.tile.values[row..].iter().step_by(rows.tile.stride));
+                out.labels.push(rows.labels[row]);
+                out.weights.push(rows.weights[row]);
+            }
+        })?;
+        Ok(parts.into_iter().fold(empty(), |mut all, part| {
+            all.values.extend(part.values);
+            all.labels.extend(part.labels);
+            all.weights.extend(part.weights);
+            all
+        }))
+    }
+
+    /// A copy of the given rows at the given weights. The scores must have been checked.
+    pub(crate) fn select(&self, rows: impl Iterator<Item = (usize, f64)>) -> ClassRows {
+        let (rows, weights): (Vec<usize>, Vec<f64>) = rows.unzip();
+        let labels = rows.iter().map(|&row| self.label(row)).collect();
+        let (columns, kind) = (self.scores.columns(), self.scores.kind);
+        ClassRows { values: self.scores.table.select(&rows), columns, kind, labels, weights }
+    }
+
+    /// About `count` rows from all over the sample, to start a solver from.
+    /// Gives `None` where they are of no use; a pass over all rows then finds the cause.
+    pub(crate) fn thinned(&self, count: usize) -> Option<ClassRows> {
+        let rows = spread_runs(self.len(), count, 4).flatten();
+        let rows =
+            self.select(rows.map(|row| (row, self.weights.get(row))).filter(|row| row.1 > 0.0));
+        let usable = !rows.labels.is_empty() && rows.sample().and_then(|s| s.needs_floor()).is_ok();
+        usable.then_some(rows)
+    }
+}
+
+#[inline(always)]
+fn has_no_logarithm<S: Simd>(simd: S, rows: &LabelledTile) -> bool {
+    let mut found = rows.tile.values.iter().fold(false, |found, &value| found | (value == 0.0));
+    for start in rows.tile.starts() {
+        let truth = rows.tile.at_label(simd, start, rows.outcomes(simd, start).0);
+        found |= truth.simd_lt(f64::EPSILON).any_true();
+    }
+    found
+}
+
+fn weigh_classes(scores: &Scores, labels: Column, weights: &Weights) -> Result<Vec<f64>> {
+    let (rows, classes, name) = (scores.rows(), scores.classes(), scores.labels_name);
+    let parts = exec::map(exec::split(rows, exec::tasks_for(rows).min(8)), 2 * rows, |part| {
+        let mut totals = vec![0.0; classes];
+        let [mut label_buffer, mut weight_buffer] = [[0.0; BLOCK]; 2];
+        for block in exec::chunks(part, BLOCK) {
+            let labels = labels.read(block.clone(), &mut label_buffer);
+            let weights = weights.read(block.clone(), &mut weight_buffer);
+            for ((row, &label), &weight) in block.zip(labels).zip(weights) {
+                let class = label as i32;
+                match totals.get_mut(class as usize) {
+                    Some(total) if f64::from(class) == label => *total += weight,
+                    _ if weight == 0.0 => {}
+                    _ if !label.is_finite() => {
+                        return Err(not_finite(&format!("{name}[{row}]"), label));
+                    }
+                    _ => refuse!(
+                        "{name}[{row}] is {label}, but labels must be column numbers from 0 to {}; \
+                         for other labels pass classes, in the order of the columns",
+                        classes - 1
+                    ),
+                }
+            }
+        }
+        Ok(totals)
+    })?;
+    Ok(math::sum_lists(parts))
+}
+
+/// The class numbers of one-hot rows. `columns` holds one [`Column`] a class.
+pub fn labels_from_one_hot(columns: &[Column], name: &str) -> Result<Vec<i32>> {
+    let rows = columns.first().map_or(0, Column::len);
+    let parts = exec::map(exec::chunks(0..rows, BLOCK), rows * columns.len(), |block| {
+        let [mut buffer, mut ones, mut labels] = [[0.0; BLOCK]; 3];
+        for (class, column) in columns.iter().enumerate() {
+            for (row, &value) in column.read(block.clone(), &mut buffer).iter().enumerate() {
+                ones[row] += if value == 0.0 || value == 1.0 { value } else { f64::NAN };
+                labels[row] += value * class as f64;
+            }
+        }
+        if let Some(row) = ones[..block.len()].iter().position(|&ones| ones != 1.0) {
+            refuse!(
+                "row {} of {name} is not one-hot (a single 1 among zeros); give one label a row, \
+                 and check that the labels and the scores are not swapped",
+                block.start + row
+            );
+        }
+        Ok(labels[..block.len()].iter().map(|&label| label as i32).collect::<Vec<_>>())
+    })?;
+    Ok(parts.concat())
+}

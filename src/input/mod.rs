@@ -1,0 +1,24 @@
+//! Checked views of scores, labels and weights. Every input rule lives here.
+//!
+//! The caller's arrays are never copied whole. They are read a cache-sized piece at a
+//! time as `f64`, so each kernel is written once, whatever the type and the layout.
+
+mod classes;
+mod column;
+mod sample;
+mod scores;
+mod survey;
+mod table;
+mod tile;
+mod weights;
+
+pub(crate) use classes::LabelledTile;
+pub use classes::{ClassSample, labels_from_one_hot};
+pub use column::Column;
+pub(crate) use sample::{BLOCK, Block, Rows, membership};
+pub use sample::{Sample, Targets};
+pub use scores::{ScoreKind, Scores};
+pub(crate) use survey::Survey;
+pub use table::Table;
+pub(crate) use tile::Tile;
+pub(crate) use weights::Weights;

@@ -1,0 +1,414 @@
+//! Binary scores with their targets and weights, read in checked blocks.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use fearless_simd::prelude::*;
+
+use super::column::not_finite;
+use super::scores::clamp_to_unit;
+use super::{Column, ScoreKind, Scores, Survey, Weights};
+use crate::exec::{self, LANES, Lanes, load};
+use crate::{Result, limits, math};
+
+/// Rows in a block: few enough that all its buffers stay in the first cache level.
+pub(crate) const BLOCK: usize = 512;
+
+/// What the targets of a binary sample may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Targets {
+    /// 0 and 1, or -1 and 1.
+    Labels,
+    /// Labels, or numbers in [0, 1].
+    Soft,
+    /// Any finite numbers.
+    Real,
+    /// Class numbers, of which this one is the event.
+    Class(usize),
+}
+
+/// How far a label belongs to a class. It is a hat and not an equality, so that a soft
+/// binary target `t` gives `1 - t` and `t`.
+#[inline(always)]
+pub(crate) fn membership(label: f64, class: f64) -> f64 {
+    let share = 1.0 - (label - class).abs();
+    if share > 0.0 { share } else { 0.0 }
+}
+
+/// Some consecutive rows, valid and of positive weight. It is never empty.
+pub(crate) struct Block<'a> {
+    pub x: &'a [f64],
+    pub y: &'a [f64],
+    pub w: &'a [f64],
+}
+
+impl Block<'_> {
+    /// Scores, targets and weights as vectors. The last repeats a row at weight zero.
+    #[inline(always)]
+    pub fn lanes<S: Simd>(&self, simd: S) -> BlockLanes<'_, S> {
+        let len = self.x.len();
+        BlockLanes { simd, x: self.x, y: &self.y[..len], w: &self.w[..len], start: 0 }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = (f64, f64, f64)> {
+        self.x.iter().zip(self.y).zip(self.w).map(|((&x, &y), &w)| (x, y, w))
+    }
+}
+
+pub(crate) struct BlockLanes<'a, S> {
+    simd: S,
+    x: &'a [f64],
+    y: &'a [f64],
+    w: &'a [f64],
+    start: usize,
+}
+
+impl<S: Simd> Iterator for BlockLanes<'_, S> {
+    type Item = (Lanes<S>, Lanes<S>, Lanes<S>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (simd, start) = (self.simd, self.start);
+        self.start += LANES;
+        if start >= self.x.len() {
+            return None;
+        }
+        let (x, y, w) = (&self.x[start..], &self.y[start..], &self.w[start..]);
+        Some((load(simd, x, x[0]), load(simd, y, y[0]), load(simd, w, 0.0)))
+    }
+}
+
+/// Binary scores with their outcomes and weights.
+///
+/// The values are checked during the first pass over them, so a bad one is reported
+/// by the first function that is given the sample.
+#[derive(Debug)]
+pub struct Sample<'a> {
+    scores: Scores<'a>,
+    targets: Column<'a>,
+    pub(crate) target_kind: Targets,
+    pub(crate) weights: Weights<'a>,
+    survey: OnceLock<Survey>,
+    /// Whether later passes can skip the survey, because the first had nothing to mend.
+    clean: OnceLock<bool>,
+}
+
+/// Rows of a sample that this crate owns: a fold, or a subsample.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rows {
+    pub x: Vec<f64>,
+    pub y: Vec<f64>,
+    pub w: Vec<f64>,
+}
+
+impl Rows {
+    pub fn push(&mut self, x: f64, y: f64, w: f64) {
+        self.x.push(x);
+        self.y.push(y);
+        self.w.push(w);
+    }
+
+    pub fn sample(&self, kind: ScoreKind, targets: Targets) -> Sample<'_> {
+        let weighted = self.w.iter().any(|&weight| weight != 1.0);
+        let weights = Weights::rescaled(weighted.then_some(&self.w));
+        Sample::of(Scores::new(&self.x[..], kind), self.y[..].into(), targets, weights)
+    }
+}
+
+impl<'a> Sample<'a> {
+    /// Predicted probabilities and their 0/1 outcomes, without weights.
+    ///
+    /// ```
+    /// let sample = calibre::Sample::forecasts(&[0.9, 0.7], &[1, 1])?;
+    /// assert!((calibre::measure::brier_score(&sample)? - 0.05).abs() < 1e-15);
+    /// # Ok::<(), calibre::Error>(())
+    /// ```
+    pub fn forecasts(probabilities: &'a [f64], outcomes: &'a [u8]) -> Result<Self> {
+        let scores = Scores::new(probabilities, ScoreKind::Probabilities);
+        Self::new(scores, outcomes.into(), Targets::Labels, None)
+    }
+
+    /// Checks the shapes and the weights.
+    pub fn new(
+        scores: Scores<'a>,
+        targets: Column<'a>,
+        target_kind: Targets,
+        weights: Option<Column<'a>>,
+    ) -> Result<Self> {
+        scores.require_binary()?;
+        scores.require_rows(targets.len())?;
+        Ok(Self::of(scores, targets, target_kind, Weights::new(weights, scores.rows())?))
+    }
+
+    pub(super) fn of(
+        scores: Scores<'a>,
+        targets: Column<'a>,
+        target_kind: Targets,
+        weights: Weights<'a>,
+    ) -> Self {
+        let (survey, clean) = Default::default();
+        Self { scores, targets, target_kind, weights, survey, clean }
+    }
+
+    /// The number of rows, those of weight zero included.
+    pub(crate) fn len(&self) -> usize {
+        self.scores.rows()
+    }
+
+    pub(crate) fn kind(&self) -> ScoreKind {
+        self.scores.kind
+    }
+
+    pub(crate) fn survey(&self) -> Result<&Survey> {
+        if self.survey.get().is_none() {
+            self.scan(|| (), |(), _| ())?;
+        }
+        Ok(self.survey.get().expect("a scan leaves its survey"))
+    }
+
+    /// One pass in as many parts as suits a small state.
+    pub(crate) fn scan<A: Send>(
+        &self,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        self.scan_in(exec::tasks_for(self.len()), start, step)
+    }
+
+    /// Adds up `N` sums over the blocks.
+    pub(crate) fn sum<const N: usize>(
+        &self,
+        terms: impl Fn(&Block) -> [f64; N] + Sync,
+    ) -> Result<[f64; N]> {
+        let add = |sums: &mut [f64; N], block: &Block| math::add_into(sums, &terms(block));
+        Ok(math::sum_lists(self.scan(|| [0.0; N], add)?))
+    }
+
+    /// Folds the blocks of each of at most `parts` row ranges into a state of its own.
+    pub(crate) fn scan_in<A: Send>(
+        &self,
+        parts: usize,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        let results = exec::map(exec::split(self.len(), parts), 2 * self.len(), |rows| {
+            let mut state = start();
+            let findings = self.scan_rows(rows, &mut |block| step(&mut state, block))?;
+            Ok((state, findings))
+        })?;
+        let (states, findings): (Vec<A>, Vec<_>) = results.into_iter().unzip();
+        let clean = findings.iter().all(|(_, clean)| *clean);
+        if let Some(survey) = findings.into_iter().filter_map(|f| f.0).reduce(Survey::merge) {
+            if survey.signed && survey.unsigned {
+                return Err(self.blame());
+            }
+            self.survey.get_or_init(|| survey);
+            self.clean.get_or_init(|| clean);
+        }
+        Ok(states)
+    }
+
+    fn scan_rows(
+        &self,
+        rows: Range<usize>,
+        step: &mut dyn FnMut(&Block),
+    ) -> Result<(Option<Survey>, bool)> {
+        let (mut total, mut clean) = (None::<Survey>, true);
+        let mut buffers = [[0.0; BLOCK]; 4];
+        let mut mended = Rows::default();
+        for (index, rows) in exec::chunks(rows, BLOCK).enumerate() {
+            if index % 256 == 255 {
+                exec::checkpoint()?;
+            }
+            let block = self.read(rows, &mut buffers);
+            if block.x.is_empty() {
+                continue;
+            }
+            if self.clean.get() == Some(&true) {
+                step(&block);
+                continue;
+            }
+            let mut survey = vectorized!(simd => Survey::of(simd, &block));
+            if self.needs_no_mending(&survey) {
+                step(&block);
+            } else {
+                clean = false;
+                survey = self.mend(&block, &survey, &mut mended).ok_or_else(|| self.blame())?;
+                step(&Block { x: &mended.x, y: &mended.y, w: block.w });
+            }
+            total = Some(total.map_or(survey, |total| total.merge(survey)));
+        }
+        Ok((total, clean))
+    }
+
+    /// The weighted rows among `rows`, not yet checked.
+    fn read<'b>(&'b self, rows: Range<usize>, buffers: &'b mut [[f64; BLOCK]; 4]) -> Block<'b> {
+        let len = rows.len();
+        let [x, y, w, spare] = buffers.each_mut().map(|buffer| &mut buffer[..len]);
+        let drops_rows = self.weights.has_zeros;
+        let borrow = |column: Column<'a>| Some(&column.as_slice()?[rows.clone()]);
+        let x_in_place = borrow(self.scores.table.column(0))
+            .filter(|_| self.scores.columns() == 1 && !drops_rows);
+        if x_in_place.is_none() {
+            self.scores.copy_binary(rows.clone(), x, spare);
+        }
+        self.targets.copy(rows.clone(), y);
+        if let Targets::Class(class) = self.target_kind {
+            vectorized!(_ => y.iter_mut().for_each(|y| *y = membership(*y, class as f64)));
+        }
+        let weights = self.weights.read(rows, spare);
+        if !drops_rows {
+            return Block { x: x_in_place.unwrap_or(x), y, w: weights };
+        }
+        let mut kept = 0;
+        for (row, &weight) in weights.iter().enumerate() {
+            (x[kept], y[kept], w[kept]) = (x[row], y[row], weight);
+            kept += usize::from(weight > 0.0);
+        }
+        Block { x: &x[..kept], y: &y[..kept], w: &w[..kept] }
+    }
+
+    fn needs_no_mending(&self, survey: &Survey) -> bool {
+        let scores = match self.kind() {
+            ScoreKind::Probabilities => 0.0..=1.0,
+            kind => kind.range(),
+        };
+        let targets = match self.target_kind {
+            Targets::Real => -limits::MAGNITUDE..=limits::MAGNITUDE,
+            _ => 0.0..=1.0,
+        };
+        [survey.lowest, survey.highest].iter().all(|score| scores.contains(score))
+            && [survey.lowest_target, survey.highest_target].iter().all(|y| targets.contains(y))
+            && !(survey.soft && self.target_kind == Targets::Labels)
+    }
+
+    /// Clamps rounded probabilities and turns -1 into 0. Gives `None` if that is not enough.
+    fn mend(&self, block: &Block, survey: &Survey, out: &mut Rows) -> Option<Survey> {
+        let allowed = self.kind().range();
+        if !allowed.contains(&survey.lowest) || !allowed.contains(&survey.highest) {
+            return None;
+        }
+        block.x.clone_into(&mut out.x);
+        block.y.clone_into(&mut out.y);
+        if self.kind() == ScoreKind::Probabilities {
+            clamp_to_unit(&mut out.x);
+        }
+        let signed = survey.lowest_target == -1.0
+            && self.target_kind != Targets::Real
+            && out.y.iter().fold(true, |signed, y| signed & (y.abs() == 1.0));
+        if signed {
+            clamp_to_unit(&mut out.y);
+        }
+        let block = Block { x: &out.x, y: &out.y, w: block.w };
+        let survey = vectorized!(simd => Survey::of(simd, &block));
+        let unsigned = survey.unsigned && !signed;
+        self.needs_no_mending(&survey).then_some(Survey { signed, unsigned, ..survey })
+    }
+
+    /// The error for the first bad row, once a fast check has found that there is one.
+    fn blame(&self) -> crate::Error {
+        let mut first_negative = None;
+        let mut rows = (0..self.len()).filter(|&row| self.weights.get(row) > 0.0);
+        let error = rows.find_map(|row| {
+            self.scores
+                .check_row(row)
+                .and_then(|()| self.check_target(row, &mut first_negative))
+                .err()
+        });
+        error.unwrap_or_else(|| self.scores.changed())
+    }
+
+    fn check_target(&self, row: usize, first_negative: &mut Option<f64>) -> Result<()> {
+        let (name, y) = (self.scores.labels_name, self.targets.get(row));
+        if !y.is_finite() {
+            return Err(not_finite(&format!("{name}[{row}]"), y));
+        }
+        let is_label = y == 0.0 || y.abs() == 1.0;
+        match self.target_kind {
+            Targets::Class(_) => return Ok(()),
+            Targets::Real => {
+                ensure!(
+                    y.abs() <= limits::MAGNITUDE,
+                    "{name}[{row}] is {y:e}, past the limit of 1e100"
+                );
+                return Ok(());
+            }
+            Targets::Labels if y.fract() != 0.0 => refuse!(
+                "{name}[{row}] is {y}, but outcomes must be binary labels; the arguments look \
+                 swapped if {name} holds predictions: outcomes come first"
+            ),
+            Targets::Labels => ensure!(
+                is_label,
+                "{name}[{row}] is {y}, but binary labels must be bools, 0 and 1, or -1 and 1; \
+                 for another pair pass pos_label"
+            ),
+            Targets::Soft => ensure!(
+                is_label || (0.0..=1.0).contains(&y),
+                "{name}[{row}] is {y}, but targets must be binary labels or lie in [0, 1]; for \
+                 another pair of labels pass pos_label, or for real targets clip_output=False"
+            ),
+        }
+        if y != 1.0 {
+            let first = *first_negative.get_or_insert(y);
+            ensure!(
+                (first == -1.0) == (y == -1.0),
+                "{name}[{row}] is {y} after an earlier {first}, but binary labels are 0 and 1, or \
+                 -1 and 1, not a mixture; for another pair pass pos_label"
+            );
+        }
+        Ok(())
+    }
+
+    /// The checked rows of positive weight, as a copy.
+    pub(crate) fn to_rows(&self) -> Result<Rows> {
+        let start = || {
+            let [x, y, w] = [(); 3].map(|()| Vec::with_capacity(self.len()));
+            Rows { x, y, w }
+        };
+        let mut parts = self.scan_in(1, start, |rows, block| {
+            rows.x.extend(block.x);
+            rows.y.extend(block.y);
+            rows.w.extend(block.w);
+        })?;
+        Ok(parts.pop().unwrap_or_default())
+    }
+
+    /// About `count` rows from all over the sample, to start a solver from.
+    pub(crate) fn thinned(&self, count: usize) -> Result<Rows> {
+        self.survey()?;
+        let (mut rows, mut buffers) = (Rows::default(), [[0.0; BLOCK]; 4]);
+        for run in spread_runs(self.len(), count, 32) {
+            for (x, y, w) in self.read(run, &mut buffers).rows() {
+                let x = if self.kind() == ScoreKind::Probabilities { x.clamp(0.0, 1.0) } else { x };
+                rows.push(x, if self.target_kind == Targets::Real { y } else { y.max(0.0) }, w);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// About `count` finite scores from all over the sample, read before any check.
+    pub(crate) fn probe(&self, count: usize) -> Vec<f64> {
+        let (table, last) = (&self.scores.table, self.scores.columns() - 1);
+        let is_difference = last == 1 && self.kind() == ScoreKind::Logits;
+        spread_runs(self.len(), count, 2)
+            .flatten()
+            .map(|row| table.get(row, last) - if is_difference { table.get(row, 0) } else { 0.0 })
+            .filter(|score| score.is_finite())
+            .collect()
+    }
+}
+
+/// Runs of `length` rows, about `count` rows in all, spread over `0..rows`.
+/// Their offsets vary so that periodic data cannot hide from them.
+pub(super) fn spread_runs(
+    rows: usize,
+    count: usize,
+    length: usize,
+) -> impl Iterator<Item = Range<usize>> {
+    let stretch = rows.div_ceil(count.div_ceil(length).max(1)).max(length);
+    exec::chunks(0..rows, stretch).map(move |part| {
+        let room = part.len().saturating_sub(length) as u64 + 1;
+        let offset = ((math::hash(0, part.start as u64) >> 32).wrapping_mul(room) >> 32) as usize;
+        part.start + offset..part.end.min(part.start + offset + length)
+    })
+}

@@ -1,0 +1,14 @@
+//! Monotone regression, and the calibrators built on it.
+
+mod blocks;
+mod curves;
+mod nearly;
+mod pav;
+mod venn_abers;
+
+pub(crate) use blocks::blocks;
+pub use curves::isotonic_regression;
+pub(crate) use curves::{centered_curve, centered_curve_of, isotonic_curve, relaxed_curve};
+pub(crate) use nearly::{nearly_isotonic_curve, penalty_grid};
+pub(crate) use pav::{Mass, blocks_of_ties, pav, pool_violators};
+pub(crate) use venn_abers::venn_abers;

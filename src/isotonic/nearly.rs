@@ -1,0 +1,73 @@
+//! Nearly isotonic regression (Tibshirani, Hoefling & Tibshirani 2011).
+//!
+//! It minimises `sum w (y - b)^2 / 2 + penalty * sum max(b[i] - b[i + 1], 0)`. The solver is
+//! the dynamic programme of Johnson (2013) for the fused lasso, with a one-sided penalty,
+//! and takes linear time.
+
+use std::collections::VecDeque;
+
+use super::pool_violators;
+use crate::map::Curve;
+use crate::order::Tie;
+
+/// A bend in the derivative of the best cost so far, as a function of the latest value.
+/// To its right, the derivative is greater by `slope * b - offset`.
+#[derive(Clone, Copy)]
+struct Bend {
+    at: f64,
+    slope: f64,
+    offset: f64,
+}
+
+pub(crate) fn nearly_isotonic_curve(ties: &[Tie], penalty: f64) -> Curve {
+    // A larger penalty changes nothing, and would swamp the sums.
+    let penalty = penalty.min(2.0 * isotonic_penalty(ties));
+    let mut bends: VecDeque<Bend> = VecDeque::new();
+    let mut bounds = Vec::with_capacity(ties.len());
+    for (index, tie) in ties.iter().enumerate() {
+        // The penalty clips the earlier derivative to [-penalty, 0]. Adding this point's
+        // term, find where the sum crosses those two levels.
+        let floor = if index == 0 { 0.0 } else { penalty };
+        let (mut slope, mut offset) = (tie.weight, tie.events + floor - penalty);
+        while let Some(bend) = bends.front().copied().filter(|bend| slope * bend.at < offset) {
+            (slope, offset) = ((slope + bend.slope).max(tie.weight), offset + bend.offset);
+            bends.pop_front();
+        }
+        let lower = Bend { at: offset / slope, slope, offset };
+        let (mut slope, mut offset) = (tie.weight, tie.events);
+        while let Some(bend) = bends.back().copied().filter(|bend| slope * bend.at > offset) {
+            (slope, offset) = ((slope - bend.slope).max(tie.weight), offset - bend.offset);
+            bends.pop_back();
+        }
+        let upper = Bend { at: offset / slope, slope: -slope, offset: -offset };
+        bends.push_front(lower);
+        bends.push_back(upper);
+        bounds.push((lower.at, upper.at));
+    }
+    let mut value = f64::INFINITY;
+    for bound in bounds.iter_mut().rev() {
+        value = value.max(bound.0).min(bound.1);
+        bound.0 = value;
+    }
+    Curve::through(ties.iter().zip(bounds).map(|(tie, (value, _))| (tie.score, value)))
+}
+
+/// The least penalty at which the fit is isotonic: the largest partial sum of its residuals.
+fn isotonic_penalty(ties: &[Tie]) -> f64 {
+    let (mut start, mut largest) = (0, 0.0f64);
+    for block in pool_violators(ties.iter().map(|tie| (tie.weight, tie.events))) {
+        let (rate, mut residual) = (block.rate(), 0.0);
+        for tie in &ties[std::mem::replace(&mut start, block.end)..block.end] {
+            residual += tie.events - rate * tie.weight;
+            largest = largest.max(residual);
+        }
+    }
+    largest
+}
+
+/// Penalties to choose among, from the isotonic fit down to no pooling at all.
+pub(crate) fn penalty_grid(ties: &[Tie]) -> Vec<f64> {
+    let largest = isotonic_penalty(ties);
+    // Twice the largest, so that a fold with larger residuals can be isotonic too.
+    [2.0, 1.0, 0.7, 0.5, 0.3, 0.15, 0.05, 0.01, 0.0].map(|share| share * largest).to_vec()
+}

@@ -1,0 +1,86 @@
+//! The pool-adjacent-violators algorithm (Ayer, Brunk, Ewing, Reid & Silverman 1955).
+
+use crate::order::{Pool, Tie};
+use crate::{Result, exec};
+
+/// Means this close are equal but for rounding, and must pool as equal means do.
+const ROUNDING: f64 = 16.0 * f64::EPSILON;
+
+/// The totals of a block, and the index after its last point.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mass {
+    pub weight: f64,
+    pub events: f64,
+    pub end: usize,
+    /// The next block must have a mean above this to stay apart.
+    ceiling: f64,
+}
+
+impl Mass {
+    pub fn rate(&self) -> f64 {
+        self.events / self.weight
+    }
+}
+
+/// The blocks of the least-squares non-decreasing fit to `(weight, events)` points
+/// in order. Their means increase strictly. Weights must be positive.
+#[inline(always)]
+pub(crate) fn pool_violators(points: impl Iterator<Item = (f64, f64)>) -> Vec<Mass> {
+    let mut blocks: Vec<Mass> = Vec::with_capacity(64);
+    let mut points = points.enumerate();
+    let Some((_, (mut weight, mut events))) = points.next() else { return blocks };
+    let close = |weight: f64, events: f64, end: usize| {
+        let rate = events / weight;
+        Mass { weight, events, end, ceiling: rate + rate.abs() * ROUNDING }
+    };
+    // The open block stays in registers, and takes in points that do not rise above it.
+    let mut end = 1;
+    for (index, (next_weight, next_events)) in points {
+        end = index + 1;
+        let open = close(weight, events, index);
+        if next_events > open.ceiling * next_weight {
+            blocks.push(open);
+            (weight, events) = (next_weight, next_events);
+            continue;
+        }
+        (weight, events) = (weight + next_weight, events + next_events);
+        while let Some(last) = blocks.pop_if(|last| events <= last.ceiling * weight) {
+            (weight, events) = (weight + last.weight, events + last.events);
+        }
+    }
+    blocks.push(close(weight, events, end));
+    blocks
+}
+
+/// [`pool_violators`] over `point(0)` to `point(len - 1)`, in parallel. The blocks of
+/// any stretch lie within blocks of the whole, so each stretch can be pooled first.
+pub(crate) fn pool_in_parts(
+    len: usize,
+    point: impl Fn(usize) -> (f64, f64) + Sync,
+) -> Result<Vec<Mass>> {
+    let parts = exec::map(exec::split(len, exec::tasks_for(len)), 5 * len, |part| {
+        let mut masses = pool_violators(part.clone().map(&point));
+        masses.iter_mut().for_each(|mass| mass.end += part.start);
+        Ok(masses)
+    })?;
+    let masses = parts.concat();
+    let mut blocks = pool_violators(masses.iter().map(|mass| (mass.weight, mass.events)));
+    blocks.iter_mut().for_each(|block| block.end = masses[block.end - 1].end);
+    Ok(blocks)
+}
+
+pub(crate) fn blocks_of_ties(ties: &[Tie]) -> Result<Vec<Mass>> {
+    pool_in_parts(ties.len(), |index| (ties[index].weight, ties[index].events))
+}
+
+/// Pools ordered points into the blocks of their isotonic fit.
+pub(crate) fn pav<T>(points: &[T], pool: impl Fn(&T) -> Pool) -> Vec<Pool> {
+    let masses = pool_violators(points.iter().map(&pool).map(|pool| (pool.weight, pool.events)));
+    let mut start = 0;
+    let blocks = masses.iter().map(|mass| {
+        let members = &points[std::mem::replace(&mut start, mass.end)..mass.end];
+        // The totals that were compared, so that the means are in order to the last bit.
+        Pool { weight: mass.weight, events: mass.events, ..Pool::of(members, &pool) }
+    });
+    blocks.collect()
+}

@@ -1,0 +1,34 @@
+//! Bounds on the sizes that a caller controls. Past them a call refuses at once.
+
+use crate::Result;
+
+/// Bins of a binned error or a histogram.
+pub const BINS: usize = 1_000_000;
+/// Resamples of an interval.
+pub const RESAMPLES: usize = 1_000_000;
+/// Resamples of a band, each of which is a whole curve.
+pub const BAND_RESAMPLES: usize = 100_000;
+/// Knots of a spline.
+pub const KNOTS: usize = 200;
+/// Degree of a spline.
+pub const DEGREE: usize = 7;
+/// Cross-validation folds.
+pub const FOLDS: usize = 100_000;
+/// Columns of a score matrix.
+pub const CLASSES: usize = 100_000;
+/// Classes of matrix scaling, whose cost a row is their square.
+pub const MATRIX_CLASSES: usize = 500;
+/// Threads of the pool.
+pub const THREADS: usize = 1024;
+/// Bytes of a saved calibrator.
+pub const FILE_BYTES: u64 = 1 << 30;
+/// Magnitude of a logit or a real target, so that sums of their squares stay finite.
+pub const MAGNITUDE: f64 = 1e100;
+
+pub(crate) fn check(name: &str, value: usize, least: usize, most: usize) -> Result<()> {
+    ensure!(
+        (least..=most).contains(&value),
+        "{name} must be at least {least} and at most the limit of {most}, got {value}"
+    );
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Maps from one score to the probability of the positive class.
+
+use fearless_simd::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Curve, Link, OutOfBounds, Spline, Steps, check_coefficients, check_floor};
+use crate::Result;
+use crate::exec::{self, LANES, Lanes, load, store};
+use crate::input::{BLOCK, ScoreKind, Scores};
+use crate::math::{Sigmoid, exp, ln, one_minus};
+
+/// A non-decreasing function of the score that a logistic map is linear in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Feature {
+    /// The score as it is.
+    Score,
+    /// `ln(p) - ln(1 - p)`.
+    Logit,
+    /// `ln(p)`.
+    LogPositive,
+    /// `-ln(1 - p)`.
+    LogNegative,
+}
+
+impl Feature {
+    /// `floor` is added under each logarithm. Logits need none.
+    #[inline(always)]
+    pub fn of<S: Simd>(self, score: Lanes<S>, kind: ScoreKind, floor: f64) -> Lanes<S> {
+        let is_logit = kind == ScoreKind::Logits;
+        match self {
+            Self::Score => score,
+            Self::Logit if is_logit => score,
+            // The bound gives p = 1 a finite logit, as `ln` does for p = 0.
+            Self::Logit => ln((score + floor) / (one_minus(score) + floor).max(1e-280)),
+            Self::LogPositive | Self::LogNegative => {
+                let positive = self == Self::LogPositive;
+                if is_logit {
+                    let tail = ln(exp(-score.abs()) + 1.0);
+                    if positive { score.min(0.0) - tail } else { score.max(0.0) + tail }
+                } else {
+                    let log = ln(if positive { score } else { one_minus(score) } + floor);
+                    if positive { log } else { -log }
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum BinaryMap {
+    Curve { curve: Curve, out_of_bounds: OutOfBounds },
+    Steps { steps: Steps },
+    VennAbers { lower: Steps, upper: Steps },
+    Logistic { features: Vec<Feature>, slopes: Vec<f64>, intercept: f64, floor: f64 },
+    Spline { spline: Spline, link: Link, clip: bool },
+}
+
+impl From<Curve> for BinaryMap {
+    fn from(curve: Curve) -> Self {
+        Self::Curve { curve, out_of_bounds: OutOfBounds::Clip }
+    }
+}
+
+impl BinaryMap {
+    /// Calibrates checked scores in place.
+    pub fn apply(&self, values: &mut [f64], kind: ScoreKind) -> Result<()> {
+        match self {
+            Self::Curve { curve, out_of_bounds: OutOfBounds::Clip } => curve.apply(values),
+            Self::Curve { curve, out_of_bounds } => {
+                let range = curve.x[0]..=curve.x[curve.x.len() - 1];
+                let outside: Vec<_> =
+                    (0..values.len()).filter(|&i| !range.contains(&values[i])).collect();
+                if let (Some(&row), OutOfBounds::Raise) = (outside.first(), out_of_bounds) {
+                    refuse!(
+                        "X holds {}, outside the fitted range {range:?}; use \
+                         out_of_bounds=\"clip\" to give it the nearest value",
+                        values[row]
+                    );
+                }
+                curve.apply(values);
+                outside.into_iter().for_each(|row| values[row] = f64::NAN);
+            }
+            Self::Steps { steps } => steps.apply(values),
+            Self::VennAbers { lower, upper } => {
+                let mut lows = values.to_vec();
+                lower.apply(&mut lows);
+                upper.apply(values);
+                // The forecast with the least worst-case regret in log loss.
+                for (high, low) in values.iter_mut().zip(lows) {
+                    *high /= (1.0 - low + *high).max(f64::MIN_POSITIVE);
+                }
+            }
+            Self::Logistic { features, slopes, intercept, floor } => {
+                vectorized!(simd => for chunk in values.chunks_mut(LANES) {
+                    let (score, mut logit) = (load(simd, chunk, 0.5), Lanes::splat(simd, *intercept));
+                    for (feature, &slope) in features.iter().zip(slopes) {
+                        logit = feature.of(score, kind, *floor).mul_add(slope, logit);
+                    }
+                    store(Sigmoid::of(logit).value, chunk);
+                });
+            }
+            Self::Spline { spline, link, clip } => {
+                spline.apply(values);
+                match link {
+                    Link::Logit => vectorized!(simd => for chunk in values.chunks_mut(LANES) {
+                        store(Sigmoid::of(load(simd, chunk, 0.0)).value, chunk);
+                    }),
+                    Link::Identity if *clip => {
+                        values.iter_mut().for_each(|v| *v = v.clamp(0.0, 1.0))
+                    }
+                    Link::Identity => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check(&self, kind: ScoreKind) -> Result<()> {
+        match self {
+            Self::Curve { curve, .. } => curve.check(),
+            Self::Steps { steps } => steps.check(),
+            Self::VennAbers { lower, upper } => lower.check().and_then(|()| upper.check()),
+            Self::Logistic { features, slopes, intercept, floor } => {
+                ensure!(features.len() == slopes.len(), "a logistic map needs one slope a feature");
+                ensure!(features.len() <= 4, "a logistic map has too many features");
+                ensure!(kind != ScoreKind::Scores, "a logistic map needs probabilities or logits");
+                check_floor(*floor)?;
+                check_coefficients("slopes", slopes.iter().chain([intercept]))
+            }
+            Self::Spline { spline, .. } => spline.check(),
+        }
+    }
+}
+
+/// Checks binary scores, and writes `map` of them to `out`: one value a row, or both
+/// classes' where `out` has room for two.
+pub(crate) fn apply_binary(
+    scores: &Scores,
+    out: &mut [f64],
+    map: impl Fn(&mut [f64]) -> Result<()> + Sync,
+) -> Result<()> {
+    scores.require_binary()?;
+    let rows = scores.rows();
+    let width = if out.len() == rows { 1 } else { 2 };
+    let task_rows = 32 * BLOCK;
+    let tasks = exec::chunks(0..rows, task_rows).zip(out.chunks_mut(task_rows * width));
+    exec::map(tasks, 4 * rows, |(rows, out)| {
+        for (rows, out) in exec::chunks(rows, BLOCK).zip(out.chunks_mut(BLOCK * width)) {
+            let values = &mut out[..rows.len()];
+            scores.read_binary(rows.clone(), values)?;
+            map(values)?;
+            if width == 2 {
+                for row in (0..rows.len()).rev() {
+                    (out[2 * row], out[2 * row + 1]) = (1.0 - out[row], out[row]);
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok(())
+}

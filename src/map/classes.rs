@@ -1,0 +1,305 @@
+//! Maps from a row of class scores to a row of probabilities, as a list of steps.
+
+use fearless_simd::{f64x8, prelude::*};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{ArrayView2, ArrayViewMut2};
+use serde::{Deserialize, Serialize};
+
+use super::{BinaryMap, check_coefficients, check_floor, smoothing_line};
+use crate::Result;
+use crate::exec::{self, LANES, Lanes};
+use crate::input::{ScoreKind, Scores, Tile};
+use crate::math::{exp, ln};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Step {
+    /// Probabilities to logits: `ln(p + floor)`.
+    Log { floor: f64 },
+    /// Logits to probabilities: `softmax(z / temperature)`.
+    Softmax { temperature: f64 },
+    /// Logits to logits: `z * scales + biases`.
+    Vector { scales: Vec<f64>, biases: Vec<f64> },
+    /// Logits to logits: `matrix @ z + biases`, with the matrix stored row by row.
+    Matrix { matrix: Vec<f64>, biases: Vec<f64> },
+    /// To probabilities: each class through its own map, or all through one, then normalised.
+    PerClass { maps: Vec<BinaryMap> },
+    /// To probabilities of two classes: the positive class's score through one map.
+    Positive { map: BinaryMap },
+    /// Probabilities to probabilities: each row over its sum.
+    Normalize,
+    /// Probabilities to probabilities: each class times its factor, then normalised.
+    #[serde(skip)]
+    Reweight { factors: Vec<f64> },
+    /// Probabilities to probabilities: `(size * p + 1/K) / (size + 1)`.
+    Smooth { size: f64 },
+    /// To probabilities: a weighted mean of other maps.
+    Blend { parts: Vec<Part> },
+    /// Other steps, whose rounding is not allowed to change which classes lead the row.
+    KeepLeader { steps: Vec<Step> },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Part {
+    pub weight: f64,
+    pub steps: Vec<Step>,
+}
+
+/// Applies the steps in order to a tile that holds `kind`.
+pub(crate) fn apply_steps(steps: &[Step], tile: &mut Tile, mut kind: ScoreKind) -> Result<()> {
+    for step in steps {
+        step.apply(tile, kind)?;
+        kind = step.output();
+    }
+    Ok(())
+}
+
+/// Checks scores, and writes the steps' result to `out`, row after row.
+pub(crate) fn apply_classes(steps: &[Step], scores: &Scores, out: &mut [f64]) -> Result<()> {
+    crate::limits::check("the number of columns", scores.columns(), 1, crate::limits::CLASSES)?;
+    let rows = scores.rows();
+    let columns = if out.len() == rows { 1 } else { scores.classes() };
+    let tile_rows = Tile::capacity(scores.classes());
+    let task_rows = tile_rows * if rows * columns < 1 << 20 { 2 } else { 16 };
+    let tasks = exec::chunks(0..rows, task_rows).zip(out.chunks_mut(task_rows * columns));
+    exec::map(tasks, 5 * rows * scores.classes(), |(rows, out)| {
+        let mut tile = Tile::default();
+        for (rows, out) in exec::chunks(rows, tile_rows).zip(out.chunks_mut(tile_rows * columns)) {
+            tile.load(scores, rows, None)?;
+            apply_steps(steps, &mut tile, scores.kind)?;
+            tile.store(out, columns);
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Checks that saved steps fit together, and end in probabilities.
+pub(crate) fn check_steps(steps: &[Step], classes: usize, mut kind: ScoreKind) -> Result<()> {
+    for step in steps {
+        step.check(classes, kind)?;
+        kind = step.output();
+    }
+    ensure!(
+        !steps.is_empty() && kind == ScoreKind::Probabilities,
+        "its steps do not end in probabilities"
+    );
+    Ok(())
+}
+
+impl Step {
+    fn output(&self) -> ScoreKind {
+        match self {
+            Self::Log { .. } | Self::Vector { .. } | Self::Matrix { .. } => ScoreKind::Logits,
+            _ => ScoreKind::Probabilities,
+        }
+    }
+
+    pub fn apply(&self, tile: &mut Tile, kind: ScoreKind) -> Result<()> {
+        match self {
+            Self::Log { floor } => take_logs(tile, *floor),
+            Self::Softmax { temperature } => softmax_rows(tile, 1.0 / temperature),
+            Self::Vector { scales, biases } => vectorized!(_ => {
+                let columns = tile.values.chunks_exact_mut(tile.stride);
+                for ((column, scale), bias) in columns.zip(scales).zip(biases) {
+                    column.iter_mut().for_each(|value| *value = *value * scale + bias);
+                }
+            }),
+            Self::Matrix { matrix, biases } => multiply(matrix, biases, &tile.clone(), tile),
+            Self::PerClass { maps } => {
+                let rows = tile.rows;
+                for (class, map) in (0..tile.classes).zip(maps.iter().cycle()) {
+                    map.apply(&mut tile.class_mut(class)[..rows], kind)?;
+                }
+                normalize(tile);
+            }
+            Self::Positive { map } => {
+                let (negatives, positives) = tile.values.split_at_mut(tile.stride);
+                if kind == ScoreKind::Logits {
+                    positives
+                        .iter_mut()
+                        .zip(&*negatives)
+                        .for_each(|(score, other)| *score -= other);
+                }
+                map.apply(&mut positives[..tile.rows], kind)?;
+                for (negative, positive) in negatives.iter_mut().zip(positives) {
+                    *positive = positive.clamp(0.0, 1.0);
+                    *negative = 1.0 - *positive;
+                }
+            }
+            Self::Normalize => normalize(tile),
+            Self::Reweight { factors } => {
+                for (column, factor) in tile.values.chunks_exact_mut(tile.stride).zip(factors) {
+                    column.iter_mut().for_each(|value| *value *= factor);
+                }
+                normalize(tile);
+            }
+            Self::Smooth { size } => {
+                let (slope, intercept) = smoothing_line(*size, tile.classes);
+                vectorized!(_ => tile.values.iter_mut().for_each(|p| *p = *p * slope + intercept));
+            }
+            Self::Blend { parts } => {
+                let (input, mut member) = (tile.clone(), tile.clone());
+                tile.values.fill(0.0);
+                for Part { weight, steps } in parts {
+                    member.values.copy_from_slice(&input.values);
+                    apply_steps(steps, &mut member, kind)?;
+                    let terms = tile.values.iter_mut().zip(&member.values);
+                    vectorized!(_ => terms.for_each(|(sum, value)| *sum += weight * value));
+                }
+                normalize(tile);
+            }
+            Self::KeepLeader { steps } => {
+                let input = tile.clone();
+                apply_steps(steps, tile, kind)?;
+                vectorized!(simd => keep_leader(simd, &input, tile));
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, classes: usize, kind: ScoreKind) -> Result<()> {
+        let needs = match self {
+            Self::Log { .. } | Self::Normalize | Self::Smooth { .. } => ScoreKind::Probabilities,
+            Self::Softmax { .. } | Self::Vector { .. } | Self::Matrix { .. } => ScoreKind::Logits,
+            _ => kind,
+        };
+        ensure!(kind == needs, "a step that takes {needs:?} is given {kind:?}");
+        let check_list = |name: &str, values: &[f64], need: usize| {
+            ensure!(values.len() == need, "it has {} {name} for {classes} classes", values.len());
+            check_coefficients(name, values)
+        };
+        match self {
+            Self::Log { floor } => check_floor(*floor)?,
+            Self::Softmax { temperature } => {
+                ensure!(
+                    (1e-200..=1e200).contains(temperature),
+                    "its temperature {temperature} is out of range"
+                );
+            }
+            Self::Vector { scales, biases } => {
+                check_list("scales", scales, classes)?;
+                check_list("biases", biases, classes)?;
+            }
+            Self::Matrix { matrix, biases } => {
+                check_list("matrix entries", matrix, classes * classes)?;
+                check_list("biases", biases, classes)?;
+            }
+            Self::PerClass { maps } => {
+                let count = maps.len();
+                ensure!(
+                    count == 1 || count == classes,
+                    "it has {count} maps for {classes} classes"
+                );
+                maps.iter().try_for_each(|map| map.check(kind))?;
+            }
+            Self::Positive { map } => {
+                ensure!(classes == 2, "it has a two-class map for {classes} classes");
+                map.check(kind)?;
+            }
+            Self::Normalize | Self::Reweight { .. } => {}
+            Self::Smooth { size } => ensure!(*size > 0.0, "its smoothing size is not positive"),
+            Self::Blend { parts } => {
+                let total: f64 = parts.iter().map(|part| part.weight).sum();
+                let convex =
+                    (total - 1.0).abs() < 1e-6 && parts.iter().all(|part| part.weight >= 0.0);
+                ensure!(convex, "its blend's weights are not shares that sum to 1");
+                parts.iter().try_for_each(|part| check_steps(&part.steps, classes, kind))?;
+            }
+            Self::KeepLeader { steps } => check_steps(steps, classes, kind)?,
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn take_logs(tile: &mut Tile, floor: f64) {
+    vectorized!(simd => for chunk in tile.values.chunks_exact_mut(LANES) {
+        ln(Lanes::from_slice(simd, chunk) + floor).store_slice(chunk);
+    });
+}
+
+pub(crate) fn softmax_rows(tile: &mut Tile, scale: f64) {
+    vectorized!(simd => for start in tile.starts() {
+        softmax(simd, tile, start, scale);
+    });
+}
+
+/// Turns one vector of rows of logits into `softmax(scale * z)`.
+/// Returns each row's largest logit, and the sum of exponentials relative to it.
+#[inline(always)]
+pub(crate) fn softmax<S: Simd>(
+    simd: S,
+    tile: &mut Tile,
+    start: usize,
+    scale: f64,
+) -> (Lanes<S>, Lanes<S>) {
+    let top = tile.top(simd, start);
+    let mut sum = Lanes::splat(simd, 0.0);
+    for class in 0..tile.classes {
+        let power = exp((tile.get(simd, class, start) - top) * scale);
+        sum += power;
+        tile.set(class, start, power);
+    }
+    let inverse = Lanes::splat(simd, 1.0) / sum;
+    for class in 0..tile.classes {
+        tile.set(class, start, tile.get(simd, class, start) * inverse);
+    }
+    (top, sum)
+}
+
+/// Divides each row by its sum. A row of zeros says nothing, so it becomes uniform.
+fn normalize(tile: &mut Tile) {
+    vectorized!(simd => for start in tile.starts() {
+        let mut sum = Lanes::splat(simd, 0.0);
+        for class in 0..tile.classes {
+            sum += tile.get(simd, class, start).max(0.0);
+        }
+        let (empty, uniform) = (sum.simd_eq(0.0), Lanes::splat(simd, 1.0 / tile.classes as f64));
+        for class in 0..tile.classes {
+            tile.set(class, start, empty.select(uniform, tile.get(simd, class, start).max(0.0) / sum));
+        }
+    });
+}
+
+/// Writes `matrix @ input + biases` to a tile of the same shape.
+pub(crate) fn multiply(matrix: &[f64], biases: &[f64], input: &Tile, tile: &mut Tile) {
+    let (classes, stride) = (tile.classes, tile.stride);
+    tile.values.chunks_exact_mut(stride).zip(biases).for_each(|(column, &bias)| column.fill(bias));
+    let shapes = "the matrix was checked against the classes";
+    general_mat_mul(
+        1.0,
+        &ArrayView2::from_shape((classes, classes), matrix).expect(shapes),
+        &ArrayView2::from_shape((classes, stride), &input.values).expect(shapes),
+        1.0,
+        &mut ArrayViewMut2::from_shape((classes, stride), &mut tile.values).expect(shapes),
+    );
+}
+
+/// Where rounding has let another class draw level with the leader, parts them again.
+#[inline(always)]
+fn keep_leader<S: Simd>(simd: S, input: &Tile, output: &mut Tile) {
+    let zero = Lanes::splat(simd, 0.0);
+    for start in input.starts() {
+        let top = input.top(simd, start);
+        let (mut leader, mut runner_up) = (zero, zero);
+        for class in 0..input.classes {
+            let (leads, value) =
+                (input.get(simd, class, start).simd_eq(top), output.get(simd, class, start));
+            leader = leader.max(leads.select(value, zero));
+            runner_up = runner_up.max(leads.select(zero, value));
+        }
+        let level = runner_up.simd_ge(leader);
+        if !level.any_true() {
+            continue;
+        }
+        // Both move, since a binary caller sees only one of the two classes.
+        let above = f64x8::from_bits(runner_up.to_bits() + 1);
+        let below = f64x8::from_bits(leader.to_bits() - 1);
+        for class in 0..input.classes {
+            let (leads, value) =
+                (input.get(simd, class, start).simd_eq(top), output.get(simd, class, start));
+            output.set(class, start, level.select(leads.select(above, value.min(below)), value));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The calibration slope and intercept (Cox 1958).
+
+use serde::Serialize;
+
+use crate::Result;
+use crate::input::Sample;
+use crate::map::Feature;
+use crate::scaling::{Extremes, Logistic, fit_logistic};
+
+/// Logistic regressions of the outcomes on the forecasts' logits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Slope {
+    /// 1 if calibrated, under 1 if too extreme, over 1 if too timid.
+    pub slope: f64,
+    /// The slope's standard error.
+    pub slope_se: f64,
+    /// With the slope held at 1: 0 if calibrated, negative if the forecasts are too high.
+    pub intercept: f64,
+    /// The intercept's standard error.
+    pub intercept_se: f64,
+}
+
+/// Fits both regressions by maximum likelihood.
+pub fn calibration_slope(sample: &Sample) -> Result<Slope> {
+    sample.weights.require_whole("a standard error", "PlattCalibrator")?;
+    let extremes = Extremes::of(sample)?;
+    let survey = sample.survey()?;
+    ensure!(
+        !survey.has_one_class(),
+        "y_true holds only one class, so there is no slope; it needs both"
+    );
+    ensure!(
+        survey.lowest < survey.highest,
+        "y_pred is constant, so there is no slope; use mean_calibration_error"
+    );
+    ensure!(
+        !extremes.are_separated() && !extremes.are_reversed(),
+        "y_pred separates the classes perfectly, so the slope is infinite; use more rows, or calibration_test"
+    );
+    let model = Logistic {
+        features: [Feature::Logit],
+        smooth_targets: false,
+        monotone: false,
+        unit_slopes: false,
+    };
+    let free = fit_logistic(sample, &extremes, model, None)?;
+    let held =
+        fit_logistic(sample, &extremes, Logistic { unit_slopes: true, ..model }, Some(free.floor))?;
+    Ok(Slope {
+        slope: free.slopes[0],
+        slope_se: free.standard_error,
+        intercept: held.intercept,
+        intercept_se: held.standard_error,
+    })
+}

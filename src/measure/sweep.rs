@@ -1,0 +1,68 @@
+//! The monotone sweep (Roelofs, Cain, Shlens & Mozer 2022): the error at the most
+//! equal-mass bins whose event rates still rise.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::bins::{EqualMass, running_sums};
+use super::errors::{check_norm, plugin_error, power_mean};
+use crate::input::Sample;
+use crate::order::{self, Pool, Tie};
+use crate::{Result, exec, limits};
+
+/// The sweep's error, and the bins that it ended on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct SweepError {
+    /// The plug-in error over those bins.
+    pub error: f64,
+    /// How many of them hold rows.
+    pub n_bins: usize,
+}
+
+/// The sweep's error. Where even two bins fall, it is the error over those two.
+pub fn sweep_calibration_error(sample: &Sample, norm: f64) -> Result<SweepError> {
+    check_norm(norm)?;
+    sample.weights.require_whole("the sweep", "plugin_calibration_error")?;
+    sweep_ties(&order::ties(sample)?, norm)
+}
+
+pub(super) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<SweepError> {
+    let falls = |index: &usize| {
+        ties[*index].events * ties[index + 1].weight > ties[index + 1].events * ties[*index].weight
+    };
+    // Only a few are needed: with many, checking every bin is quicker.
+    let descents: Vec<usize> = (0..ties.len() - 1).filter(falls).take(10_000).collect();
+    if descents.is_empty() {
+        let gaps = ties.iter().map(|tie| ((tie.rate() - tie.score).abs(), tie.weight));
+        return Ok(SweepError { error: power_mean(gaps, norm), n_bins: ties.len() });
+    }
+    let weights = running_sums(ties.iter().map(|tie| tie.weight));
+    let events = running_sums(ties.iter().map(|tie| tie.events));
+    let rate = |bin: &Range<usize>| {
+        (events[bin.end] - events[bin.start]) / (weights[bin.end] - weights[bin.start])
+    };
+    let rises = |n_bins: usize| {
+        let rule = EqualMass::new(&weights, n_bins);
+        if descents.len() * 3 > n_bins.min(10_000) {
+            return rule.bins().map(|bin| rate(&bin)).is_sorted();
+        }
+        // Two bins can only be out of order if a descent is in one or between them.
+        descents.iter().all(|&descent| {
+            let bin = rule.bin_around(descent);
+            (bin.start == 0 || rate(&rule.bin_around(bin.start - 1)) <= rate(&bin))
+                && (bin.end == ties.len() || rate(&bin) <= rate(&rule.bin_around(bin.end)))
+        })
+    };
+    let most = (weights[ties.len()] as usize).min(ties.len().max(limits::BINS));
+    let mut n_bins = 2;
+    while n_bins < most && rises(n_bins + 1) && (n_bins > 2 || rises(2)) {
+        n_bins += 1;
+        if n_bins % 16 == 0 {
+            exec::checkpoint()?;
+        }
+    }
+    let rule = EqualMass::new(&weights, n_bins);
+    let bins: Vec<Pool> = rule.bins().map(|bin| Pool::of(&ties[bin], |tie| tie.into())).collect();
+    Ok(SweepError { error: plugin_error(&bins, norm), n_bins: bins.len() })
+}

@@ -1,0 +1,63 @@
+//! Putting rows in score order, doing as little sorting as the question needs.
+
+mod condense;
+mod grid;
+mod ties;
+
+pub(crate) use condense::{Bucket, SORT_BELOW, condense};
+pub(crate) use ties::{Tie, sort, ties};
+
+/// Rows that are neighbours in score order, taken as one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Pool {
+    pub low: f64,
+    pub high: f64,
+    pub weight: f64,
+    pub events: f64,
+    pub score_sum: f64,
+    pub rows: f64,
+}
+
+impl Pool {
+    /// Pools consecutive items, of which there is at least one.
+    #[inline(always)]
+    pub fn of<T>(items: &[T], pool: impl Fn(&T) -> Self) -> Self {
+        let mut all = pool(&items[0]);
+        items[1..].iter().for_each(|item| all.absorb(&pool(item)));
+        all
+    }
+
+    /// Takes in the pool that follows this one.
+    #[inline(always)]
+    pub fn absorb(&mut self, next: &Self) {
+        self.high = next.high;
+        self.weight += next.weight;
+        self.events += next.events;
+        self.score_sum += next.score_sum;
+        self.rows += next.rows;
+    }
+
+    #[inline(always)]
+    pub fn rate(&self) -> f64 {
+        self.events / self.weight
+    }
+
+    /// The weighted mean score. Rounding cannot take it out of the pool's range.
+    pub fn mean_score(&self) -> f64 {
+        (self.score_sum / self.weight).max(self.low).min(self.high)
+    }
+}
+
+impl From<&Tie> for Pool {
+    #[inline(always)]
+    fn from(&Tie { score, weight, events, rows }: &Tie) -> Self {
+        Self { low: score, high: score, weight, events, score_sum: weight * score, rows }
+    }
+}
+
+/// An integer that sorts as the finite number does, with -0.0 equal to 0.0.
+#[inline(always)]
+pub(crate) fn sort_key(value: f64) -> i64 {
+    let bits = (value + 0.0).to_bits() as i64;
+    bits ^ (((bits >> 63) as u64) >> 1) as i64
+}

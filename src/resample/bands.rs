@@ -1,0 +1,149 @@
+//! Pointwise bands around a CORP reliability diagram.
+//!
+//! The forecasts stay fixed. Each resample draws new outcomes and refits the isotonic curve.
+
+use ndarray::ShapeBuilder;
+
+use super::draws::{Stream, binomial};
+use super::{Resampling, binomial_interval};
+use crate::input::{Sample, Scores, Targets};
+use crate::isotonic::{Mass, centered_curve_of, pav, pool_violators};
+use crate::map::smoothing_line;
+use crate::math::quantile;
+use crate::order::{self, Tie};
+use crate::{Column, Result, exec, limits};
+
+/// A lower and an upper curve at each distinct forecast.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Band {
+    /// The distinct forecasts, in increasing order.
+    pub predictions: Vec<f64>,
+    /// The lower edge.
+    pub lower: Vec<f64>,
+    /// The upper edge.
+    pub upper: Vec<f64>,
+}
+
+/// Where the diagram would lie if the forecasts were calibrated.
+pub fn consistency_band<'a>(
+    forecasts: Scores<'a>,
+    weights: Option<Column<'a>>,
+    resampling: Resampling,
+) -> Result<Band> {
+    let no_events = ndarray::ArrayView1::from_shape(forecasts.rows().strides(0), &[0u8]);
+    let sample = Sample::new(
+        forecasts,
+        no_events.expect("a stride of zero fits").into(),
+        Targets::Labels,
+        weights,
+    )?;
+    let ties = checked_ties(&sample, resampling)?;
+    let chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
+    simulate(&ties, &chances, resampling)
+}
+
+/// Where the true reliability curve lies.
+///
+/// Resampling alone fails in the tails, where a block without events never gains one.
+/// So the band also takes in each block's exact binomial interval.
+pub fn confidence_band(sample: &Sample, resampling: Resampling) -> Result<Band> {
+    let ties = checked_ties(sample, resampling)?;
+    let blocks = pav(&ties, |tie| tie.into());
+    let (slope, intercept) = smoothing_line(sample.survey()?.weight, 2);
+    let mut chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
+    centered_curve_of(&blocks).map_values(|rate| rate * slope + intercept).apply(&mut chances);
+    let mut band = simulate(&ties, &chances, resampling)?;
+
+    let mut start = 0;
+    for block in &blocks {
+        let end = band.predictions.partition_point(|&forecast| forecast <= block.high);
+        let (low, high) = binomial_interval(block.events, block.weight, resampling.level);
+        band.lower[start..end].iter_mut().for_each(|lower| *lower = lower.min(low));
+        band.upper[start..end].iter_mut().for_each(|upper| *upper = upper.max(high));
+        start = end;
+    }
+    // The curve does not fall, so a bound at one forecast holds for those beyond it.
+    for index in 1..ties.len() {
+        band.lower[index] = band.lower[index].max(band.lower[index - 1]);
+        let mirrored = ties.len() - 1 - index;
+        band.upper[mirrored] = band.upper[mirrored].min(band.upper[mirrored + 1]);
+    }
+    Ok(band)
+}
+
+fn checked_ties(sample: &Sample, resampling: Resampling) -> Result<Vec<Tie>> {
+    resampling.check(limits::BAND_RESAMPLES)?;
+    sample.weights.require_whole("a band", "corp_reliability alone")?;
+    order::ties(sample)
+}
+
+/// A stretch of ties over which the drawn rates do not rise, so that it pools whole.
+#[derive(Clone, Copy, Default)]
+struct Stretch {
+    weight: f64,
+    events: f64,
+    end: usize,
+}
+
+fn draw_curve(
+    ties: &[Tie],
+    chances: &[f64],
+    stream: &mut Stream,
+    stretches: &mut Vec<Stretch>,
+) -> Vec<Mass> {
+    // Running totals at the end of each stretch, found without a branch on the random outcome.
+    stretches.resize(ties.len() + 1, Stretch::default());
+    let (mut total, mut previous, mut last) = (Stretch::default(), (1.0, -1.0), 0);
+    for (tie, &chance) in ties.iter().zip(chances) {
+        let events = binomial(stream, tie.weight, chance);
+        last += usize::from(events * previous.0 > previous.1 * tie.weight);
+        previous = (tie.weight, events);
+        total = Stretch {
+            weight: total.weight + tie.weight,
+            events: total.events + events,
+            end: total.end + 1,
+        };
+        stretches[last] = total;
+    }
+    let steps = stretches[..=last].windows(2);
+    let mut blocks = pool_violators(
+        steps.map(|pair| (pair[1].weight - pair[0].weight, pair[1].events - pair[0].events)),
+    );
+    blocks.iter_mut().for_each(|block| block.end = stretches[block.end].end);
+    blocks
+}
+
+fn simulate(ties: &[Tie], chances: &[f64], resampling: Resampling) -> Result<Band> {
+    let curves = resampling.run(2 * ties.len(), |stream, stretches| {
+        let blocks = draw_curve(ties, chances, stream, stretches);
+        Ok(blocks.iter().map(|block| (block.end, block.rate())).collect::<Vec<_>>())
+    })?;
+    // Each curve steps up only a few times, so one sorted list of their current values
+    // gives the exact quantiles everywhere.
+    let mut current = super::interval::sorted(curves.iter().map(|curve| curve[0].1).collect());
+    let steps = curves
+        .iter()
+        .flat_map(|curve| curve.windows(2).map(|pair| (pair[0].0, pair[0].1, pair[1].1)));
+    let mut steps: Vec<(usize, f64, f64)> = steps.collect();
+    order::sort(&mut steps, |step| step.0)?;
+    let (mut lower, mut upper) = (Vec::with_capacity(ties.len()), Vec::with_capacity(ties.len()));
+    let mut fill_to = |end: usize, current: &[f64]| {
+        if end > lower.len() {
+            let [low, high] = resampling.tails().map(|share| quantile(current, share));
+            lower.resize(end, low);
+            upper.resize(end, high);
+        }
+    };
+    for batch in steps.chunks(1024) {
+        exec::checkpoint()?;
+        for &(at, old, new) in batch {
+            fill_to(at, &current);
+            let from = current.partition_point(|&value| value <= old) - 1;
+            let to = from + current[from + 1..].partition_point(|&value| value < new);
+            current.copy_within(from + 1..=to, from);
+            current[to] = new;
+        }
+    }
+    fill_to(ties.len(), &current);
+    Ok(Band { predictions: ties.iter().map(|tie| tie.score).collect(), lower, upper })
+}

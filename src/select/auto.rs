@@ -1,0 +1,241 @@
+//! The automatic calibrator: a blend of methods, weighted by cross-validated log loss.
+
+use serde::{Deserialize, Serialize};
+
+use super::Folds;
+use crate::fit::{self, Method};
+use crate::input::{ClassSample, Sample, ScoreKind, Scores, Targets, membership};
+use crate::isotonic::centered_curve;
+use crate::map::{Feature, Part, Step};
+use crate::measure::{LOG_CLIP, Score, class_losses};
+use crate::scaling::{
+    Affine, Extremes, Logistic, Prepared, Temperature, TemperatureRules, fit_logistic,
+    fit_temperature,
+};
+use crate::{Result, exec};
+
+/// A candidate's weight falls by a factor of e for each so many nats of total held-out loss.
+/// One winner, or Bayes' factor of 1, trusts the folds' noise too much.
+const LOSS_SCALE: f64 = 5.0;
+/// Candidates with less than this share of the best one's weight are left out.
+const LEAST_WEIGHT: f64 = 0.1;
+/// Above this, matrix scaling costs more than all the others and rarely wins.
+const MOST_MATRIX_CLASSES: usize = 40;
+
+/// What calibration must leave as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preserve {
+    /// Each row's predicted class.
+    Argmax,
+    /// The order of binary scores.
+    Ranking,
+}
+
+/// Settings of the automatic calibrator.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct AutoOptions {
+    /// Limits the candidates to those that keep this.
+    pub preserve: Option<Preserve>,
+    /// The number of folds.
+    pub cv: usize,
+    /// The seed of the folds.
+    pub random_state: u64,
+}
+
+impl Default for AutoOptions {
+    fn default() -> Self {
+        Self { preserve: None, cv: 3, random_state: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Candidate {
+    None,
+    Temperature,
+    /// Fitted to smoothed labels, which keeps it sane on a small, separable sample.
+    SoftTemperature,
+    TemperatureAndBiases,
+    /// On the probability itself, for models whose logarithms mislead.
+    Logistic,
+    Matrix,
+    /// One curve for all classes.
+    SharedIsotonic,
+    PerClassIsotonic,
+}
+
+/// How one candidate fared.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Trial {
+    method: Candidate,
+    log_loss: f64,
+    weight: f64,
+}
+
+fn candidates(classes: usize, preserve: Option<Preserve>) -> Result<Vec<Candidate>> {
+    use Candidate::*;
+    ensure!(
+        classes == 2 || preserve != Some(Preserve::Ranking),
+        "preserve=\"ranking\" needs binary scores, got {classes} classes; use preserve=\"argmax\""
+    );
+    let mut list = vec![None, Temperature, SoftTemperature];
+    if preserve != Some(Preserve::Argmax) {
+        list.push(TemperatureAndBiases);
+        list.extend((classes <= MOST_MATRIX_CLASSES).then_some(if classes == 2 {
+            Logistic
+        } else {
+            Matrix
+        }));
+    }
+    if preserve.is_none() {
+        list.extend([SharedIsotonic, PerClassIsotonic]);
+    }
+    Ok(list)
+}
+
+/// The two temperatures, which other candidates build on.
+#[derive(Clone, Copy)]
+struct Temperatures {
+    plain: Temperature,
+    soft: Temperature,
+}
+
+impl Temperatures {
+    /// Searching for floors is the costly part, so the folds take those of `whole`.
+    fn fit(sample: &ClassSample, whole: Option<&Self>) -> Result<Self> {
+        let plain =
+            TemperatureRules { floor: whole.map(|whole| whole.plain.floor), ..Default::default() };
+        let label_smoothing = 1.0 / (sample.size() + 1.0);
+        let soft = TemperatureRules {
+            floor: whole.map(|whole| whole.soft.floor),
+            label_smoothing,
+            ..plain
+        };
+        Ok(Self { plain: fit_temperature(sample, plain)?, soft: fit_temperature(sample, soft)? })
+    }
+}
+
+impl Candidate {
+    fn fit(self, sample: &ClassSample, temperatures: &Temperatures) -> Result<Vec<Step>> {
+        let (kind, size) = (sample.scores.kind, sample.size());
+        let affine = |form| Prepared::new(sample, &temperatures.plain)?.fit(form, 1e-7);
+        let mut steps = match self {
+            // Only enough smoothing that no class is impossible.
+            Self::None => {
+                let to_probabilities = if kind == ScoreKind::Logits {
+                    Step::Softmax { temperature: 1.0 }
+                } else {
+                    Step::Normalize
+                };
+                return Ok(vec![to_probabilities, Step::Smooth { size: 10.0 * size }]);
+            }
+            Self::Temperature => temperatures.plain.steps(kind),
+            Self::SoftTemperature => temperatures.soft.steps(kind),
+            Self::TemperatureAndBiases => affine(Affine::SharedScale)?,
+            Self::Matrix => affine(Affine::Full)?,
+            Self::Logistic => fit::on_probabilities(sample, logistic_on_probability)?,
+            Self::SharedIsotonic => fit::on_probabilities(sample, shared_isotonic)?,
+            Self::PerClassIsotonic => {
+                fit::per_class(sample, &Method::CENTERED, sample.classes() == 2, false)?
+            }
+        };
+        steps.push(Step::Smooth { size });
+        Ok(steps)
+    }
+}
+
+fn logistic_on_probability(sample: &ClassSample) -> Result<Step> {
+    let model = Logistic {
+        features: [Feature::Score],
+        smooth_targets: true,
+        monotone: true,
+        unit_slopes: false,
+    };
+    let binary = sample.binary();
+    Ok(Step::Positive { map: fit_logistic(&binary, &Extremes::of(&binary)?, model, None)?.into() })
+}
+
+fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
+    let (rows, classes) = (sample.to_rows(|_| ())?, sample.classes());
+    let memberships =
+        |&label: &f64| (0..classes).map(move |class| membership(label, class as f64) as f32);
+    let targets: Vec<f32> = rows.labels.iter().flat_map(memberships).collect();
+    let repeated =
+        || rows.weights.iter().flat_map(|&weight| std::iter::repeat_n(weight, classes)).collect();
+    let weights: Option<Vec<f64>> = sample.weights.are_given().then(repeated);
+    let scores = Scores::new(&rows.values[..], ScoreKind::Probabilities);
+    let pairs =
+        Sample::new(scores, targets[..].into(), Targets::Soft, weights.as_deref().map(Into::into))?;
+    Ok(Step::PerClass { maps: vec![centered_curve(&pairs)?.into()] })
+}
+
+pub(crate) fn fit_auto(
+    sample: &ClassSample,
+    options: &AutoOptions,
+) -> Result<(Vec<Step>, Vec<Trial>)> {
+    let candidates = candidates(sample.classes(), options.preserve)?;
+    // Beyond this many rows the choice hardly changes, so its cost stops growing.
+    let most_cases = (300_000 / sample.classes()).max(6000);
+    let folds = Folds::of_classes(sample, options.cv, most_cases, options.random_state)?;
+    ensure!(folds.count() >= 2, "AutoCalibrator needs at least 2 rows to cross-validate");
+    exec::expect_steps(candidates.len() * folds.count() + 1);
+    let temperatures = Temperatures::fit(sample, None)?;
+    let (losses, held_out_weight) = cross_validate(sample, &candidates, &folds, &temperatures)?;
+
+    let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
+    let weigh =
+        |loss: &f64| Some(((least - loss) / LOSS_SCALE).exp()).filter(|&w| w >= LEAST_WEIGHT);
+    let weights: Vec<f64> = losses.iter().map(|loss| weigh(loss).unwrap_or(0.0)).collect();
+    let total: f64 = weights.iter().sum();
+    let trials: Vec<Trial> = (0..candidates.len())
+        .map(|i| Trial {
+            method: candidates[i],
+            log_loss: losses[i] / held_out_weight,
+            weight: weights[i] / total,
+        })
+        .collect();
+
+    let chosen = trials.iter().filter(|trial| trial.weight > 0.0);
+    let mut parts = exec::map(chosen, 0, |trial| {
+        Ok(Part { weight: trial.weight, steps: trial.method.fit(sample, &temperatures)? })
+    })?;
+    exec::advance();
+    let steps = if parts.len() == 1 { parts.remove(0).steps } else { vec![Step::Blend { parts }] };
+    let keeps_leader = options.preserve == Some(Preserve::Argmax);
+    Ok((if keeps_leader { vec![Step::KeepLeader { steps }] } else { steps }, trials))
+}
+
+/// Each candidate's total held-out log loss, and the weight that it is over.
+fn cross_validate(
+    sample: &ClassSample,
+    candidates: &[Candidate],
+    folds: &Folds,
+    whole: &Temperatures,
+) -> Result<(Vec<f64>, f64)> {
+    let (mut totals, mut weight) = (vec![0.0; candidates.len()], 0.0);
+    // A few folds at a time: enough tasks to share out, and few copies in memory.
+    for batch in exec::chunks(0..folds.count(), 4) {
+        let splits = exec::map(batch, usize::MAX, |fold| {
+            let training = sample.select(folds.training(fold));
+            let temperatures = Temperatures::fit(&training.sample()?, Some(whole))?;
+            Ok((training, sample.select(folds.held_out(fold)), temperatures))
+        })?;
+        weight += splits.iter().flat_map(|split| &split.1.weights).sum::<f64>();
+        // The costly candidates are last in the list, and should start first.
+        let tasks: Vec<_> = (0..candidates.len())
+            .rev()
+            .flat_map(|index| splits.iter().map(move |split| (index, split)))
+            .collect();
+        let losses =
+            exec::map(&tasks, usize::MAX, |&(index, (training, held_out, temperatures))| {
+                let steps = candidates[index].fit(&training.sample()?, temperatures)?;
+                exec::advance();
+                Ok(class_losses(&held_out.sample()?, &steps, Score::Log { eps: LOG_CLIP })?
+                    .iter()
+                    .sum::<f64>())
+            })?;
+        tasks.iter().zip(losses).for_each(|(task, loss)| totals[task.0] += loss);
+    }
+    Ok((totals, weight))
+}
