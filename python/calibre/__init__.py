@@ -1,0 +1,159 @@
+"""Probability calibration: learn whether a classifier's "80%" means 80%, and correct it.
+
+Start with `calibration_report` to measure, and `AutoCalibrator` to correct.
+"""
+
+import importlib
+from types import ModuleType
+
+from calibre import _core, metrics
+from calibre.base import BaseCalibrator, NotFittedError
+from calibre.calibrators import (
+    AutoCalibrator,
+    BetaCalibrator,
+    CenteredIsotonicCalibrator,
+    HistogramCalibrator,
+    IsotonicCalibrator,
+    MatrixScaler,
+    NearlyIsotonicCalibrator,
+    PerClassCalibrator,
+    PlattCalibrator,
+    RelaxedPAVACalibrator,
+    SplineCalibrator,
+    TemperatureScaler,
+    VectorScaler,
+    VennAbersCalibrator,
+    adjust_prior,
+    isotonic_regression,
+)
+from calibre.decisions import (
+    DecisionPolicy,
+    DecisionReport,
+    DecisionSelection,
+    DecisionTask,
+    decision_report,
+    evaluate_decision_policy,
+    select_decision_policy,
+)
+from calibre.diagnostics import (
+    correlation_metrics,
+    detect_plateaus,
+    rank_inversion_rate,
+    run_plateau_diagnostics,
+    tie_preservation_score,
+    unique_value_counts,
+)
+from calibre.evaluation import ReliabilityDiagram, corp_reliability, score_decomposition
+from calibre.metrics import (
+    brier_score,
+    calibration_curve,
+    debiased_calibration_error,
+    expected_calibration_error,
+    log_loss,
+    maximum_calibration_error,
+    mean_calibration_error,
+    plugin_calibration_error,
+    root_mean_squared_calibration_error,
+    smooth_calibration_error,
+    sweep_calibration_error,
+)
+from calibre.multiclass import (
+    classwise_decomposition,
+    classwise_ece,
+    classwise_reliability,
+    miscalibration_profile,
+    top_label,
+    top_label_ece,
+)
+from calibre.persistence import load
+from calibre.report import CalibrationReport, calibration_report
+from calibre.selection import cross_val_calibrate, make_folds, select_by_cv
+from calibre.significance import (
+    CalibrationSlope,
+    CalibrationTest,
+    calibration_slope,
+    calibration_test,
+)
+from calibre.summary import ScoreSummary
+from calibre.threads import get_num_threads, set_num_threads
+from calibre.uncertainty import bootstrap_ci, confidence_bands, consistency_bands
+
+__version__: str = _core.VERSION
+
+__all__ = [
+    "AutoCalibrator",
+    "BaseCalibrator",
+    "BetaCalibrator",
+    "CalibrationReport",
+    "CalibrationSlope",
+    "CalibrationTest",
+    "CenteredIsotonicCalibrator",
+    "DecisionPolicy",
+    "DecisionReport",
+    "DecisionSelection",
+    "DecisionTask",
+    "HistogramCalibrator",
+    "IsotonicCalibrator",
+    "MatrixScaler",
+    "NearlyIsotonicCalibrator",
+    "NotFittedError",
+    "PerClassCalibrator",
+    "PlattCalibrator",
+    "RelaxedPAVACalibrator",
+    "ReliabilityDiagram",
+    "ScoreSummary",
+    "SplineCalibrator",
+    "TemperatureScaler",
+    "VectorScaler",
+    "VennAbersCalibrator",
+    "adjust_prior",
+    "bootstrap_ci",
+    "brier_score",
+    "calibration_curve",
+    "calibration_report",
+    "calibration_slope",
+    "calibration_test",
+    "classwise_decomposition",
+    "classwise_ece",
+    "classwise_reliability",
+    "confidence_bands",
+    "consistency_bands",
+    "corp_reliability",
+    "correlation_metrics",
+    "cross_val_calibrate",
+    "debiased_calibration_error",
+    "decision_report",
+    "detect_plateaus",
+    "evaluate_decision_policy",
+    "expected_calibration_error",
+    "get_num_threads",
+    "isotonic_regression",
+    "load",
+    "log_loss",
+    "make_folds",
+    "maximum_calibration_error",
+    "mean_calibration_error",
+    "metrics",
+    "miscalibration_profile",
+    "plugin_calibration_error",
+    "rank_inversion_rate",
+    "root_mean_squared_calibration_error",
+    "run_plateau_diagnostics",
+    "score_decomposition",
+    "select_by_cv",
+    "select_decision_policy",
+    "set_num_threads",
+    "smooth_calibration_error",
+    "sweep_calibration_error",
+    "tie_preservation_score",
+    "top_label",
+    "top_label_ece",
+    "unique_value_counts",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These need an extra, so they load on first use.
+    if name in ("dask", "plots", "sklearn"):
+        return importlib.import_module(f"calibre.{name}")
+    raise AttributeError(f"module 'calibre' has no attribute {name!r}")

@@ -1,0 +1,119 @@
+"""Turning users' containers into arrays that Rust can borrow. Rust checks the values."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Array = NDArray[Any]
+#: Labels, scores and weights, as the extension takes them.
+Data = tuple[Array, Array, Array | None]
+
+FLOAT_TYPES = frozenset(map(np.dtype, "fd"))
+_COLUMN_TYPES = FLOAT_TYPES | frozenset(map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]))
+_NUMBERS = (Real, np.bool_, Decimal)
+
+
+def as_array(values: ArrayLike, name: str) -> Array:
+    """`values` as an array of any type, refusing masked entries."""
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, np.ndarray) and np.ma.is_masked(values):
+        refuse_missing(name, np.argwhere(np.ma.getmaskarray(values))[0], "masked")
+    try:
+        return np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from error
+
+
+def is_missing(value: object) -> bool:
+    """Whether `value` is None, or like NaN, NaT and pandas' NA does not equal itself."""
+    equal = value == value
+    return value is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+
+def refuse_missing(name: str, position: ArrayLike, value: object) -> NoReturn:
+    raise ValueError(
+        f"{name}{np.atleast_1d(position).tolist()} is missing ({value}); drop or fill in that row"
+    )
+
+
+def is_numeric(array: Array) -> bool:
+    if array.dtype.kind == "O":
+        return all(issubclass(kind, _NUMBERS) for kind in set(map(type, array.flat)))
+    return array.dtype.kind in "biuf" or array.size == 0
+
+
+def _to_float64(array: Array, name: str) -> Floats:
+    if not is_numeric(array):
+        position, value = next(
+            (position, value)
+            for position, value in np.ndenumerate(array)
+            if array.dtype.kind != "O" or not isinstance(value, _NUMBERS)
+        )
+        if array.dtype.kind == "O" and is_missing(value):
+            refuse_missing(name, position, value)
+        place = f"{name}{list(position)}" if position else name
+        raise TypeError(
+            f"{place} is {value!r:.60}, but it must be a real number; text is never parsed, "
+            "so convert it first"
+        )
+    try:
+        return np.require(array, np.float64, "A")
+    except OverflowError as error:
+        raise ValueError(f"{name} holds a number too large for float64") from error
+
+
+def floats(values: ArrayLike, name: str) -> Array:
+    """An array of float32 or float64, of any shape. It is `values` itself where possible."""
+    array = as_array(values, name)
+    return array if array.dtype in FLOAT_TYPES and array.flags.aligned else _to_float64(array, name)
+
+
+def scores(values: ArrayLike, name: str) -> Array:
+    """Scores of shape (n,) or (n, K)."""
+    array = floats(values, name)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must have shape (n,) or (n, K), got shape {array.shape}")
+    return array
+
+
+def flat(array: Array, name: str) -> Array:
+    if array.ndim == 1:
+        return array
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    raise ValueError(f"{name} must have one value a row, shape (n,), got shape {array.shape}")
+
+
+def column(values: ArrayLike, name: str) -> Array:
+    """One number a row, of any type that Rust reads in place."""
+    array = flat(as_array(values, name), name)
+    if array.dtype in _COLUMN_TYPES and array.flags.aligned:
+        return array
+    return array.view(np.uint8) if array.dtype.kind == "b" else _to_float64(array, name)
+
+
+def weights(sample_weight: ArrayLike | None) -> Array | None:
+    return None if sample_weight is None else column(sample_weight, "sample_weight")
+
+
+def column_names(table: object) -> list[Any] | None:
+    """The column names of a data frame or an Arrow table."""
+    if type(table) is np.ndarray:
+        return None
+    # Asked of the type, since a frame also answers to the names of its columns.
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(table), attribute):
+            return [plain(name) for name in getattr(table, attribute)]
+    return None
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python value, and anything else as it is."""
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,69 @@
+"""scikit-learn's estimator conventions, without importing scikit-learn."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from typing import Any, Self
+
+
+@functools.cache
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+
+
+class Estimator:
+    """An object whose constructor only stores its arguments, each under its own name."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, and if `deep` those of nested calibrators too."""
+        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        for name, value in list(params.items()):
+            if deep and hasattr(value, "get_params") and not isinstance(value, type):
+                params.update({f"{name}__{key}": item for key, item in value.get_params().items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change constructor arguments. They take effect at the next `fit`."""
+        known = _defaults(type(self))
+        for key in params:
+            if key.partition("__")[0] not in known:
+                raise ValueError(
+                    f"{type(self).__name__} has no parameter {key!r}; it has {list(known)}"
+                )
+        # Plain keys first, since a nested one may be meant for the new value.
+        for key in sorted(params, key=lambda key: "__" in key):
+            name, _, nested = key.partition("__")
+            if not nested:
+                setattr(self, name, params[key])
+            elif hasattr(getattr(self, name), "set_params"):
+                getattr(self, name).set_params(**{nested: params[key]})
+            else:
+                raise ValueError(f"cannot set {key!r} while {name} is {getattr(self, name)!r}")
+        return self
+
+    def clone(self) -> Self:
+        """An unfitted copy with the same parameters."""
+        return type(self)(**{name: clone(value) for name, value in self.get_params(False).items()})
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self))
+        changed = (
+            f"{k}={v!r}" for k, v in self.get_params(False).items() if repr(v) != repr(defaults[k])
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def clone(value: Any) -> Any:
+    """An unfitted copy of a calibrator, ours or anyone's, or a copy of a parameter."""
+    if isinstance(value, Estimator):
+        return value.clone()
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return type(value)(
+            **{name: clone(item) for name, item in value.get_params(deep=False).items()}
+        )
+    return copy.deepcopy(value)

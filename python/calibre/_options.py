@@ -1,0 +1,95 @@
+"""Checks of the types of scalar options. Rust checks their ranges."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+#: Far past every limit, and within what Rust's integers hold.
+_LARGEST = 2**62
+LOG_CLIP = 2.0**-52
+
+
+def whole(value: object, name: str) -> int:
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
+        raise OptionError(f"{name} must be an integer, got {value!r}")
+    number = int(value)
+    if number < 0:
+        raise ValueError(f"{name} must not be negative, got {number}")
+    return min(number, _LARGEST)
+
+
+def real(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, float | int | Real):
+        raise OptionError(f"{name} must be a number, got {value!r}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.nan
+    if math.isnan(number):
+        raise ValueError(f"{name} must be a number that float64 can hold, got {value!r:.40}")
+    return number
+
+
+def flag(value: object, name: str) -> bool:
+    if value is True or value is False or isinstance(value, np.bool_):
+        return bool(value)
+    raise OptionError(f"{name} must be True or False, got {value!r}")
+
+
+def choice(value: object, name: str, *options: str) -> str:
+    if isinstance(value, str) and value in options:
+        return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def seed(random_state: object) -> int:
+    """A seed from an integer, a NumPy generator, or for None the system's entropy."""
+    if random_state is None:
+        return int.from_bytes(os.urandom(7))
+    if not isinstance(random_state, int | np.integer) and hasattr(random_state, "bytes"):
+        return int.from_bytes(random_state.bytes(7))
+    whole(random_state, "random_state")
+    return int(random_state) % 2**63  # type: ignore[call-overload,no-any-return]
+
+
+def resampling(level: object, n_resamples: object, random_state: object) -> dict[str, Any]:
+    return {
+        "level": real(level, "level"),
+        "resamples": whole(n_resamples, "n_resamples"),
+        "seed": seed(random_state),
+    }
+
+
+class OptionError(TypeError, ValueError):
+    """An option has the wrong type. Like scikit-learn's, it is also a `ValueError`."""
+
+
+@contextmanager
+def progress_bar(progress: object, unit: str) -> Iterator[Callable[[int, int], None] | None]:
+    """A function to call with the steps done and in all, or None if no bar is wanted."""
+    if not flag(progress, "progress"):
+        yield None
+        return
+    try:
+        from tqdm.auto import tqdm
+    except ImportError as error:
+        raise ImportError("progress=True needs tqdm; run `pip install tqdm`") from error
+
+    with tqdm(unit=unit) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total or None
+            bar.update(done - bar.n)
+
+        yield show

@@ -1,0 +1,113 @@
+"""The calibrator that chooses for you."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from calibre import _options
+from calibre._labels import Classes
+from calibre._results import Result
+from calibre.calibrators._native import NativeCalibrator
+
+
+@dataclass(frozen=True)
+class Candidate(Result):
+    """One method's cross-validated log loss, and its share of the blend."""
+
+    method: str
+    log_loss: float
+    weight: float
+
+
+class CandidateTable(tuple[Candidate, ...]):
+    """The candidates, best first. It prints as a table."""
+
+    def __repr__(self) -> str:
+        rows = (f"{c.method:<24}{c.log_loss:>10.5f}{c.weight:>8.2f}" for c in self)
+        return "\n".join([f"{'method':<24}{'log loss':>10}{'weight':>8}", *rows])
+
+
+class AutoCalibrator(NativeCalibrator):
+    """A blend of the methods with the best cross-validated log loss.
+
+    The candidates are: no change; a temperature, fitted to plain and to smoothed labels; a
+    temperature and biases; logistic regression on the probability (two classes) or matrix
+    scaling (up to 40); and centered isotonic regression, shared or per class. A candidate's
+    weight falls by a factor of e for every 5 nats of total held-out loss behind the best.
+    No class ever gets probability 0, and the result does not depend on the order of the rows.
+
+    Parameters
+    ----------
+    preserve
+        "argmax" keeps each row's predicted class; "ranking" keeps the order of binary scores.
+    cv, random_state
+        The number of folds and their seed. The folds hold at most ``max(6000, 300000 / K)``
+        rows; the final fit uses all.
+    progress
+        Whether to show a progress bar, which needs tqdm.
+    from_logits, classes, pos_label
+        As in `TemperatureScaler`.
+
+    Examples
+    --------
+    >>> auto = AutoCalibrator().fit([0.01, 0.99] * 500, [0, 1] * 400 + [1, 0] * 100)
+    >>> auto.transform([0.01, 0.99]).round(2)
+    array([0.2, 0.8])
+    """
+
+    _takes_classes = True
+
+    def __init__(
+        self,
+        *,
+        preserve: Literal["argmax", "ranking"] | None = None,
+        from_logits: bool = False,
+        classes: Classes = None,
+        pos_label: object = None,
+        cv: int = 3,
+        random_state: int | None = 0,
+        progress: bool = False,
+    ) -> None:
+        self.preserve = preserve
+        self.from_logits = from_logits
+        self.classes = classes
+        self.pos_label = pos_label
+        self.cv = cv
+        self.random_state = random_state
+        self.progress = progress
+
+    def _method(self) -> dict[str, Any]:
+        keep = self.preserve
+        return {
+            "method": "auto",
+            "preserve": None
+            if keep is None
+            else _options.choice(keep, "preserve", "argmax", "ranking"),
+            "cv": _options.whole(self.cv, "cv"),
+            "random_state": _options.seed(self.random_state),
+        }
+
+    def _fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        with _options.progress_bar(self.progress, "fit") as show:
+            super()._fit(X, y, sample_weight, show)
+
+    @property
+    def candidates_(self) -> CandidateTable:
+        """Every candidate's score and weight. Print it to see the work."""
+        trials = (Candidate(**trial) for trial in self._fitted.details["candidates"])
+        return CandidateTable(sorted(trials, key=lambda trial: trial.log_loss))
+
+    @property
+    def method_(self) -> str:
+        """The methods in the blend, heaviest first, joined by " + "."""
+        return " + ".join(trial.method for trial in self.candidates_ if trial.weight > 0)

@@ -1,0 +1,89 @@
+"""Logistic regressions on one or two functions of a binary score."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from calibre.calibrators._native import NativeCalibrator
+
+
+class _LogisticCalibrator(NativeCalibrator):
+    def __init__(
+        self,
+        *,
+        from_logits: bool = False,
+        pos_label: object = None,
+        enable_diagnostics: bool = False,
+    ) -> None:
+        self.from_logits = from_logits
+        self.pos_label = pos_label
+        self.enable_diagnostics = enable_diagnostics
+
+    def _slope(self, index: int) -> float:
+        return float(self._fitted.map["binary"]["slopes"][index])
+
+    @property
+    def intercept_(self) -> float:
+        """The constant term of the log odds."""
+        return float(self._fitted.map["binary"]["intercept"])
+
+    @property
+    def floor_(self) -> float:
+        """What is added under each logarithm. It is 0 unless the fit met a 0 or a 1."""
+        return float(self._fitted.map["binary"]["floor"])
+
+
+class PlattCalibrator(_LogisticCalibrator):
+    """``sigmoid(slope_ * logit(p) + intercept_)``, fitted to Platt's (1999) smoothed targets.
+
+    The slope is never negative, so the ranking is never reversed.
+
+    Parameters
+    ----------
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    pos_label, enable_diagnostics
+        As in `IsotonicCalibrator`.
+
+    Examples
+    --------
+    >>> platt = PlattCalibrator(from_logits=True).fit([-3, -1, 1, 3], [0, 1, 0, 1])
+    >>> platt.transform([-3.0, 0.0, 3.0]).round(2)
+    array([0.35, 0.5 , 0.65])
+    """
+
+    def _method(self) -> dict[str, Any]:
+        return {"method": "platt"}
+
+    @property
+    def slope_(self) -> float:
+        """Under 1 for an overconfident model."""
+        return self._slope(0)
+
+
+class BetaCalibrator(_LogisticCalibrator):
+    """``sigmoid(a_ * ln(p) - b_ * ln(1 - p) + intercept_)`` (Kull, Silva Filho & Flach 2017).
+
+    It bends the two ends separately. The fit is by maximum likelihood with `a_` and `b_`
+    at or above 0. Separable classes have no maximum, and get Platt's targets. The parameters
+    are those of `PlattCalibrator`.
+
+    Examples
+    --------
+    >>> beta = BetaCalibrator().fit([0.1, 0.3, 0.7, 0.9], [0, 1, 0, 1])
+    >>> round(beta.transform(0.5), 6)
+    0.5
+    """
+
+    def _method(self) -> dict[str, Any]:
+        return {"method": "beta"}
+
+    @property
+    def a_(self) -> float:
+        """The slope towards 0."""
+        return self._slope(0)
+
+    @property
+    def b_(self) -> float:
+        """The slope towards 1."""
+        return self._slope(1)

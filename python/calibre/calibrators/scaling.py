@@ -1,0 +1,177 @@
+"""Calibrators that rescale the logits of any number of classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibre import _arrays, _core, _options
+from calibre._arrays import Floats
+from calibre._labels import Classes
+from calibre.calibrators._native import NativeCalibrator
+
+
+class _Scaler(NativeCalibrator):
+    _takes_classes = True
+
+    def _steps(self, kind: str) -> list[Any]:
+        steps = self._fitted.map["steps"]
+        return [step for step in steps[0].get("steps", steps) if step["kind"] == kind]
+
+    @property
+    def temperature_(self) -> float:
+        """What the logits are divided by. It is over 1 for an overconfident model."""
+        return float(self._steps("softmax")[0]["temperature"])
+
+    @property
+    def floor_(self) -> float:
+        """The fitted `f` in ``log(p + f)``. It is 0 unless the fit met a zero."""
+        first = self._steps("log")[:1] if self._fitted.input == "probabilities" else []
+        return float(first[0]["floor"]) if first else 0.0
+
+
+class TemperatureScaler(_Scaler):
+    """``softmax(logits / T)``, with the `T` of least log loss (Guo et al. 2017).
+
+    The predicted class never changes. Rows can change order within a class, though; see
+    `rank_inversion_rate`.
+
+    Parameters
+    ----------
+    max_log_temperature
+        The bound on ``|ln T|``. Where no optimum lies inside it, the fit stops there and warns.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    classes
+        The label of each column, where labels are not column numbers.
+    pos_label
+        The event's label, for binary scores.
+
+    Examples
+    --------
+    >>> scaler = TemperatureScaler(from_logits=True).fit([[0, 6]] * 10, [1] * 8 + [0] * 2)
+    >>> round(scaler.temperature_, 4), scaler.transform([[0, 6]]).round(4)
+    (4.3281, array([[0.2, 0.8]]))
+    """
+
+    def __init__(
+        self,
+        *,
+        max_log_temperature: float = 10.0,
+        from_logits: bool = False,
+        classes: Classes = None,
+        pos_label: object = None,
+    ) -> None:
+        self.max_log_temperature = max_log_temperature
+        self.from_logits = from_logits
+        self.classes = classes
+        self.pos_label = pos_label
+
+    def _method(self) -> dict[str, Any]:
+        bound = _options.real(self.max_log_temperature, "max_log_temperature")
+        return {"method": "temperature", "max_log_temperature": bound}
+
+
+class VectorScaler(_Scaler):
+    """A temperature, then a scale and a bias for each class (Berta et al. 2025).
+
+    With `x` the log of the smoothed, temperature-scaled probabilities, it fits
+    ``softmax((1 + d) x + b)`` on the mean log loss plus ``(K / n) (|b|**2 + |d|**2)``.
+
+    Parameters
+    ----------
+    shared_scale
+        Whether the classes share one scale, which leaves a temperature and biases.
+    from_logits, classes, pos_label
+        As in `TemperatureScaler`.
+
+    Examples
+    --------
+    >>> scaler = VectorScaler().fit([[0.5, 0.5]] * 1000, [1] * 800 + [0] * 200)
+    >>> scaler.transform([[0.5, 0.5]]).round(2)
+    array([[0.2, 0.8]])
+    """
+
+    def __init__(
+        self,
+        *,
+        shared_scale: bool = False,
+        from_logits: bool = False,
+        classes: Classes = None,
+        pos_label: object = None,
+    ) -> None:
+        self.shared_scale = shared_scale
+        self.from_logits = from_logits
+        self.classes = classes
+        self.pos_label = pos_label
+
+    def _method(self) -> dict[str, Any]:
+        return {"method": "vector", **self._flags("shared_scale")}
+
+    @property
+    def coef_(self) -> Floats:
+        """Each class's scale, ``1 + d``."""
+        return np.array(self._steps("vector")[0]["scales"])
+
+    @property
+    def intercept_(self) -> Floats:
+        """Each class's bias."""
+        return np.array(self._steps("vector")[0]["biases"])
+
+
+class MatrixScaler(_Scaler):
+    """As `VectorScaler`, with a full matrix: ``softmax((I + D) x + b)``, for up to 500 classes.
+
+    The entries off the diagonal of `D` get the penalty ``K (K - 1) / n``, so they move only
+    where there is data to show that one class is mistaken for another. The parameters are
+    those of `TemperatureScaler`.
+    """
+
+    def __init__(
+        self, *, from_logits: bool = False, classes: Classes = None, pos_label: object = None
+    ) -> None:
+        self.from_logits = from_logits
+        self.classes = classes
+        self.pos_label = pos_label
+
+    def _method(self) -> dict[str, Any]:
+        return {"method": "matrix"}
+
+    @property
+    def coef_(self) -> Floats:
+        """``I + D``, with shape (K, K)."""
+        return np.array(self._steps("matrix")[0]["matrix"]).reshape(len(self.intercept_), -1)
+
+    @property
+    def intercept_(self) -> Floats:
+        """Each class's bias."""
+        return np.array(self._steps("matrix")[0]["biases"])
+
+
+def adjust_prior(p: ArrayLike, *, from_prior: ArrayLike, to_prior: ArrayLike) -> Floats:
+    """Correct probabilities after undersampling, class weights or a known change of base rate.
+
+    Each class is multiplied by ``to_prior / from_prior``, and rows are normalised.
+
+    Parameters
+    ----------
+    p
+        Binary or class probabilities. The result has their shape.
+    from_prior, to_prior
+        The classes' shares in training and in use. For two classes, the event rate will do.
+
+    Examples
+    --------
+    >>> adjust_prior([0.5, 0.9], from_prior=0.5, to_prior=0.1)
+    array([0.1, 0.5])
+    """
+    old, new = (
+        _arrays.column(np.atleast_1d(_arrays.floats(prior, name)), name).tolist()
+        for prior, name in ((from_prior, "from_prior"), (to_prior, "to_prior"))
+    )
+    given = _arrays.floats(p, "p")
+    is_one_row = given.ndim == 1 and len(old) > 2
+    table = given[np.newaxis] if given.ndim == 0 or is_one_row else _arrays.scores(given, "p")
+    return _core.adjust_prior(table, old, new).reshape(given.shape)[()]

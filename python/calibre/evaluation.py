@@ -1,0 +1,123 @@
+"""CORP reliability diagrams and score decompositions (Dimitriadis, Gneiting & Jordan 2021).
+
+Measure held-out or out-of-fold predictions. On the rows that an isotonic calibrator was
+fitted to, miscalibration is zero by construction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibre import _arrays, _core, _options
+from calibre._arrays import Floats
+from calibre._labels import binary_data
+from calibre._results import Result
+from calibre.calibrators.isotonic import PiecewiseLinear
+from calibre.uncertainty import bootstrap_ci, confidence_bands, consistency_bands
+
+__all__ = [
+    "ReliabilityDiagram",
+    "bootstrap_ci",
+    "confidence_bands",
+    "consistency_bands",
+    "corp_reliability",
+    "score_decomposition",
+]
+
+Score = Literal["brier", "log"] | Callable[[Floats, Floats], ArrayLike]
+
+
+class Decomposition(TypedDict):
+    """``mean_score = miscalibration - discrimination + uncertainty``."""
+
+    mean_score: float
+    miscalibration: float
+    discrimination: float
+    uncertainty: float
+
+
+@dataclass(frozen=True, eq=False)
+class ReliabilityDiagram(Result):
+    """The isotonic estimate of the event probability at each distinct prediction."""
+
+    prediction_values: Floats
+    event_probabilities: Floats
+    prediction_weights: Floats
+
+    def as_function(self) -> PiecewiseLinear:
+        """The diagram as a function of any prediction."""
+        return PiecewiseLinear(self.prediction_values, self.event_probabilities)
+
+    def plot(self, **kwargs: Any) -> Any:
+        """Draw it with `calibre.plots.plot_reliability_diagram`."""
+        from calibre.plots import plot_reliability_diagram
+
+        return plot_reliability_diagram(self, **kwargs)
+
+
+def corp_reliability(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+) -> ReliabilityDiagram:
+    """A reliability diagram whose bins are chosen by isotonic regression, with nothing to tune.
+
+    Examples
+    --------
+    >>> corp_reliability([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).event_probabilities
+    array([0. , 0.5, 0.5, 1. ])
+    """
+    return ReliabilityDiagram(
+        *_core.reliability(binary_data(y_true, y_pred, sample_weight, pos_label))
+    )
+
+
+def score_decomposition(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    score: Score = "brier",
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    eps: float = _options.LOG_CLIP,
+) -> Decomposition:
+    """Split a mean score into miscalibration (MCB), discrimination (DSC) and uncertainty (UNC).
+
+    MCB is what isotonic recalibration would save. DSC is what the recalibrated predictions
+    save over the base rate, and UNC is the base rate's score. MCB and DSC are never negative.
+
+    Parameters
+    ----------
+    score
+        "brier", "log", or a proper score ``score(y, p)`` that gives one loss a row.
+    eps
+        The clip of the log score, as in `log_loss`.
+
+    Examples
+    --------
+    >>> score_decomposition([0, 1], [0.25, 0.75])
+    {'mean_score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
+    """
+    data = binary_data(y_true, y_pred, sample_weight, pos_label)
+    if not callable(score):
+        return _core.decomposition(data, log_clip(score, eps))
+    (outcomes, forecasts, recalibrated, weights), base_rate = _core.recalibrated(data)
+    candidates = forecasts, recalibrated, np.full_like(forecasts, base_rate)
+    losses = [_arrays.column(score(outcomes, p), "score(y, p)") for p in candidates]
+    return _core.decompose_losses(losses, weights)
+
+
+def log_clip(score: object, eps: float) -> float | None:
+    """A named score as the extension takes it: the log score's clip, or None for Brier's."""
+    return (
+        _options.real(eps, "eps")
+        if _options.choice(score, "score", "brier", "log") == "log"
+        else None
+    )

@@ -1,0 +1,219 @@
+"""Measures of class probabilities, of shape (n, K).
+
+Labels are column numbers or one-hot rows. For other labels, `classes` gives each column's.
+Without it, K distinct labels are matched to a data frame's column names, or else to the
+columns in sorted order, as scikit-learn orders them.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from calibre import _core, _options
+from calibre._arrays import Floats
+from calibre._labels import Classes, class_data
+from calibre.calibrators.scaling import TemperatureScaler
+from calibre.evaluation import (
+    Decomposition,
+    ReliabilityDiagram,
+    Score,
+    log_clip,
+    score_decomposition,
+)
+
+__all__ = [
+    "TemperatureScaler",
+    "classwise_decomposition",
+    "classwise_ece",
+    "classwise_reliability",
+    "miscalibration_profile",
+    "top_label",
+    "top_label_ece",
+]
+
+Estimator = Literal["debiased", "sweep", "plugin", "classic"]
+Recommendation = Literal["none", "temperature", "per-class"]
+
+#: With fewer rows than this in all, or for each class, per-class distortion is hard to see.
+_FEW_ROWS, _FEW_ROWS_A_CLASS = 300, 20
+
+
+class Profile(TypedDict):
+    """Where the miscalibration lies, and what to do about it."""
+
+    #: Each class's Brier MCB against the rest.
+    classwise_miscalibration: Floats
+    #: Their population standard deviation over their mean.
+    relative_miscalibration_spread: float
+    #: The column numbers, from the most miscalibrated down.
+    worst_classes: NDArray[np.intp]
+    interpretation: str
+    recommendation: Recommendation
+    #: The held-out Brier score after each correction.
+    cross_validated_brier: dict[str, float]
+
+
+def _estimator(estimator: str, n_bins: int) -> tuple[str, int]:
+    name = _options.choice(estimator, "estimator", "debiased", "sweep", "plugin", "classic")
+    return name, _options.whole(n_bins, "n_bins")
+
+
+def top_label(
+    y_true: ArrayLike, y_pred: ArrayLike, *, classes: Classes = None
+) -> tuple[NDArray[np.bool_], Floats]:
+    """Whether each row's predicted class is right, and its probability, for any binary function.
+
+    Examples
+    --------
+    >>> top_label([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]])
+    (array([ True, False]), array([0.7, 0.6]))
+    """
+    return _core.top_label(class_data(y_true, y_pred, None, classes)[0])
+
+
+def top_label_ece(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    n_bins: int = 15,
+    estimator: Estimator = "debiased",
+    sample_weight: ArrayLike | None = None,
+    classes: Classes = None,
+) -> float:
+    """The calibration error of the predicted class's probability.
+
+    `estimator` names `debiased_`, `sweep_` or `plugin_calibration_error`, or with "classic"
+    the `expected_calibration_error` that most papers report.
+
+    Examples
+    --------
+    >>> top_label_ece([0, 1], [[0.75, 0.25, 0.0]] * 2, estimator="classic")
+    0.25
+    """
+    data, _ = class_data(y_true, y_pred, sample_weight, classes)
+    return _core.top_label_ece(data, *_estimator(estimator, n_bins))
+
+
+def classwise_ece(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    n_bins: int = 15,
+    estimator: Estimator = "debiased",
+    sample_weight: ArrayLike | None = None,
+    classes: Classes = None,
+) -> float:
+    """The mean over the classes of each one's calibration error against the rest.
+
+    `estimator` is as in `top_label_ece`.
+
+    Examples
+    --------
+    >>> classwise_ece([0, 1], [[0.75, 0.25]] * 2, estimator="classic")
+    0.25
+    """
+    data, _ = class_data(y_true, y_pred, sample_weight, classes)
+    return _core.classwise_ece(data, *_estimator(estimator, n_bins))
+
+
+def classwise_decomposition(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    score: Score = "brier",
+    sample_weight: ArrayLike | None = None,
+    classes: Classes = None,
+    eps: float = _options.LOG_CLIP,
+) -> list[Decomposition]:
+    """The `score_decomposition` of each class against the rest.
+
+    Examples
+    --------
+    >>> [part["miscalibration"] for part in classwise_decomposition([0, 1], [[0.75, 0.25]] * 2)]
+    [0.0625, 0.0625]
+    """
+    data, _ = class_data(y_true, y_pred, sample_weight, classes)
+    if not callable(score):
+        return _core.classwise_decomposition(data, log_clip(score, eps))
+    _core.mean_score(data, None)
+    labels, table, weights = data
+    if weights is not None:
+        labels, table, weights = labels[weights > 0], table[weights > 0], weights[weights > 0]
+    return [
+        score_decomposition(
+            _core.membership(labels, index), column, score=score, sample_weight=weights
+        )
+        for index, column in enumerate(_core.per_class_inputs(table, "probabilities", False).T)
+    ]
+
+
+def classwise_reliability(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: Classes = None,
+) -> list[ReliabilityDiagram]:
+    """The `corp_reliability` diagram of each class against the rest."""
+    data, _ = class_data(y_true, y_pred, sample_weight, classes)
+    return [ReliabilityDiagram(*arrays) for arrays in _core.classwise_reliability(data)]
+
+
+def miscalibration_profile(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    classes: Classes = None,
+) -> Profile:
+    """Find out whether a model needs no correction, one temperature, or a curve for each class.
+
+    The `recommendation` is the simplest of these whose five-fold cross-validated Brier score
+    is within one paired standard error of the best. It does not rest on the spread, which
+    also grows with class imbalance and noise. Weights must be whole numbers.
+
+    Examples
+    --------
+    >>> P = [[0.98, 0.01, 0.01], [0.01, 0.98, 0.01]] * 200
+    >>> miscalibration_profile([0, 1] * 120 + [1, 0] * 40 + [2, 2] * 40, P)["recommendation"]
+    'temperature'
+    """
+    return profile_from(_core.profile(class_data(y_true, y_pred, sample_weight, classes)[0]))
+
+
+def profile_from(figures: dict[str, Any]) -> Profile:
+    """Put the extension's figures into words."""
+    values = np.array(figures["miscalibration"])
+    scores = dict(
+        zip(("none", "temperature", "per-class"), figures["held_out_brier"] or (), strict=False)
+    )
+    text = _ADVICE[figures["recommendation"]].format(*scores.values()) if scores else ""
+    if figures["size"] < max(_FEW_ROWS, _FEW_ROWS_A_CLASS * len(values)):
+        text += (
+            f" With {figures['size']:.0f} rows for {len(values)} classes there is too little data "
+            "to see a per-class distortion reliably."
+        )
+    return Profile(
+        classwise_miscalibration=values,
+        relative_miscalibration_spread=figures["spread"],
+        worst_classes=np.argsort(-values, kind="stable"),
+        interpretation=text.strip(),
+        recommendation=figures["recommendation"],
+        cross_validated_brier=scores,
+    )
+
+
+_ADVICE = {
+    "none": "No correction clearly helps, so leave the probabilities as they are: their "
+    "cross-validated Brier score is {0:.4f}, against {1:.4f} with a temperature and {2:.4f} "
+    "with a curve for each class.",
+    "temperature": "The classes are distorted alike, so use TemperatureScaler: it takes the "
+    "cross-validated Brier score from {0:.4f} to {1:.4f}, and a curve for each class ({2:.4f}) "
+    "is not clearly better.",
+    "per-class": "One temperature cannot undo this distortion, so use PerClassCalibrator: it "
+    "takes the cross-validated Brier score from {0:.4f} to {2:.4f}, where a temperature "
+    "reaches {1:.4f}.",
+}

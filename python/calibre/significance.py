@@ -1,0 +1,96 @@
+"""Is the miscalibration more than noise? Weights here must be whole numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from calibre import _core, _options
+from calibre._labels import binary_data
+from calibre._results import Result
+
+__all__ = ["CalibrationSlope", "CalibrationTest", "calibration_slope", "calibration_test"]
+
+Test = Literal["bridge", "spiegelhalter", "kolmogorov-smirnov", "ks", "kuiper", "hosmer-lemeshow"]
+_TESTS = "bridge", "spiegelhalter", "kolmogorov-smirnov", "kuiper", "hosmer-lemeshow"
+
+
+@dataclass(frozen=True)
+class CalibrationTest(Result):
+    """A test's statistic, and the chance of one as extreme under calibration."""
+
+    statistic: float
+    p_value: float
+    method: str
+
+
+@dataclass(frozen=True)
+class CalibrationSlope(Result):
+    """Calibrated predictions have slope 1 and intercept 0.
+
+    A slope under 1 means that they are too extreme. The intercept is fitted with the slope
+    held at 1, and is negative where they are too high. Each has its standard error.
+    """
+
+    slope: float
+    slope_se: float
+    intercept: float
+    intercept_se: float
+
+
+def calibration_test(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    method: Test = "bridge",
+    n_bins: int = 10,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+) -> CalibrationTest:
+    """Test the hypothesis that held-out predictions are calibrated.
+
+    Tied predictions are pooled, so the order of rows never matters. The p-values are
+    asymptotic: they need about five expected events and five non-events.
+
+    Parameters
+    ----------
+    method
+        "bridge" (Sadatsafavi & Petkau 2024) sees both a shift and a wrong temperature.
+        "spiegelhalter" sees mainly the temperature. "kolmogorov-smirnov" (or "ks") and
+        "kuiper" take the peak and the range of the cumulative error. "hosmer-lemeshow" uses
+        `n_bins` equal-mass bins, each a degree of freedom, as suits held-out data.
+
+    Examples
+    --------
+    >>> calibration_test([0, 1] * 50, [0.9] * 100).p_value < 0.001
+    True
+    """
+    spelled = method.lower().replace("_", "-") if isinstance(method, str) else method
+    name = _options.choice("kolmogorov-smirnov" if spelled == "ks" else spelled, "method", *_TESTS)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label)
+    return CalibrationTest(
+        **_core.calibration_test(data, name, _options.whole(n_bins, "n_bins")), method=name
+    )
+
+
+def calibration_slope(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+) -> CalibrationSlope:
+    """Logistic regression of the outcomes on the predictions' logits (Cox 1958).
+
+    Predictions of exactly 0 or 1 get a fitted floor, as in `PlattCalibrator`.
+
+    Examples
+    --------
+    >>> round(calibration_slope([0, 0, 0, 1, 0, 1, 1, 1], [0.1] * 4 + [0.9] * 4).slope, 6)
+    0.5
+    """
+    return CalibrationSlope(
+        **_core.calibration_slope(binary_data(y_true, y_pred, sample_weight, pos_label))
+    )
