@@ -1,0 +1,1 @@
+"""The suites of `run.py`, and what they share."""
