@@ -1,0 +1,23 @@
+"""Checks of the results and names that plots are given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sized
+
+
+def require_named(items: object, name: str) -> None:
+    if not hasattr(items, "items"):
+        raise TypeError(f"{name} must be a dict with names as keys, got {type(items).__name__}")
+    if isinstance(items, Sized) and len(items) == 0:
+        raise ValueError(f"{name} is empty, so there is nothing to draw")
+
+
+def require_keys(result: object, name: str, keys: tuple[str, ...], source: str) -> None:
+    missing = [key for key in keys if not isinstance(result, Mapping) or key not in result]
+    if missing:
+        raise ValueError(f"{name} lacks {missing}; pass the result of {source}")
+
+
+def require_length(items: Sized, name: str, count: int) -> None:
+    if len(items) != count:
+        raise ValueError(f"{name} must have {count} entries, got {len(items)}")
