@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import copy
-import functools
 import inspect
 from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+_DEFAULTS: WeakKeyDictionary[type, dict[str, Any]] = WeakKeyDictionary()
 
 
-@functools.cache
 def _defaults(cls: type) -> dict[str, Any]:
-    parameters = inspect.signature(cls).parameters.values()
-    return {
-        p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    }
+    if cls not in _DEFAULTS:
+        parameters = inspect.signature(cls).parameters.values()
+        _DEFAULTS[cls] = {
+            p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        }
+    return _DEFAULTS[cls]
 
 
 class Estimator:

@@ -11,6 +11,30 @@ from calibre.calibrators._native import SAVED_CLASSES, NativeCalibrator
 __all__ = ["load"]
 
 
+class RustCalibrator(NativeCalibrator):
+    """A map that the Rust crate fitted. Its file names no method, so it cannot be fitted again."""
+
+    def __init__(self) -> None:
+        pass
+
+    def _method(self) -> dict[str, Any]:
+        raise TypeError("this calibrator was fitted in Rust; make a new one to fit again")
+
+    def _input_kind(self) -> str:
+        return self._fitted.input
+
+    @property
+    def _takes_classes(self) -> bool:  # type: ignore[override]
+        return self.n_features_in_ > 1
+
+    def _check_saved(self) -> None:
+        """There are no parameters to hold the map to."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file as it was loaded."""
+        self._fitted.save(path)
+
+
 def load(path: str | os.PathLike[str]) -> NativeCalibrator:
     """Read a calibrator that `save` wrote. It gives the same bits, and no code in it is run.
 
@@ -25,15 +49,18 @@ def load(path: str | os.PathLike[str]) -> NativeCalibrator:
         raise type(error)(f"cannot load {os.fspath(path)!r}: {error}") from None
     description = model.description
     try:
-        calibrator = _build(description)
+        calibrator = RustCalibrator() if description["calibrator"] is None else _build(description)
         calibrator._model = model
-        calibrator._classes, calibrator._columns = description["classes"], description["columns"]
+        calibrator._classes = _names(description["classes"])
+        calibrator._columns = _names(description["columns"])
+        if calibrator._classes and len(set(calibrator._classes)) < len(calibrator._classes):
+            raise ValueError("a class is listed twice")
         calibrator.diagnostics_ = model.details.get("diagnostics")
         for plateau in calibrator.diagnostics_["plateaus"] if calibrator.diagnostics_ else ():
             low, high = plateau["input_score_range"]
             plateau["input_score_range"] = low, high
         calibrator._check_saved()
-    except (LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(
             "the saved calibrator is inconsistent: its parameters or its map are not those of "
             f"a {description['calibrator']} ({error})"
@@ -41,8 +68,17 @@ def load(path: str | os.PathLike[str]) -> NativeCalibrator:
     return calibrator
 
 
+def _names(saved: list[Any] | None) -> list[Any] | None:
+    """Labels or column names. Those of a pandas MultiIndex are tuples, which JSON makes lists."""
+    if saved is None:
+        return None
+    names = [tuple(name) if isinstance(name, list) else name for name in saved]
+    hash(tuple(names))
+    return names
+
+
 def _build(saved: dict[str, Any]) -> NativeCalibrator:
-    params = {
+    params: dict[str, Any] = {
         name: _build(value) if isinstance(value, dict) else value
         for name, value in saved["params"].items()
     }

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import os
+import sys
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,10 +22,7 @@ SAVED_CLASSES: dict[str, type[NativeCalibrator]] = {}
 
 
 class NativeCalibrator(BaseCalibrator):
-    _takes_classes: ClassVar[bool] = False
     _model: _core.Model | None = None
-    _classes: list[Any] | None = None
-    _columns: list[Any] | None = None
 
     pos_label: object = None
     classes: _labels.Classes = None
@@ -43,21 +42,6 @@ class NativeCalibrator(BaseCalibrator):
 
     def _flags(self, *names: str) -> dict[str, bool]:
         return {name: _options.flag(getattr(self, name), name) for name in names}
-
-    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> _arrays.Data:
-        """The data of a fit. This also notes the labels and the names of the columns."""
-        self._columns = _arrays.column_names(X)
-        if self._takes_classes:
-            data, self._classes = _labels.class_data(
-                y, X, sample_weight, self.classes, self.pos_label, ("y", "X")
-            )
-            return data
-        scores = _arrays.scores(X, "X")
-        if scores.ndim == 2 and scores.shape[1] > 2:
-            # Raises, before the labels can draw a complaint that hides the cause.
-            _core.checked_scores(scores, "scores", "X")
-        labels, self._classes = _labels.binary_labels(y, self.pos_label, "y")
-        return labels, scores, _arrays.weights(sample_weight)
 
     def _fit(
         self,
@@ -79,13 +63,19 @@ class NativeCalibrator(BaseCalibrator):
         """
         model = self._model or self._not_fitted()
         if type(X) is float:
-            return model.transform_one(X)  # type: ignore[return-value]
+            return model.transform_one(X)
         if type(X) is np.ndarray and X.dtype in FLOAT_TYPES and 0 < X.ndim < 3 and X.flags.aligned:
             return model.transform(X)
         scores = self._scores(X)
         if scores.ndim == 0:
             return model.transform_one(float(scores))  # type: ignore[return-value]
         return model.transform(scores)
+
+    def _forecasts(self, X: ArrayLike) -> Floats:
+        scores = _arrays.scores(self._scores(X), "X")
+        # As one column, two binary scores cannot be taken for one row of two classes.
+        forecasts = type(self).transform(self, scores[:, None] if scores.ndim == 1 else scores)
+        return forecasts if self._takes_classes else forecasts[:, -1]
 
     def _scores(self, X: ArrayLike) -> Array:
         """The scores of a transform, which may be a scalar."""
@@ -117,71 +107,86 @@ class NativeCalibrator(BaseCalibrator):
         """The number of columns that the fit saw."""
         return self._fitted.n_columns
 
-    @property
-    def classes_(self) -> Array:
-        """The label of each class, in the order of the columns."""
-        count = max(self.n_features_in_, 2)
-        return np.arange(count) if self._classes is None else np.array(self._classes)
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted calibrator as JSON, for `calibre.load` or the Rust crate.
 
         The write is atomic: if it fails, a file that was at `path` is still whole.
         """
-        if SAVED_CLASSES.get(type(self).__name__) is not type(self):
+        if not _is_savable(self):
             raise TypeError(
-                f"{type(self).__name__} has code of its own, which a saved file cannot hold; pickle it"
+                f"{type(self).__name__} has code of its own, which a saved file cannot hold; "
+                "pickle it"
             )
-        if self._input_kind() != self._fitted.input:
-            raise ValueError("from_logits has changed since the fit; fit again before saving")
-        self._method()
+        model = self._fitted
         try:
-            self._described(_to_json).save(path)
+            self._check_saved()
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"the parameters have changed since the fit ({error}); fit again before saving"
+            ) from error
+        description = {**_recipe(self), "classes": self._classes, "columns": self._columns}
+        details = {"diagnostics": self.diagnostics_} if self.diagnostics_ else {}
+        plain = json.loads(json.dumps([description, details], default=_to_json))
+        try:
+            model.described(*plain).save(path)
         except OSError as error:
             raise type(error)(f"cannot save to {os.fspath(path)!r}: {error}") from None
-
-    def _described(self, encode: Callable[[object], object]) -> _core.Model:
-        description = {
-            "calibrator": type(self).__name__,
-            "params": self.get_params(deep=False),
-            "classes": self._classes,
-            "columns": self._columns,
-        }
-        details = {"diagnostics": self.diagnostics_} if self.diagnostics_ else {}
-        return self._fitted.described(
-            *json.loads(json.dumps([description, details], default=encode))
-        )
 
     def _check_saved(self) -> None:
         """Raise unless the parameters are valid and the loaded map is of this class."""
         self._method()
-        if (
-            self._input_kind() != self._fitted.input
-            or ("steps" in self._fitted.map) != self._takes_classes
-        ):
-            raise ValueError("it takes other input")
+        if self._input_kind() != self._fitted.input:
+            raise ValueError(f"the map takes {self._fitted.input}; see from_logits")
+        fitted = self._fitted.map
+        if ("steps" in fitted) != self._takes_classes:
+            raise ValueError("the map is of another kind")
+        if "binary" in fitted:
+            self._check_range(fitted["binary"])
+        # Each fitted attribute reads its own part of the map, and raises if that is absent.
         for name in dir(type(self)):
-            if name.endswith("_") and not name.startswith("_"):
+            if name.endswith("_") and not name.startswith("_") and name != "feature_names_in_":
                 getattr(self, name)
 
+    def _check_range(self, binary: dict[str, Any]) -> None:
+        """Raise if the map can give anything but probabilities, unless the parameters ask so."""
+        values = binary["curve"]["y"] if binary["kind"] == "curve" else [0.0]
+        is_bounded = min(values) >= 0 and max(values) <= 1
+        is_unclipped = binary.get("link") == "identity" and not binary["clip"]
+        if getattr(self, "clip_output", True) and (is_unclipped or not is_bounded):
+            raise ValueError("the map leaves [0, 1]; see clip_output")
+        if binary.get("out_of_bounds", "clip") != getattr(self, "out_of_bounds", "clip"):
+            raise ValueError("the map has another out_of_bounds")
+
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self).copy()
+        state = super().__getstate__()
         if self._model is not None:
-            # Pickle keeps the parameters and labels themselves, so here a repr will do.
-            state["_model"] = self._described(repr).to_json()
+            state["_model"] = self._model.to_json()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         if isinstance(state.get("_model"), str):
             self._model = _core.Model.from_json(state["_model"])
 
 
+def _is_savable(value: object) -> bool:
+    return SAVED_CLASSES.get(type(value).__name__) is type(value)
+
+
+def _recipe(calibrator: NativeCalibrator) -> dict[str, Any]:
+    # JSON has no infinity, and as a bound or a penalty the largest float does the same.
+    params = {
+        name: math.copysign(sys.float_info.max, value)
+        if isinstance(value, float | np.floating) and math.isinf(value)
+        else value
+        for name, value in calibrator.get_params(deep=False).items()
+    }
+    return {"calibrator": type(calibrator).__name__, "params": params}
+
+
 def _to_json(value: object) -> object:
-    if isinstance(value, NativeCalibrator) and SAVED_CLASSES.get(type(value).__name__) is type(
-        value
-    ):
-        return {"calibrator": type(value).__name__, "params": value.get_params(deep=False)}
+    if isinstance(value, NativeCalibrator) and _is_savable(value):
+        return _recipe(value)
     if isinstance(value, np.generic | range) or hasattr(value, "__array__"):
         return np.asarray(value).tolist()
     raise TypeError(f"{value!r} cannot be saved as JSON; use strings, numbers or bools, or pickle")

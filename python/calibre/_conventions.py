@@ -1,0 +1,165 @@
+"""What scikit-learn asks of a step: tags, routed weights, feature names and data frames.
+
+scikit-learn, pandas and polars are imported only by the calls that need them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Literal, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibre import _arrays, _options
+from calibre._arrays import Array, Floats
+from calibre._estimator import Estimator
+
+_Value = TypeVar("_Value")
+
+
+class fitted_attribute(Generic[_Value]):
+    """A computed attribute that, unlike a property, a user's subclass may assign to."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self.compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> _Value:
+        return self if instance is None else self.compute(instance)  # type: ignore[return-value]
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A calibrator was used before `fit`."""
+
+    __module__ = "calibre.base"
+
+
+class PipelineStep(Estimator):
+    """An estimator whose `transform` gives one column for each that it takes."""
+
+    _n_columns: int = 1
+    _columns: list[Any] | None = None
+    _output: str = "default"
+    _fit_weights: bool | str | None = None
+    _score_weights: bool | str | None = None
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Calibrated probabilities, in the shape of `X`."""
+        raise NotImplementedError(f"{type(self).__name__} must define transform")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(name.endswith("_") and not name.startswith("_") for name in vars(self))
+
+    def _not_fitted(self) -> Any:
+        raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags, TransformerTags
+
+        # Only a classifier gets stratified folds and the scorers of probabilities.
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True),
+            transformer_tags=TransformerTags(),
+            classifier_tags=ClassifierTags(multi_class=getattr(self, "_takes_classes", False)),
+            input_tags=InputTags(one_d_array=True),
+        )
+
+    def __sklearn_clone__(self) -> Self:
+        copy = self.clone()
+        copy._fit_weights, copy._score_weights = self._fit_weights, self._score_weights
+        return copy.set_output(transform=self._output)  # type: ignore[arg-type]
+
+    def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Whether scikit-learn routes weights to `fit`, or the name that they come under."""
+        self._fit_weights = _checked_request(sample_weight)
+        return self
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Whether scikit-learn routes weights to `score`, or the name that they come under."""
+        self._score_weights = _checked_request(sample_weight)
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """The requests for weights, as scikit-learn's `MetadataRequest`."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        request.fit.add_request(param="sample_weight", alias=self._fit_weights)
+        request.score.add_request(param="sample_weight", alias=self._score_weights)
+        return request
+
+    @fitted_attribute
+    def n_features_in_(self) -> int:
+        """The number of columns that the fit saw."""
+        return self._n_columns if self.__sklearn_is_fitted__() else int(self._not_fitted())
+
+    @fitted_attribute
+    def feature_names_in_(self) -> Array:
+        """The names of the columns that the fit saw, if all were strings."""
+        if not self._columns or not all(isinstance(name, str) for name in self._columns):
+            raise AttributeError("feature_names_in_ needs a fit on columns with string names")
+        return np.array(self._columns, dtype=object)
+
+    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> Array:
+        """The names of the input's columns, or "x0", "x1" and so on if it had none."""
+        count, known = self.n_features_in_, list(getattr(self, "feature_names_in_", ()))
+        expected = known or [f"x{index}" for index in range(count)]
+        names = expected if input_features is None else list(input_features)
+        if len(names) != count or (known and names != known):
+            raise ValueError(f"input_features is {names[:10]}, but the fit saw {expected[:10]}")
+        return np.array(names, dtype=object)
+
+    def set_output(
+        self, *, transform: Literal["default", "pandas", "polars"] | None = None
+    ) -> Self:
+        """Make `transform` return a data frame, or again an array. None changes nothing."""
+        if transform is not None:
+            self._output = _options.choice(transform, "transform", "default", "pandas", "polars")
+            # Shadowing the method covers users' subclasses, and costs other calibrators nothing.
+            vars(self).pop("transform", None)
+            if transform != "default":
+                vars(self)["transform"] = functools.partial(_transform_to_frame, self)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self).copy()
+        if self._output != "default":
+            # It is bound to this object, so a copy needs its own.
+            del state["transform"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.set_output(transform=state.get("_output"))
+
+
+def _checked_request(request: object) -> bool | str | None:
+    if request is None or isinstance(request, bool | str):
+        return request
+    raise _options.OptionError(
+        f"sample_weight must be True, False, None or a name, got {request!r}"
+    )
+
+
+def _transform_to_frame(step: PipelineStep, X: ArrayLike) -> Any:
+    values = type(step).transform(step, X)
+    if np.ndim(values) == 0:
+        return values
+    names = list(step.get_feature_names_out())
+    is_one_row = np.ndim(values) == 1 and len(values) == len(names) > 1
+    is_one_row = is_one_row and getattr(step, "_takes_classes", False)
+    table = np.atleast_2d(values) if is_one_row else np.column_stack([values])
+    if table.shape[1] != len(names):
+        given = _arrays.column_names(X) or [f"x{index}" for index in range(table.shape[1])]
+        names = [str(name) for name in given]
+    if step._output == "polars":
+        import polars
+
+        return polars.DataFrame(table, schema=names, orient="row")
+    import pandas
+
+    has_index = isinstance(X, pandas.DataFrame | pandas.Series) and not is_one_row
+    return pandas.DataFrame(table, X.index if has_index else None, names, copy=False)  # type: ignore[union-attr]
