@@ -86,7 +86,7 @@ class ScoreSummary:
         return merged
 
     def rows(self, column: int | None = None) -> WeightedRows:
-        """Outcomes, probabilities and weights: for over two classes, of `column` against the rest."""
+        """Outcomes, probabilities and weights; past two classes, of `column` against the rest."""
         if self.n_classes > 2 and column is None:
             raise ValueError(f"the summary has {self.n_classes} classes; say which, as in rows(0)")
         if self.n_classes <= 2 and column not in (None, 1):
