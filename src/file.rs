@@ -64,11 +64,16 @@ impl Calibrator {
     /// Reads the saved form, and checks it. No code in it is run.
     pub fn from_json(text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
+        // A file cut inside a number is only seen to end early by a parser that reads the number.
         let header: Header = serde_json::from_str(text).map_err(|error| {
-            Error::Invalid(match error.is_eof() {
-                true => format!("the saved calibrator is truncated: {error}"),
-                false => format!("this is not a saved calibrator, or it is damaged: {error}"),
-            })
+            Error::Invalid(
+                match error.is_eof()
+                    || serde_json::from_str::<Value>(text).is_err_and(|error| error.is_eof())
+                {
+                    true => format!("the saved calibrator is truncated: {error}"),
+                    false => format!("this is not a saved calibrator, or it is damaged: {error}"),
+                },
+            )
         })?;
         ensure!(
             header.format.as_deref() == Some(FORMAT),

@@ -1,5 +1,6 @@
 //! Threads, interruption and SIMD dispatch. Nothing else in the crate does any of these.
 
+mod collect;
 mod pool;
 #[macro_use]
 mod simd;
@@ -7,10 +8,13 @@ mod watch;
 
 use std::ops::Range;
 
+use crate::Result;
+
+pub(crate) use collect::{collect, concat, from_fn};
 pub(crate) use pool::map;
 pub use pool::{num_threads, set_num_threads};
 pub use simd::simd_name;
-pub(crate) use simd::{LANES, Lanes, load, simd_level, store};
+pub(crate) use simd::{LANES, Lanes, Place, load, simd_level, store, transposed};
 pub use watch::{Progress, watched};
 pub(crate) use watch::{advance, checkpoint, expect_steps};
 
@@ -31,4 +35,17 @@ pub(crate) fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = R
 /// How many tasks suit a pass over `values` numbers that keeps little state.
 pub(crate) fn tasks_for(values: usize) -> usize {
     (values / 16_384).clamp(1, 256)
+}
+
+/// Runs two jobs side by side, if together they are `work` nanoseconds or so.
+pub(crate) fn join<A: Send, B: Send>(
+    work: usize,
+    first: impl Fn() -> Result<A> + Sync,
+    second: impl Fn() -> Result<B> + Sync,
+) -> Result<(A, B)> {
+    let run = |is_first: bool| {
+        Ok((is_first.then(&first).transpose()?, (!is_first).then(&second).transpose()?))
+    };
+    let mut results = map([true, false], work, run)?;
+    Ok(results[0].0.take().zip(results[1].1.take()).expect("each job left its result"))
 }

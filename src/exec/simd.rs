@@ -74,3 +74,45 @@ pub(crate) fn store<S: Simd>(lanes: Lanes<S>, out: &mut [f64]) {
         None => out.copy_from_slice(&lanes.to_array()[..out.len()]),
     }
 }
+
+/// Turns eight rows of eight numbers into their columns.
+#[inline(always)]
+pub(crate) fn transposed<S: Simd>(mut rows: [Lanes<S>; LANES]) -> [Lanes<S>; LANES] {
+    // Each perfect shuffle rotates the bits of an entry's index by one.
+    for _ in 0..3 {
+        let before = rows;
+        for pair in 0..LANES / 2 {
+            (rows[2 * pair], rows[2 * pair + 1]) =
+                before[pair].interleave(before[pair + LANES / 2]);
+        }
+    }
+    rows
+}
+
+/// An address in a strided array. It is only prefetched, never read, so it may be past the end.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    address: *const i8,
+    step: isize,
+}
+
+impl Place {
+    pub fn new<T>(first: *const T, stride: isize, index: usize) -> Self {
+        let step = stride.wrapping_mul(size_of::<T>() as isize);
+        Self {
+            address: first.cast::<i8>().wrapping_offset(step.wrapping_mul(index as isize)),
+            step,
+        }
+    }
+
+    /// Asks the CPU to fetch the entry `offset` further on.
+    #[inline(always)]
+    pub fn prefetch(self, offset: usize) {
+        let _address = self.address.wrapping_offset(self.step.wrapping_mul(offset as isize));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has this instruction, and it cannot fault.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+        }
+    }
+}

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::input::{Sample, ScoreKind, Targets};
 use crate::isotonic::{centered_curve, isotonic_curve, relaxed_curve, venn_abers};
 use crate::map::{BinaryMap, Curve, Feature, Steps, smoothing_line};
-use crate::measure::{Binning, occupied_bins};
+use crate::measure::{Binning, Strategy, equal_mass, occupied_bins};
 use crate::scaling::{Extremes, Logistic, fit_logistic};
 use crate::select::{tuned_nearly_isotonic, tuned_spline};
 
@@ -98,7 +98,12 @@ fn smoother(sample: &Sample, smoothing: bool) -> Result<impl Fn(f64) -> f64> {
 
 fn histogram(sample: &Sample, binning: Binning, smoothing: bool) -> Result<BinaryMap> {
     ensure!(sample.kind() == ScoreKind::Probabilities, "a histogram needs probabilities");
-    let (bins, smooth) = (occupied_bins(sample, binning)?, smoother(sample, smoothing)?);
+    binning.check()?;
+    let bins = match binning.strategy {
+        Strategy::Uniform => occupied_bins(sample, binning)?,
+        Strategy::Quantile => equal_mass(sample, binning.n_bins, true)?,
+    };
+    let smooth = smoother(sample, smoothing)?;
     // Scores between two occupied bins go to the nearer.
     let changes = bins.windows(2).map(|pair| {
         let middle = pair[0].high.midpoint(pair[1].low);

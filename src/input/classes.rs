@@ -192,24 +192,37 @@ impl<'a> ClassSample<'a> {
         if classes == 2 && (self.scores.columns() == 1 || self.binary().survey()?.signed) {
             return self.to_rows(|_| ())?.sample()?.map_classes_dyn(&task);
         }
+        // Every class reads all the labels twice, so they should take little room in the cache.
+        let narrow: Option<Vec<u16>> = (3..=1 << 16)
+            .contains(&classes)
+            .then(|| self.labels.to_vec(|label| label as i32 as u16));
         let run = |class: usize, column: Table| {
             let scores = Scores::new(column.reborrow(), self.scores.kind);
-            let (labels, weights) = (self.labels.reborrow(), self.weights.reborrow());
+            let labels = narrow.as_deref().map_or(self.labels.reborrow(), Column::from);
+            let weights = self.weights.reborrow();
             task(class, &Sample::of(scores, labels, Targets::Class(class), weights))
         };
-        // A strip of columns shares its cache lines. The copies stay under half of the input.
+        // A strip of columns shares its cache lines. The copies of a large input stay under half of it.
         let threads = exec::num_threads();
         let per_column = if matches!(table, Table::F32(_)) { 2 } else { 1 };
-        let widest = (classes * 2 / (5 * threads * per_column)).min(2 * LANES);
+        let widest = match rows * classes {
+            ..4_000_000 => classes.div_ceil(threads),
+            _ => classes * 2 / (5 * threads * per_column),
+        }
+        .min(2 * LANES);
         if table.has_contiguous_columns() || widest == 0 {
             return exec::map(0..classes, 8 * rows * classes, |class| {
                 run(class, table.single(class))
             });
         }
         let strips = classes.div_ceil(widest).next_multiple_of(threads).min(classes);
+        // Many strips are whole vectors wide. A few share the classes evenly.
+        let width =
+            if widest == 2 * LANES && strips > 8 * threads { widest * strips } else { classes };
         let spare_buffers = Mutex::new(Vec::new());
         let results = exec::map(0..strips, 8 * rows * classes, |strip| {
-            let columns = strip * classes / strips..(strip + 1) * classes / strips;
+            let columns =
+                classes.min(strip * width / strips)..classes.min((strip + 1) * width / strips);
             let spare = spare_buffers.lock().ok().and_then(|mut buffers| buffers.pop());
             // An odd number of cache lines apart, so that the columns do not evict each other.
             let stride = (rows.div_ceil(LANES) | 1) * LANES;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView1, s};
 
 use crate::Result;
+use crate::exec::Place;
 
 /// A number that is read as `f64`.
 pub(super) trait Number: Copy + Send + Sync {
@@ -87,6 +88,10 @@ macro_rules! column {
                 match self { $(Self::$variant(view) => copy(view, rows, out),)+ }
             }
 
+            pub(crate) fn place(&self, row: usize) -> Place {
+                match self { $(Self::$variant(view) => Place::new(view.as_ptr(), view.strides()[0], row),)+ }
+            }
+
             /// The same view with a shorter lifetime, which `ndarray` does not coerce to.
             pub(crate) fn reborrow(&self) -> Column<'_> {
                 match self { $(Self::$variant(view) => Column::$variant(view.view()),)+ }
@@ -134,10 +139,18 @@ impl<'a> Column<'a> {
         buffer
     }
 
+    /// A copy of the values, each through `convert`.
+    pub(crate) fn to_vec<T>(self, convert: impl Fn(f64) -> T) -> Vec<T> {
+        let (mut values, mut buffer) = (Vec::with_capacity(self.len()), [0.0; super::BLOCK]);
+        for rows in crate::exec::chunks(0..self.len(), super::BLOCK) {
+            values.extend(self.read(rows, &mut buffer).iter().map(|&value| convert(value)));
+        }
+        values
+    }
+
     /// A copy of the values, which must all be finite.
     pub(crate) fn to_finite(self, name: &str) -> Result<Vec<f64>> {
-        let mut values = vec![0.0; self.len()];
-        self.copy(0..self.len(), &mut values);
+        let values = self.to_vec(|value| value);
         if let Some(row) = values.iter().position(|value| !value.is_finite()) {
             return Err(not_finite(&format!("{name}[{row}]"), values[row]));
         }

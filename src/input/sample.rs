@@ -8,6 +8,7 @@ use fearless_simd::prelude::*;
 use super::column::not_finite;
 use super::scores::clamp_to_unit;
 use super::{Column, ScoreKind, Scores, Survey, Weights};
+use crate::exec::Place;
 use crate::exec::{self, LANES, Lanes, load};
 use crate::{Result, limits, math};
 
@@ -40,9 +41,22 @@ pub(crate) struct Block<'a> {
     pub x: &'a [f64],
     pub y: &'a [f64],
     pub w: &'a [f64],
+    /// Where the next block's scores and targets lie in the caller's arrays.
+    upcoming: [Place; 2],
 }
 
-impl Block<'_> {
+impl<'a> Block<'a> {
+    pub fn new(x: &'a [f64], y: &'a [f64], w: &'a [f64]) -> Self {
+        Self { x, y, w, upcoming: [Place::new(x.as_ptr(), 0, 0); 2] }
+    }
+
+    /// Starts to fetch the next block's row `row`. A slow loop over this block that calls
+    /// this every eight rows leaves the next nothing to wait for.
+    #[inline(always)]
+    pub fn prefetch_after(&self, row: usize) {
+        self.upcoming.iter().for_each(|place| place.prefetch(row));
+    }
+
     /// Scores, targets and weights as vectors. The last repeats a row at weight zero.
     #[inline(always)]
     pub fn lanes<S: Simd>(&self, simd: S) -> BlockLanes<'_, S> {
@@ -88,6 +102,8 @@ pub struct Sample<'a> {
     targets: Column<'a>,
     pub(crate) target_kind: Targets,
     pub(crate) weights: Weights<'a>,
+    /// Whether this is one class of several, whose tasks already keep the threads busy.
+    pub(crate) is_one_of_many: bool,
     survey: OnceLock<Survey>,
     /// Whether later passes can skip the survey, because the first had nothing to mend.
     clean: OnceLock<bool>,
@@ -147,7 +163,8 @@ impl<'a> Sample<'a> {
         weights: Weights<'a>,
     ) -> Self {
         let (survey, clean) = Default::default();
-        Self { scores, targets, target_kind, weights, survey, clean }
+        let is_one_of_many = matches!(target_kind, Targets::Class(_));
+        Self { scores, targets, target_kind, weights, is_one_of_many, survey, clean }
     }
 
     /// The number of rows, those of weight zero included.
@@ -234,7 +251,7 @@ impl<'a> Sample<'a> {
             } else {
                 clean = false;
                 survey = self.mend(&block, &survey, &mut mended).ok_or_else(|| self.blame())?;
-                step(&Block { x: &mended.x, y: &mended.y, w: block.w });
+                step(&Block { x: &mended.x, y: &mended.y, ..block });
             }
             total = Some(total.map_or(survey, |total| total.merge(survey)));
         }
@@ -256,16 +273,17 @@ impl<'a> Sample<'a> {
         if let Targets::Class(class) = self.target_kind {
             vectorized!(_ => y.iter_mut().for_each(|y| *y = membership(*y, class as f64)));
         }
+        let upcoming = [self.scores.table.column(0).place(rows.end), self.targets.place(rows.end)];
         let weights = self.weights.read(rows, spare);
         if !drops_rows {
-            return Block { x: x_in_place.unwrap_or(x), y, w: weights };
+            return Block { x: x_in_place.unwrap_or(x), y, w: weights, upcoming };
         }
         let mut kept = 0;
         for (row, &weight) in weights.iter().enumerate() {
             (x[kept], y[kept], w[kept]) = (x[row], y[row], weight);
             kept += usize::from(weight > 0.0);
         }
-        Block { x: &x[..kept], y: &y[..kept], w: &w[..kept] }
+        Block { x: &x[..kept], y: &y[..kept], w: &w[..kept], upcoming }
     }
 
     fn needs_no_mending(&self, survey: &Survey) -> bool {
@@ -299,7 +317,7 @@ impl<'a> Sample<'a> {
         if signed {
             clamp_to_unit(&mut out.y);
         }
-        let block = Block { x: &out.x, y: &out.y, w: block.w };
+        let block = Block::new(&out.x, &out.y, block.w);
         let survey = vectorized!(simd => Survey::of(simd, &block));
         let unsigned = survey.unsigned && !signed;
         self.needs_no_mending(&survey).then_some(Survey { signed, unsigned, ..survey })
@@ -388,13 +406,14 @@ impl<'a> Sample<'a> {
 
     /// About `count` finite scores from all over the sample, read before any check.
     pub(crate) fn probe(&self, count: usize) -> Vec<f64> {
-        let (table, last) = (&self.scores.table, self.scores.columns() - 1);
-        let is_difference = last == 1 && self.kind() == ScoreKind::Logits;
-        spread_runs(self.len(), count, 2)
-            .flatten()
-            .map(|row| table.get(row, last) - if is_difference { table.get(row, 0) } else { 0.0 })
-            .filter(|score| score.is_finite())
-            .collect()
+        let (mut scores, mut spare) = (Vec::with_capacity(count + 2 * LANES), [0.0; LANES]);
+        for run in spread_runs(self.len(), count, LANES) {
+            let start = scores.len();
+            scores.resize(start + run.len(), 0.0);
+            self.scores.copy_binary(run, &mut scores[start..], &mut spare);
+        }
+        scores.retain(|score| score.is_finite());
+        scores
     }
 }
 

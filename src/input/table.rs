@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
 use ndarray::{ArrayView1, ArrayView2, Axis};
 
 use super::column::{Column, Number};
+use crate::exec::{LANES, Lanes, Place, transposed};
 
 /// A borrowed matrix of scores with one row a case, in any layout.
 #[derive(Clone, Copy, Debug)]
@@ -121,15 +123,36 @@ fn transpose_rows<T: Number>(
     out: &mut [f64],
     stride: usize,
 ) -> usize {
-    const GROUP: usize = 8;
     let width = view.ncols();
     let Some(values) = view.as_slice().filter(|_| width > 1) else { return 0 };
-    let mut groups = values[rows.start * width..rows.end * width].chunks_exact(GROUP * width);
-    vectorized!(_ => for (index, group) in groups.by_ref().enumerate() {
-        let lines: [&[T]; GROUP] =
-            std::array::from_fn(|row| &group[row * width + columns.start..][..columns.len()]);
-        for column in 0..columns.len() {
-            let out = &mut out[column * stride + index * GROUP..][..GROUP];
+    let mut groups = values[rows.start * width..rows.end * width].chunks_exact(LANES * width);
+    let squares = columns.len() / LANES * LANES;
+    vectorized!(simd => for (index, group) in groups.by_ref().enumerate() {
+        let mut lines = [&group[..0]; LANES];
+        for (row, line) in lines.iter_mut().enumerate() {
+            *line = &group[row * width + columns.start..][..columns.len()];
+        }
+        let out = &mut out[index * LANES..];
+        // A narrow strip skips so far between rows that the CPU does not see it coming.
+        if width > 4 * columns.len() {
+            for line in lines {
+                let ahead = Place::new(line.as_ptr(), 1, 2 * LANES * width);
+                (0..=line.len()).step_by(LANES).for_each(|column| ahead.prefetch(column));
+            }
+        }
+        for first in (0..squares).step_by(LANES) {
+            let mut square = [Lanes::splat(simd, 0.0); LANES];
+            for (lanes, line) in square.iter_mut().zip(lines) {
+                let mut wide = [0.0; LANES];
+                T::widen_all(&line[first..][..LANES], &mut wide);
+                *lanes = Lanes::from_slice(simd, &wide);
+            }
+            for (column, lanes) in (first..).zip(transposed(square)) {
+                lanes.store_slice(&mut out[column * stride..][..LANES]);
+            }
+        }
+        for column in squares..columns.len() {
+            let out = &mut out[column * stride..][..LANES];
             out.iter_mut().zip(lines).for_each(|(out, line)| *out = line[column].widen());
         }
     });

@@ -114,6 +114,10 @@ impl<'a> Weights<'a> {
             );
         }
         ensure!(tally.most > 0.0, "sample_weight is all zero; give some row a positive weight");
+        ensure!(
+            tally.total.is_finite(),
+            "sample_weight adds up past the largest float; rescale it"
+        );
         let unit = tally.unit();
         Ok(Self {
             column,

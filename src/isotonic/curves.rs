@@ -76,7 +76,7 @@ pub(crate) fn relaxed_curve(
     for (rank, tie) in ties.iter_mut().enumerate() {
         tie.events -= tie.weight * step * rank as f64;
     }
-    let blocks = pav(&ties, |tie| tie.into());
+    let blocks = pav(&ties, |tie| tie.into())?;
     let mut block = 0;
     Ok(Curve::through(ties.iter().enumerate().map(|(rank, tie)| {
         block += usize::from(tie.score > blocks[block].high);

@@ -1,6 +1,6 @@
 //! The pool-adjacent-violators algorithm (Ayer, Brunk, Ewing, Reid & Silverman 1955).
 
-use crate::order::{Pool, Tie};
+use crate::order::Pool;
 use crate::{Result, exec};
 
 /// Means this close are equal but for rounding, and must pool as equal means do.
@@ -58,29 +58,28 @@ pub(crate) fn pool_in_parts(
     len: usize,
     point: impl Fn(usize) -> (f64, f64) + Sync,
 ) -> Result<Vec<Mass>> {
-    let parts = exec::map(exec::split(len, exec::tasks_for(len)), 5 * len, |part| {
+    let parts = exec::map(exec::split(len, exec::tasks_for(4 * len)), 10 * len, |part| {
         let mut masses = pool_violators(part.clone().map(&point));
         masses.iter_mut().for_each(|mass| mass.end += part.start);
         Ok(masses)
     })?;
-    let masses = parts.concat();
+    let masses = exec::concat(parts);
     let mut blocks = pool_violators(masses.iter().map(|mass| (mass.weight, mass.events)));
     blocks.iter_mut().for_each(|block| block.end = masses[block.end - 1].end);
     Ok(blocks)
 }
 
-pub(crate) fn blocks_of_ties(ties: &[Tie]) -> Result<Vec<Mass>> {
-    pool_in_parts(ties.len(), |index| (ties[index].weight, ties[index].events))
-}
-
 /// Pools ordered points into the blocks of their isotonic fit.
-pub(crate) fn pav<T>(points: &[T], pool: impl Fn(&T) -> Pool) -> Vec<Pool> {
-    let masses = pool_violators(points.iter().map(&pool).map(|pool| (pool.weight, pool.events)));
+pub(crate) fn pav<T: Sync>(points: &[T], pool: impl Fn(&T) -> Pool + Sync) -> Result<Vec<Pool>> {
+    let masses = pool_in_parts(points.len(), |index| {
+        let pool = pool(&points[index]);
+        (pool.weight, pool.events)
+    })?;
     let mut start = 0;
     let blocks = masses.iter().map(|mass| {
         let members = &points[std::mem::replace(&mut start, mass.end)..mass.end];
         // The totals that were compared, so that the means are in order to the last bit.
         Pool { weight: mass.weight, events: mass.events, ..Pool::of(members, &pool) }
     });
-    blocks.collect()
+    Ok(blocks.collect())
 }

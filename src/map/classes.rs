@@ -77,6 +77,12 @@ pub(crate) fn apply_classes(steps: &[Step], scores: &Scores, out: &mut [f64]) ->
 
 /// Checks that saved steps fit together, and end in probabilities.
 pub(crate) fn check_steps(steps: &[Step], classes: usize, mut kind: ScoreKind) -> Result<()> {
+    // Each such step is bounded so that it cannot overflow, but two in a row could.
+    let is_affine = |step: &Step| matches!(step, Step::Vector { .. } | Step::Matrix { .. });
+    ensure!(
+        !steps.windows(2).any(|pair| pair.iter().all(is_affine)),
+        "it scales the logits twice in a row"
+    );
     for step in steps {
         step.check(classes, kind)?;
         kind = step.output();

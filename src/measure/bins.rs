@@ -58,7 +58,7 @@ pub fn bin_table(sample: &Sample, binning: Binning) -> Result<BinTable> {
     binning.check()?;
     let bins = match binning.strategy {
         Strategy::Uniform => equal_width::<true>(sample, binning.n_bins)?,
-        Strategy::Quantile => equal_mass(sample, binning.n_bins)?,
+        Strategy::Quantile => equal_mass(sample, binning.n_bins, true)?,
     };
     let list = |figure: &dyn Fn(&Pool) -> f64| bins.iter().map(figure).collect();
     Ok(BinTable {
@@ -71,12 +71,12 @@ pub fn bin_table(sample: &Sample, binning: Binning) -> Result<BinTable> {
     })
 }
 
-/// The non-empty bins. An equal-width bin's `low` and `high` are its edges.
+/// The non-empty bins. Their `low` and `high` are only bounds: of equal-width bins, the edges.
 pub(crate) fn occupied_bins(sample: &Sample, binning: Binning) -> Result<Vec<Pool>> {
     binning.check()?;
     match binning.strategy {
         Strategy::Uniform => equal_width::<false>(sample, binning.n_bins),
-        Strategy::Quantile => equal_mass(sample, binning.n_bins),
+        Strategy::Quantile => equal_mass(sample, binning.n_bins, false),
     }
 }
 
@@ -148,25 +148,35 @@ impl<'a> EqualMass<'a> {
         (weight * self.bins_per_weight) as i64
     }
 
+    /// The bin that starts at item `start`.
+    fn bin_from(&self, start: usize) -> Range<usize> {
+        let (before, items) = (self.before, self.before.len() - 1);
+        let level = self.shares(before[start]);
+        let is_within = |weight: &f64| self.shares(*weight) == level;
+        // Where the items weigh alike the end is near this guess, which spares a long search.
+        let guess =
+            ((level + 1) as f64 / self.bins_per_weight / before[items] * items as f64) as usize;
+        let near = guess.saturating_sub(2).clamp(start, items - 1)
+            ..guess.saturating_add(3).clamp(start + 1, items);
+        let brackets = is_within(&before[near.start]) && !is_within(&before[near.end]);
+        let range = if brackets { near } else { start..items };
+        let end = range.start + before[range].partition_point(is_within);
+        let last_is_heavy = self.shares(before[end] - before[end - 1]) > 0;
+        start..if last_is_heavy && end > start + 1 { end - 1 } else { end }
+    }
+
     /// The items that share a bin with item `index`.
     pub fn bin_around(&self, index: usize) -> Range<usize> {
-        let (before, items) = (self.before, self.before.len() - 1);
-        let level = self.shares(before[index]);
-        let start = before[..index].partition_point(|&weight| self.shares(weight) < level);
-        let end =
-            index + before[index..items].partition_point(|&weight| self.shares(weight) == level);
-        match self.shares(before[end] - before[end - 1]) {
-            0 => start..end,
-            _ if index == end - 1 => index..end,
-            _ => start..end - 1,
-        }
+        let level = self.shares(self.before[index]);
+        let bin = self
+            .bin_from(self.before[..index].partition_point(|&weight| self.shares(weight) < level));
+        if bin.contains(&index) { bin } else { index..index + 1 }
     }
 
     pub fn bins(&self) -> impl Iterator<Item = Range<usize>> {
-        let next = |bin: &Range<usize>| {
-            (bin.end < self.before.len() - 1).then(|| self.bin_around(bin.end))
-        };
-        std::iter::successors(Some(self.bin_around(0)), next)
+        let next =
+            |bin: &Range<usize>| (bin.end < self.before.len() - 1).then(|| self.bin_from(bin.end));
+        std::iter::successors(Some(self.bin_from(0)), next)
     }
 }
 
@@ -181,30 +191,40 @@ pub(super) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f6
     sums
 }
 
-fn equal_mass(sample: &Sample, n_bins: usize) -> Result<Vec<Pool>> {
+/// Unless `with_extremes`, a bin's `low` and `high` are only bounds.
+pub(crate) fn equal_mass(sample: &Sample, n_bins: usize, with_extremes: bool) -> Result<Vec<Pool>> {
     let rows = sample.len();
     if rows < SORT_BELOW.max(40 * n_bins) {
         return Ok(bins_of_ties(&order::ties(sample)?, n_bins));
     }
     let buckets = (2.0 * (rows as f64 * n_bins as f64).sqrt()) as usize;
-    let pools = order::condense::<4>(sample, buckets, |buckets| touches_a_cut(buckets, n_bins))?;
-    Ok(group(&pools, n_bins, |pool| *pool))
+    let doubt = |buckets: &[Bucket]| Ok(touches_a_cut(buckets, n_bins, with_extremes));
+    Ok(group(&order::condense(sample, buckets, true, doubt)?, n_bins, |pool| *pool))
 }
 
-/// The buckets in which a bin ends, and those in which the next may start.
-fn touches_a_cut(buckets: &[Bucket], n_bins: usize) -> Vec<bool> {
-    let before = running_sums(buckets.iter().map(|bucket| bucket.weight));
-    let rule = EqualMass::new(&before, n_bins);
-    let mut doubtful = vec![false; buckets.len()];
-    for index in 0..buckets.len() {
+/// The buckets in which a bin ends and, if asked for, the occupied ones on either side.
+fn touches_a_cut(buckets: &[Bucket], n_bins: usize, with_neighbours: bool) -> Vec<usize> {
+    let before = running_sums(buckets.iter().map(|[weight, _]| *weight));
+    let is_occupied = |bucket: &usize| buckets[*bucket][0] > 0.0;
+    let mut doubtful = Vec::new();
+    for cut in usize::from(!with_neighbours)..=n_bins {
         // The sums over single ties may round otherwise, hence the margins.
-        if rule.shares(before[index] * (1.0 - 1e-11))
-            < rule.shares(before[index + 1] * (1.0 + 1e-11))
-        {
+        let share = before[buckets.len()] * cut as f64 / n_bins as f64;
+        let first = before[1..].partition_point(|&through| through < share * (1.0 - 1e-11));
+        let end = before[..buckets.len()].partition_point(|&below| below <= share * (1.0 + 1e-11));
+        doubtful.extend((first..end).filter(is_occupied));
+        if with_neighbours {
             // A tie with its own bin also ends the bin before it.
-            doubtful[index.saturating_sub(1)..buckets.len().min(index + 2)].fill(true);
+            doubtful.extend(
+                (0..first)
+                    .rfind(is_occupied)
+                    .into_iter()
+                    .chain((end..buckets.len()).find(is_occupied)),
+            );
         }
     }
+    doubtful.sort_unstable();
+    doubtful.dedup();
     doubtful
 }
 
@@ -234,7 +254,9 @@ mod tests {
             let sample = rows.sample(ScoreKind::Scores, Targets::Soft);
             let outline = |bins: Vec<Pool>| bins.iter().map(|b| (b.low, b.high, b.rows)).collect::<Vec<_>>();
             let sorted = bins_of_ties(&order::ties(&sample).unwrap(), n_bins);
-            prop_assert_eq!(outline(equal_mass(&sample, n_bins).unwrap()), outline(sorted));
+            let sizes = |bins: &[Pool]| bins.iter().map(|bin| bin.rows).collect::<Vec<_>>();
+            prop_assert_eq!(sizes(&equal_mass(&sample, n_bins, false).unwrap()), sizes(&sorted));
+            prop_assert_eq!(outline(equal_mass(&sample, n_bins, true).unwrap()), outline(sorted));
         }
     }
 }

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::{Score, mean_score};
-use crate::Result;
 use crate::input::{Column, Sample};
 use crate::isotonic::{Mass, blocks, blocks_of_ties, isotonic_curve};
 use crate::order::{self, Tie};
+use crate::{Result, exec};
 
 /// `mean_score = miscalibration - discrimination + uncertainty`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -161,8 +161,8 @@ pub fn reliability(sample: &Sample) -> Result<Reliability> {
         probabilities.resize(block.end, block.rate());
     }
     Ok(Reliability {
-        predictions: ties.iter().map(|tie| tie.score).collect(),
+        predictions: exec::from_fn(ties.len(), |index| ties[index].score)?,
         probabilities,
-        weights: ties.iter().map(|tie| tie.weight * sample.weights.unit).collect(),
+        weights: exec::from_fn(ties.len(), |index| ties[index].weight * sample.weights.unit)?,
     })
 }

@@ -14,7 +14,7 @@ mod smooth;
 mod sweep;
 
 pub use bins::{BinTable, Binning, Strategy, bin_table};
-pub(crate) use bins::{bins_of_ties, equal_width_bin, occupied_bins};
+pub(crate) use bins::{bins_of_ties, equal_mass, equal_width_bin, occupied_bins};
 pub use classwise::{
     Estimator, classwise_decomposition, classwise_ece, classwise_reliability, top_label,
     top_label_ece,

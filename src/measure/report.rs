@@ -12,7 +12,7 @@ use super::{
 };
 use crate::input::{ClassSample, Sample, ScoreKind, Targets};
 use crate::isotonic::blocks_of_ties;
-use crate::{Result, limits, order};
+use crate::{Result, exec, limits, order};
 
 /// The figures of a binary report.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -54,18 +54,22 @@ pub fn report(sample: &Sample, n_bins: usize) -> Result<Report> {
         .require_whole("the report", "score_decomposition or plugin_calibration_error")?;
     let ties = order::ties(sample)?;
     let survey = sample.survey()?;
-    let (bins, walk, blocks) =
-        (bins_of_ties(&ties, n_bins), Walk::of(&ties), blocks_of_ties(&ties)?);
+    let blocks = blocks_of_ties(&ties)?;
+    let ((sweep, outline), (bins, walk)) = exec::join(
+        8 * ties.len(),
+        || Ok((sweep_ties(&ties, 2.0)?, Reliability::outline(&ties, &blocks))),
+        || Ok((bins_of_ties(&ties, n_bins), Walk::of(&ties))),
+    )?;
     Ok(Report {
         size: survey.weight,
         base_rate: survey.base_rate(),
         mean_prediction: survey.mean_score(),
         decomposition: Decomposition::of_masses(sample, &blocks)?,
-        outline: Reliability::outline(&ties, &blocks),
+        outline,
         smooth: smooth_calibration_error(sample, None)?,
         debiased: debiased_square(&bins).max(0.0).sqrt(),
         plugin: plugin_error(&bins, 2.0),
-        sweep: sweep_ties(&ties, 2.0)?,
+        sweep,
         distinct: ties.len(),
         p_value: walk.test(Test::Bridge).p_value,
         information: walk.variance,

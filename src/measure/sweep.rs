@@ -37,8 +37,11 @@ pub(super) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<SweepError> {
         let gaps = ties.iter().map(|tie| ((tie.rate() - tie.score).abs(), tie.weight));
         return Ok(SweepError { error: power_mean(gaps, norm), n_bins: ties.len() });
     }
-    let weights = running_sums(ties.iter().map(|tie| tie.weight));
-    let events = running_sums(ties.iter().map(|tie| tie.events));
+    let (weights, events) = exec::join(
+        2 * ties.len(),
+        || Ok(running_sums(ties.iter().map(|tie| tie.weight))),
+        || Ok(running_sums(ties.iter().map(|tie| tie.events))),
+    )?;
     let rate = |bin: &Range<usize>| {
         (events[bin.end] - events[bin.start]) / (weights[bin.end] - weights[bin.start])
     };
@@ -63,6 +66,10 @@ pub(super) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<SweepError> {
         }
     }
     let rule = EqualMass::new(&weights, n_bins);
-    let bins: Vec<Pool> = rule.bins().map(|bin| Pool::of(&ties[bin], |tie| tie.into())).collect();
+    let ranges: Vec<_> = rule.bins().collect();
+    let pool_all = |ranges: &[Range<usize>]| {
+        Ok(Vec::from_iter(ranges.iter().map(|bin| Pool::of(&ties[bin.clone()], |tie| tie.into()))))
+    };
+    let bins = exec::map(ranges.chunks(ranges.len().div_ceil(16)), ties.len(), pool_all)?.concat();
     Ok(SweepError { error: plugin_error(&bins, norm), n_bins: bins.len() })
 }

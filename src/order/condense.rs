@@ -7,98 +7,96 @@
 use super::grid::Grid;
 use super::ties::pool_ties;
 use super::{Pool, Tie};
-use crate::input::{BLOCK, Sample};
-use crate::{Result, math};
+use crate::input::{BLOCK, Block, Sample};
+use crate::{Result, exec, math};
 
 /// Fewer rows than this are simply sorted.
 pub(crate) const SORT_BELOW: usize = 1500;
 
-/// The totals of a bucket that has rows.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Bucket {
-    pub weight: f64,
-    pub events: f64,
+/// A bucket's weight and events. It may be empty.
+pub(crate) type Bucket = [f64; 2];
+
+#[inline(always)]
+fn total(buckets: &[Bucket]) -> Bucket {
+    // Four sums side by side, so that no addition waits for the one before.
+    let (groups, rest) = buckets.as_flattened().as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    groups.iter().for_each(|group| math::add_into(&mut sums, group));
+    math::add_into(&mut sums, rest);
+    [0, 1].map(|i| (sums[i] + sums[i + 2]) + (sums[i + 4] + sums[i + 6]))
 }
 
 /// The sample in score order, as single ties within doubtful buckets and as pools between.
 ///
-/// `SUMS` is how many of weight, events, score sum and row count the pools need; the
-/// rest are zero. The end scores of a pool that is not a tie are only bounds, so `doubt`
-/// must flag the buckets on both sides of any boundary whose scores it wants.
-pub(crate) fn condense<const SUMS: usize>(
+/// `doubt` lists the doubtful buckets in order. The end scores of a pool that is not a tie
+/// are only bounds, and its score sum and row count are zero unless `with_sums`.
+pub(crate) fn condense(
     sample: &Sample,
     buckets: usize,
-    doubt: impl FnOnce(&[Bucket]) -> Vec<bool>,
+    with_sums: bool,
+    doubt: impl FnOnce(&[Bucket]) -> Result<Vec<usize>>,
 ) -> Result<Vec<Pool>> {
-    let grid = Grid::new(&sample.probe((sample.len() / 32).clamp(256, 8192)), buckets);
-    let sums = add_up::<SUMS>(sample, &grid)?;
-    let occupied = || sums.iter().enumerate().filter(|(_, sums)| sums[0] > 0.0);
-    let mut totals = Vec::with_capacity(sums.len());
-    totals.extend(occupied().map(|(_, sums)| Bucket { weight: sums[0], events: sums[1] }));
-    let mut flags = doubt(&totals);
-    let last = flags.len() - 1;
-    (flags[0], flags[last]) = (true, true);
+    let grid = Grid::new(&sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
+    let buckets = add_up(sample, &grid)?;
+    let doubtful = doubt(&buckets)?;
 
-    // Slot 0 stands for the buckets that are not gathered.
-    let (mut slot_of, mut slots) = (vec![0; sums.len()], 1);
-    for ((bucket, _), _) in occupied().zip(&flags).filter(|(_, doubtful)| **doubtful) {
-        slot_of[bucket] = slots;
-        slots += 1;
+    // Doubtful bucket i has slot 2i + 1, and the run before it slot 2i.
+    let mut slots = Slots {
+        grid: &grid,
+        of_bucket: Vec::with_capacity(buckets.len()),
+        doubtful: doubtful.len(),
+    };
+    for (&bucket, slot) in doubtful.iter().zip((0..).step_by(2)) {
+        slots.of_bucket.resize(bucket, slot);
+        slots.of_bucket.push(slot + 1);
     }
-    let gathered = gather(sample, &grid, &slot_of, slots as usize)?;
+    slots.of_bucket.resize(buckets.len(), 2 * doubtful.len() as u32);
+    let Gathered { mut ties, ends, run_sums } = slots.gather(sample, with_sums)?;
 
-    let mut pools: Vec<Pool> =
-        Vec::with_capacity(gathered.iter().map(Vec::len).sum::<usize>() + slots as usize);
-    let mut run: Option<Pool> = None;
-    let mut ties = pool_ties(gathered.concat())?.into_iter().peekable();
-    let mut next_bucket =
-        bucket_finder(&grid, ties.clone().map(|tie| tie.score).collect()).peekable();
-    for (bucket, sums) in occupied() {
-        if slot_of[bucket] == 0 {
-            let sum = |index: usize| sums.get(index).copied().unwrap_or(0.0);
-            let bound = pools.last().map_or(0.0, |pool| pool.high);
-            let (weight, events, score_sum, rows) = (sum(0), sum(1), sum(2), sum(3));
-            let pool = Pool { low: bound, high: bound, weight, events, score_sum, rows };
-            match &mut run {
-                Some(run) => run.absorb(&pool),
-                None => run = Some(pool),
+    let survey = sample.survey()?;
+    let work = 30 * ties.len();
+    let mut rest = &mut ties[..];
+    let batches = exec::split(run_sums.len(), (work / 50_000).clamp(1, 256)).map(|runs| {
+        let offset = ends[runs.start];
+        (rest.split_off_mut(..ends[runs.end] - offset).unwrap_or_default(), offset, runs)
+    });
+    let pools = exec::map(batches, work, |(ties, offset, runs)| {
+        let mut pools: Vec<Pool> = Vec::with_capacity(ties.len() + runs.len());
+        for run in runs {
+            let ties = pool_ties(&mut ties[ends[run] - offset..ends[run + 1] - offset])?;
+            let first_bucket = run.checked_sub(1).map_or(0, |before| doubtful[before] + 1);
+            let [weight, events] =
+                total(&buckets[first_bucket..doubtful.get(run).copied().unwrap_or(buckets.len())]);
+            if weight > 0.0 {
+                let (low, [score_sum, rows]) = (survey.lowest, run_sums[run]);
+                let high = ties.first().map_or(survey.highest, |tie| tie.score);
+                pools.push(Pool { low, high, weight, events, score_sum, rows });
             }
-            continue;
+            pools.extend(ties.iter().map(Pool::from));
         }
-        pools.extend(run.take());
-        while next_bucket.next_if_eq(&bucket).is_some() {
-            pools.extend(ties.next().as_ref().map(Pool::from));
-        }
+        Ok(pools)
+    })?;
+    let mut pools = exec::concat(pools);
+    for index in 1..pools.len() {
+        pools[index].low = pools[index].low.max(pools[index - 1].high);
     }
-    ensure!(!pools.is_empty(), "the scores changed while being read");
     Ok(pools)
 }
 
-fn bucket_finder(grid: &Grid, scores: Vec<f64>) -> impl Iterator<Item = usize> {
-    let mut positions = vec![0; scores.len().next_multiple_of(crate::exec::LANES)];
-    grid.locate(&scores, &mut positions);
-    positions.into_iter().take(scores.len()).map(|position| grid.bucket(position))
-}
-
-/// Each part has its own table of buckets, so there are few of them.
-fn parts_for(rows: usize) -> usize {
-    match rows {
+fn add_up(sample: &Sample, grid: &Grid) -> Result<Vec<Bucket>> {
+    // Each part has its own table of buckets, so there are few of them.
+    let parts = match sample.len() {
+        _ if sample.is_one_of_many => 1,
         ..50_000 => 1,
-        50_000..500_000 => 2,
-        500_000..4_000_000 => 4,
+        50_000..4_000_000 => 2,
+        4_000_000..40_000_000 => 4,
         _ => 8,
-    }
-}
-
-fn add_up<const SUMS: usize>(sample: &Sample, grid: &Grid) -> Result<Vec<[f64; SUMS]>> {
-    let start = || vec![[0.0; SUMS]; grid.buckets()];
-    let parts = sample.scan_in(parts_for(sample.len()), start, |sums, block| {
-        let mut positions = [0; BLOCK];
-        grid.locate(block.x, &mut positions);
+    };
+    let parts = sample.scan_in(parts, || vec![[0.0; 2]; grid.len()], |sums, block| {
+        let mut terms = [[0.0; 2]; BLOCK];
+        vectorized!(_ => terms.iter_mut().zip(block.rows()).for_each(|(term, (_, y, w))| *term = [w, w * y]));
         let sums = &mut sums[..];
-        vectorized!(_ => for ((x, y, w), &position) in block.rows().zip(&positions) {
-            math::add_into(&mut sums[grid.bucket(position)], &[w, w * y, w * x, 1.0]);
-        });
+        grid.for_each(block, |row, bucket| math::add_into(&mut sums[bucket], &terms[row % BLOCK]));
     })?;
     let sums = parts.into_iter().reduce(|mut sums, part| {
         math::add_into(sums.as_flattened_mut(), part.as_flattened());
@@ -107,34 +105,95 @@ fn add_up<const SUMS: usize>(sample: &Sample, grid: &Grid) -> Result<Vec<[f64; S
     Ok(sums.unwrap_or_default())
 }
 
-/// The rows of the buckets that have a slot. Each slot pools a run of equal scores
-/// as they arrive, so a heavy tie costs no memory and no sorting.
-fn gather(sample: &Sample, grid: &Grid, slot_of: &[u32], slots: usize) -> Result<Vec<Vec<Tie>>> {
-    let vacant = Tie { score: f64::NAN, ..Tie::default() };
-    let start = || (vec![vacant; slots], Vec::new());
-    let parts = sample.scan_in(parts_for(sample.len()), start, |(open, closed), block| {
-        let mut positions = [0; BLOCK];
-        grid.locate(block.x, &mut positions);
-        // Listed first without a branch, since which rows are wanted is unpredictable.
-        let (mut wanted, mut count) = ([(0u32, 0u32); BLOCK], 0);
-        for (row, &position) in positions[..block.x.len()].iter().enumerate() {
-            let slot = slot_of[grid.bucket(position)];
-            wanted[count % BLOCK] = (row as u32, slot);
-            count += usize::from(slot != 0);
+struct Slots<'a> {
+    grid: &'a Grid,
+    of_bucket: Vec<u32>,
+    doubtful: usize,
+}
+
+struct Gathered {
+    /// The doubtful buckets' rows, bucket by bucket, with some ties already pooled.
+    ties: Vec<Tie>,
+    /// Zero, and then where the rows after each run end.
+    ends: Vec<usize>,
+    /// The score sum and the rows of each slot that is a run.
+    run_sums: Vec<[f64; 2]>,
+}
+
+/// What one part of the second pass has seen.
+struct Catch {
+    /// For each doubtful bucket, its latest entry in `ties`.
+    latest: Vec<usize>,
+    ties: Vec<(Tie, u32)>,
+    sums: Vec<[f64; 2]>,
+}
+
+impl Slots<'_> {
+    fn gather(&self, sample: &Sample, with_sums: bool) -> Result<Gathered> {
+        let runs = self.doubtful + 1;
+        let parts = if sample.is_one_of_many {
+            1
+        } else {
+            exec::tasks_for(sample.len() / 2).min(sample.len() / (64 * runs)).clamp(2, 16)
+        };
+        let start = || Catch {
+            latest: vec![usize::MAX; runs],
+            ties: Vec::with_capacity(8 * runs / parts),
+            sums: vec![[0.0; 2]; if with_sums { 2 * runs } else { 0 }],
+        };
+        let catches = sample.scan_in(parts, start, |catch, block| self.catch(catch, block))?;
+
+        let (mut ends, mut run_sums) = (vec![0; runs + 2], vec![[0.0; 2]; runs]);
+        for catch in &catches {
+            catch.ties.iter().for_each(|&(_, bucket)| ends[bucket as usize + 2] += 1);
+            run_sums
+                .iter_mut()
+                .zip(catch.sums.iter().step_by(2))
+                .for_each(|(sum, part)| math::add_into(sum, part));
         }
-        for &(row, slot) in &wanted[..count] {
-            let (row, open) = (row as usize, &mut open[slot as usize]);
-            let tie = Tie::of_row(block.x[row], block.y[row], block.w[row]);
-            if tie.score == open.score {
-                open.absorb(&tie);
-            } else {
-                closed.extend(Some(std::mem::replace(open, tie)).filter(|tie| tie.rows > 0.0));
+        (2..ends.len()).for_each(|bucket| ends[bucket] += ends[bucket - 1]);
+        let mut ties = vec![Tie::default(); ends[runs + 1]];
+        for catch in catches {
+            exec::checkpoint()?;
+            for (tie, bucket) in catch.ties {
+                ties[ends[bucket as usize + 1]] = tie;
+                ends[bucket as usize + 1] += 1;
             }
         }
-    })?;
-    let close = |(open, mut closed): (Vec<Tie>, Vec<Tie>)| {
-        closed.extend(open.into_iter().filter(|tie| tie.rows > 0.0));
-        closed
-    };
-    Ok(parts.into_iter().map(close).collect())
+        Ok(Gathered { ties, ends, run_sums })
+    }
+
+    fn catch(&self, catch: &mut Catch, block: &Block) {
+        let (mut slots, of_bucket) = ([0; BLOCK], &self.of_bucket[..]);
+        if let sums @ [_, ..] = &mut catch.sums[..] {
+            let mut terms = [[0.0; 2]; BLOCK];
+            vectorized!(_ => terms.iter_mut().zip(block.rows()).for_each(|(term, (x, _, w))| *term = [w * x, 1.0]));
+            self.grid.for_each(block, |row, bucket| {
+                slots[row % BLOCK] = of_bucket[bucket];
+                math::add_into(&mut sums[of_bucket[bucket] as usize], &terms[row % BLOCK]);
+            });
+        } else {
+            self.grid.for_each(block, |row, bucket| slots[row % BLOCK] = of_bucket[bucket]);
+        }
+        for (first, slots) in (0..).step_by(64).zip(slots.as_chunks::<64>().0) {
+            let mut wanted = vectorized!(_ => {
+                slots.iter().enumerate().fold(0, |mask, (row, slot)| mask | (u64::from(slot & 1) << row))
+            });
+            while wanted != 0 {
+                let offset = wanted.trailing_zeros() as usize;
+                wanted &= wanted - 1;
+                let (row, bucket) = (first + offset, slots[offset] / 2);
+                let tie = Tie::of_row(block.x[row], block.y[row], block.w[row]);
+                // Pooled as they arrive, so a heavy tie costs no memory and no sorting.
+                let latest = &mut catch.latest[bucket as usize];
+                match catch.ties.get_mut(*latest) {
+                    Some((open, _)) if open.score == tie.score => open.absorb(&tie),
+                    _ => {
+                        *latest = catch.ties.len();
+                        catch.ties.push((tie, bucket));
+                    }
+                }
+            }
+        }
+    }
 }

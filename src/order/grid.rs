@@ -3,11 +3,14 @@
 use fearless_simd::{f64x8, prelude::*, u64x8};
 
 use crate::exec::{LANES, Lanes, load};
+use crate::input::{BLOCK, Block};
 
 /// The range of keys is cut into this many cells at most.
 const CELL_BITS: u32 = 11;
 /// The resolution of a position within a cell.
 const FINE_BITS: u32 = 20;
+/// Enough probed scores to tell how dense a stretch of cells is.
+const STEADY_COUNT: u32 = 32;
 
 /// A non-decreasing map from scores to bucket numbers.
 ///
@@ -19,8 +22,8 @@ pub(super) struct Grid {
     /// Together these scale `span` to just under the cells' total resolution.
     shift_up: u32,
     shift_down: u32,
-    /// Each cell's first bucket and number of buckets.
-    cells: Vec<(u32, u32)>,
+    /// For each cell, the bucket number as a line in the position, in fixed point.
+    cells: Vec<(u64, u64)>,
 }
 
 /// A non-decreasing key that is logarithmic towards both 0 and 1, where probabilities crowd.
@@ -53,7 +56,7 @@ impl Grid {
         let (trim, last) = (keys.len() / 512, keys.len() - 1);
         let origin = *keys.select_nth_unstable(trim).1;
         let span = *keys.select_nth_unstable(last - trim).1 - origin;
-        let cell_bits = (buckets.max(4).ilog2() + 1).min(CELL_BITS);
+        let cell_bits = keys.len().ilog2().min(CELL_BITS);
         let (have, want) = (span.max(1).ilog2() + 1, cell_bits + FINE_BITS);
         let (shift_up, shift_down) = (want.saturating_sub(have), have.saturating_sub(want));
         let cell = |key: u64| {
@@ -61,37 +64,75 @@ impl Grid {
         };
         let mut counts = vec![0; cell(u64::MAX) + 1];
         keys.iter().for_each(|&key| counts[cell(key)] += 1);
-        let (mut seen, mut next) = (0, 0);
-        let cells = counts.iter().map(|count| {
-            seen += count;
-            // A cell with no bucket of its own shares the next cell's first.
-            let first = std::mem::replace(&mut next, (seen * buckets / keys.len()) as u32);
-            (first, next - first)
-        });
-        Self { origin, span, shift_up, shift_down, cells: cells.collect() }
+        Self { origin, span, shift_up, shift_down, cells: share_out(&counts, buckets) }
     }
 
-    pub fn buckets(&self) -> usize {
-        self.cells.last().map_or(0, |&(first, count)| first + count) as usize + 1
+    /// The number of buckets.
+    pub fn len(&self) -> usize {
+        self.bucket(self.position_of(self.span)) + 1
     }
 
-    /// Writes a position for each score. `out` has room for whole vectors.
-    pub fn locate(&self, scores: &[f64], out: &mut [u64]) {
-        let Self { origin, span, shift_up, shift_down, .. } = *self;
-        vectorized!(simd => for (chunk, out) in scores.chunks(LANES).zip(out.chunks_exact_mut(LANES)) {
-            let key = spread_key(load(simd, chunk, 0.0));
-            let offset = key.max(origin).min(origin + span) - origin;
-            (offset >> shift_down << shift_up).store_slice(out);
-        });
+    fn position_of(&self, offset: u64) -> u64 {
+        offset >> self.shift_down << self.shift_up
     }
 
-    /// The bucket at a position from [`Self::locate`].
+    /// Calls `visit` with the index and the bucket of each score in a block.
     #[inline(always)]
-    pub fn bucket(&self, position: u64) -> usize {
-        let (first, count) = self.cells[(position >> FINE_BITS) as usize];
-        let within = position & ((1 << FINE_BITS) - 1);
-        first as usize + ((within * u64::from(count)) >> FINE_BITS) as usize
+    pub fn for_each(&self, block: &Block, mut visit: impl FnMut(usize, usize)) {
+        let mut positions = [[0; LANES]; BLOCK / LANES];
+        self.locate(block.x, &mut positions);
+        let (groups, rest) = positions.as_flattened()[..block.x.len()].as_chunks::<LANES>();
+        for (first, group) in (0..).step_by(LANES).zip(groups) {
+            block.prefetch_after(first);
+            (0..LANES).for_each(|lane| visit(first + lane, self.bucket(group[lane])));
+        }
+        (groups.len() * LANES..)
+            .zip(rest)
+            .for_each(|(row, &position)| visit(row, self.bucket(position)));
     }
+
+    fn locate(&self, scores: &[f64], positions: &mut [[u64; LANES]]) {
+        vectorized!(simd => {
+            let Self { origin, span, shift_up, shift_down, .. } = *self;
+            for (chunk, out) in scores.chunks(LANES).zip(positions) {
+                let offset = spread_key(load(simd, chunk, 0.0)).max(origin).min(origin + span) - origin;
+                *out = (offset >> shift_down << shift_up).to_array();
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn bucket(&self, position: u64) -> usize {
+        // SAFETY: a position is at most that of `span`, and `new` made cells up to there.
+        let (intercept, slope) =
+            unsafe { *self.cells.get_unchecked((position >> FINE_BITS) as usize) };
+        (intercept.wrapping_add(position * slope) >> FINE_BITS) as usize
+    }
+}
+
+/// The cells' lines, which rise in proportion to `counts` and join end to end.
+fn share_out(counts: &[u32], buckets: usize) -> Vec<(u64, u64)> {
+    let per_key = buckets as f64 / f64::from(counts.iter().sum::<u32>());
+    let mut cells = Vec::with_capacity(counts.len());
+    let (mut seen, mut held, mut next) = (0, 0, 0);
+    for (cell, &count) in counts.iter().enumerate() {
+        held += count;
+        // Small counts are mostly noise, so neighbouring cells share theirs evenly.
+        if held >= STEADY_COUNT
+            || counts.get(cell + 1).is_none_or(|&count| count >= STEADY_COUNT / 2)
+        {
+            let members = (cell + 1 - cells.len()) as u32;
+            let (before, step) =
+                (f64::from(seen) * per_key, f64::from(held) * per_key / f64::from(members));
+            cells.extend((1..=members).zip(cells.len() as u64..).map(|(member, cell)| {
+                let end = u64::from((before + step * f64::from(member)) as u32).max(next);
+                let first = std::mem::replace(&mut next, end);
+                (first.wrapping_sub(cell * (end - first)) << FINE_BITS, end - first)
+            }));
+            (seen, held) = (seen + held, 0);
+        }
+    }
+    cells
 }
 
 #[cfg(test)]
@@ -114,11 +155,10 @@ mod tests {
         fn buckets_keep_the_order(probe in scores(), mut rows in scores(), buckets in 1usize..5000) {
             rows.sort_by(f64::total_cmp);
             let grid = Grid::new(&probe, buckets);
-            let mut positions = [0; 64];
-            grid.locate(&rows, &mut positions);
-            let found: Vec<_> = positions[..rows.len()].iter().map(|&at| grid.bucket(at)).collect();
+            let mut found = Vec::new();
+            grid.for_each(&Block::new(&rows, &rows, &rows), |_, bucket| found.push(bucket));
             prop_assert!(found.is_sorted());
-            prop_assert!(found.iter().all(|&bucket| bucket < grid.buckets()));
+            prop_assert!(found.iter().all(|&bucket| bucket < grid.len()));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The full ordering of a sample, with tied scores pooled.
 
+use super::grid::Grid;
 use super::sort_key;
 use crate::input::{Sample, Targets};
 use crate::{Result, exec};
@@ -36,56 +37,115 @@ pub(crate) fn ties(sample: &Sample) -> Result<Vec<Tie>> {
     let survey = sample.survey()?;
     let is_plain =
         !sample.weights.are_given() && !survey.soft && sample.target_kind != Targets::Real;
-    if !is_plain {
-        let parts = sample.scan(Vec::new, |rows, block| {
-            rows.extend(block.rows().map(|(x, y, w)| Tie::of_row(x, y, w)));
-        })?;
-        return pool_ties(parts.concat());
+    if is_plain && survey.lowest >= 0.0 {
+        ties_of::<Packed>(sample)
+    } else {
+        ties_of::<Tie>(sample)
     }
-    // Sorting is fastest on bare integers: the score's magnitude, then the label.
-    let has_negatives = survey.lowest < 0.0;
-    let pack = |(x, y, _): (f64, f64, f64)| (x.to_bits() << 1) | u64::from(y > 0.0);
-    let start = || (Vec::new(), Vec::with_capacity(sample.len()));
-    let mut parts = sample.scan_in(1, start, |(negative, positive), block| {
-        if has_negatives {
-            block.rows().for_each(|row| match row.0 < 0.0 {
-                true => negative.push(pack(row)),
-                false => positive.push(pack(row)),
-            });
-        } else {
-            positive.extend(block.rows().map(pack));
-        }
-    })?;
-    let (mut negative, mut positive) = parts.pop().unwrap_or_default();
-    sort(&mut negative, |key| !key)?;
-    sort(&mut positive, |&key| key)?;
-    let mut ties: Vec<Tie> = Vec::with_capacity(sample.len());
-    for (keys, sign) in [(negative, -1.0), (positive, 1.0)] {
-        for keys in keys.chunk_by(|left, right| left >> 1 == right >> 1) {
-            let rows = keys.len() as i64 as f64;
-            let events = keys.iter().map(|key| (key & 1) as i64).sum::<i64>() as f64;
-            ties.push(Tie {
-                score: sign * f64::from_bits(keys[0] >> 1),
-                weight: rows,
-                events,
-                rows,
-            });
-        }
-    }
-    Ok(ties)
 }
 
-/// Sorts rows, or ties of some rows, and pools equal scores.
-pub(super) fn pool_ties(mut ties: Vec<Tie>) -> Result<Vec<Tie>> {
-    sort(&mut ties, |tie| sort_key(tie.score))?;
-    ties.dedup_by(|next, kept| {
-        let tied = next.score == kept.score;
-        if tied {
-            kept.absorb(next);
+/// A row in the form in which it is sorted.
+trait Row: Copy + Send + Sync {
+    fn new(score: f64, target: f64, weight: f64) -> Self;
+    fn key(&self) -> i64;
+    fn tie(&self) -> Tie;
+}
+
+impl Row for Tie {
+    fn new(score: f64, target: f64, weight: f64) -> Self {
+        Self::of_row(score, target, weight)
+    }
+
+    fn key(&self) -> i64 {
+        sort_key(self.score)
+    }
+
+    fn tie(&self) -> Tie {
+        *self
+    }
+}
+
+/// A score that is not negative, with its label in place of its sign.
+/// Sorting is fastest on bare integers.
+#[derive(Clone, Copy)]
+struct Packed(u64);
+
+impl Row for Packed {
+    fn new(score: f64, target: f64, _: f64) -> Self {
+        Self((score.to_bits() << 1) | u64::from(target > 0.0))
+    }
+
+    fn key(&self) -> i64 {
+        (self.0 ^ (1 << 63)) as i64
+    }
+
+    fn tie(&self) -> Tie {
+        Tie {
+            score: f64::from_bits(self.0 >> 1),
+            weight: 1.0,
+            events: f64::from(self.0 as i32 & 1),
+            rows: 1.0,
         }
-        tied
+    }
+}
+
+/// Deals the rows into ordered buckets that fit the cache, and sorts each on its own.
+fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
+    let rows = sample.len();
+    let parts = if sample.is_one_of_many { 1 } else { exec::tasks_for(rows).min(8) };
+    let dealt = if rows < 4096 {
+        let start = || vec![Vec::with_capacity(rows)];
+        sample.scan_in(1, start, |all, block| {
+            all[0].extend(block.rows().map(|(x, y, w)| R::new(x, y, w)))
+        })?
+    } else {
+        let grid = Grid::new(&sample.probe((rows / 32).clamp(256, 8192)), (rows / 1024).min(1024));
+        let start = || {
+            Vec::from_iter(
+                (0..grid.len()).map(|_| Vec::with_capacity(rows / parts / grid.len() * 5 / 4)),
+            )
+        };
+        sample.scan_in(parts, start, |buckets, block| {
+            grid.for_each(block, |row, bucket| {
+                buckets[bucket].push(R::new(block.x[row], block.y[row], block.w[row]))
+            });
+        })?
+    };
+    let mut buckets: Vec<Vec<Vec<R>>> = vec![Vec::new(); dealt[0].len()];
+    dealt.into_iter().for_each(|part| {
+        buckets.iter_mut().zip(part).for_each(|(pieces, piece)| pieces.push(piece))
     });
-    Ok(ties)
+
+    let tied = |left: &R, right: &R| left.tie().score == right.tie().score;
+    let sorted = exec::map(buckets, 10 * rows, |pieces| {
+        let mut rows = exec::concat(pieces);
+        sort(&mut rows, R::key)?;
+        let repeats = rows.windows(2).filter(|pair| tied(&pair[0], &pair[1])).count();
+        Ok((rows.len() - repeats, rows))
+    })?;
+    exec::collect(sorted, 3 * rows, |rows, ties| {
+        for rows in rows.chunk_by(tied) {
+            let mut tie = rows[0].tie();
+            rows[1..].iter().for_each(|row| tie.absorb(&row.tie()));
+            ties.push(tie);
+        }
+    })
+}
+
+/// Sorts rows, or ties of some rows, and pools equal scores into the front of the slice.
+pub(super) fn pool_ties(ties: &mut [Tie]) -> Result<&[Tie]> {
+    sort(ties, |tie| sort_key(tie.score))?;
+    let mut last = 0;
+    for next in 1..ties.len() {
+        let tie = ties[next];
+        if tie.score == ties[last].score {
+            ties[last].absorb(&tie);
+        } else {
+            last += 1;
+            ties[last] = tie;
+        }
+    }
+    Ok(&ties[..ties.len().min(last + 1)])
 }
 
 /// An unstable sort that runs in parallel and can be interrupted. It splits at

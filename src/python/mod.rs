@@ -9,6 +9,11 @@ mod summary;
 
 use pyo3::prelude::*;
 
+/// The system's allocator hands large blocks back at once, and faulting them in again
+/// can take longer than the work done in them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 mod _core {
     use pyo3::prelude::*;

@@ -48,7 +48,7 @@ pub fn consistency_band<'a>(
 /// So the band also takes in each block's exact binomial interval.
 pub fn confidence_band(sample: &Sample, resampling: Resampling) -> Result<Band> {
     let ties = checked_ties(sample, resampling)?;
-    let blocks = pav(&ties, |tie| tie.into());
+    let blocks = pav(&ties, |tie| tie.into())?;
     let (slope, intercept) = smoothing_line(sample.survey()?.weight, 2);
     let mut chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
     centered_curve_of(&blocks).map_values(|rate| rate * slope + intercept).apply(&mut chances);

@@ -67,7 +67,8 @@ pub(super) fn minimize(
                 continue 'steps;
             }
             // The minimum of the parabola through what is known, within safe bounds.
-            let shrink = (0.5 * promise / (next_value - value + promise)).max(0.05).min(0.5);
+            let parabola = 0.5 * promise / (next_value - value + promise);
+            let shrink = if parabola > 0.05 { parabola.min(0.5) } else { 0.05 };
             step.iter_mut().for_each(|value| *value *= shrink);
             promise *= shrink;
         }

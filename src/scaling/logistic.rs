@@ -61,7 +61,7 @@ impl Extremes {
         lowest == 0.0
             || highest == 1.0
             || self.events.0 < f64::EPSILON
-            || 1.0 - self.non_events.1 < f64::EPSILON
+            || self.non_events.1 > 1.0 - f64::EPSILON
     }
 }
 

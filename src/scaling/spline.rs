@@ -160,9 +160,9 @@ impl SplineProblem {
         for j in 0..size {
             (1..size).rev().for_each(|i| total.hessian[(i - 1, j)] += total.hessian[(i, j)]);
         }
-        for i in 1..size {
-            total.value += RIDGE * point[i] * point[i];
-            total.gradient[i] += 2.0 * RIDGE * point[i];
+        for (i, increment) in point.iter().enumerate().skip(1) {
+            total.value += RIDGE * increment * increment;
+            total.gradient[i] += 2.0 * RIDGE * increment;
             total.hessian[(i, i)] += 2.0 * RIDGE;
         }
         for i in 2..size {

@@ -5,25 +5,23 @@
 
 use crate::input::{ClassSample, Rows, ScoreKind};
 use crate::math::hash;
-use crate::order::sort;
+use crate::order::{sort, sort_key};
 use crate::{Result, limits};
 
 /// A row, and where it stands in the dealing order.
 #[derive(Clone, Copy)]
 struct Card {
-    key: u64,
+    key: (u64, i64),
     row: usize,
     weight: f64,
 }
 
 impl Card {
     fn new(row: usize, label: f64, content: f64, weight: f64, seed: u64) -> Self {
-        let scattered = hash(hash(seed, (content + 0.0).to_bits()), label.to_bits());
-        Self {
-            key: ((label.round().clamp(0.0, 1e6) as u64) << 44) | (scattered >> 20),
-            row,
-            weight,
-        }
+        // In single precision, so that noise in a score's last bits does not move its row.
+        let scattered = hash(hash(seed, (content as f32 + 0.0).to_bits().into()), label.to_bits());
+        let place = ((label.round().clamp(0.0, 1e6) as u64) << 44) | (scattered >> 20);
+        Self { key: (place, sort_key(content)), row, weight }
     }
 }
 

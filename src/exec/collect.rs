@@ -1,0 +1,54 @@
+//! Filling one list from several threads.
+
+use std::mem::MaybeUninit;
+
+use crate::Result;
+
+/// One task's stretch of the list.
+pub(crate) struct Filler<'a, T> {
+    room: &'a mut [MaybeUninit<T>],
+    filled: usize,
+}
+
+impl<T> Filler<'_, T> {
+    #[inline(always)]
+    pub fn push(&mut self, value: T) {
+        self.room[self.filled].write(value);
+        self.filled += 1;
+    }
+}
+
+/// Joins what `fill` pushes for each item, which must be as many values as the item says.
+/// Unlike `vec![...]`, this has no first pass over the memory on one thread.
+pub(crate) fn collect<I: Send, T: Send>(
+    items: Vec<(usize, I)>,
+    work: usize,
+    fill: impl Fn(I, &mut Filler<T>) + Sync,
+) -> Result<Vec<T>> {
+    let len = items.iter().map(|item| item.0).sum();
+    let mut list = Vec::with_capacity(len);
+    let mut rest = &mut list.spare_capacity_mut()[..len];
+    let tasks = items
+        .into_iter()
+        .map(|(count, item)| (rest.split_off_mut(..count).unwrap_or_default(), item));
+    let filled = super::map(tasks, work, |(room, item)| {
+        let mut filler = Filler { room, filled: 0 };
+        fill(item, &mut filler);
+        Ok(filler.filled)
+    })?;
+    assert_eq!(filled.iter().sum::<usize>(), len, "each task fills its stretch");
+    // SAFETY: the stretches make up the first `len` places, and every one is full.
+    unsafe { list.set_len(len) };
+    Ok(list)
+}
+
+/// The parts one after another. A single part is not copied.
+pub(crate) fn concat<T: Clone>(mut parts: Vec<Vec<T>>) -> Vec<T> {
+    if parts.len() == 1 { parts.swap_remove(0) } else { parts.concat() }
+}
+
+/// `value(0)` to `value(len - 1)`, computed in parallel.
+pub(crate) fn from_fn<T: Send>(len: usize, value: impl Fn(usize) -> T + Sync) -> Result<Vec<T>> {
+    let parts = super::split(len, super::tasks_for(len)).map(|part| (part.len(), part));
+    collect(parts.collect(), len, |part, list| part.for_each(|index| list.push(value(index))))
+}
