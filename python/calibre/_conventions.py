@@ -91,6 +91,9 @@ class PipelineStep(Estimator):
         request.score.add_request(param="sample_weight", alias=self._score_weights)
         return request
 
+    # The default scorer of scikit-learn 1.6 looks only here, and else drops the weights.
+    _metadata_request = property(get_metadata_routing)
+
     @fitted_attribute
     def n_features_in_(self) -> int:
         """The number of columns that the fit saw."""
