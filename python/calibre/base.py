@@ -98,6 +98,7 @@ class BaseCalibrator(PipelineStep):
             if scores.ndim == 2 and scores.shape[1] > 2:
                 # Raises, before the labels can draw a complaint that hides the cause.
                 _core.checked_scores(scores, "scores", "X")
+            _labels.check_event_column(X, pos_label, "X")
             labels, classes = _labels.binary_labels(y, pos_label, "y")
             data = labels, scores, _arrays.weights(sample_weight)
         if classes is None and getattr(self, "clip_output", True) and _has_signed_labels(data):
