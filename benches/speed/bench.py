@@ -20,6 +20,7 @@ class Case(NamedTuple):
     ours: Call
     peers: Sequence[Call] = ()
     target: float | None = None
+    shows_size: bool = True
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Bench:
         """Each case against its fastest peer. A peer's call is stopped after `limit` seconds."""
         for case in cases:
             data = self.sized(case.data)
-            name = f"{case.name}, {data}"
+            name = f"{case.name}, {data}" if case.shows_size else case.name
             if self.wants(name):
                 row = self.time(name, case.ours, data.arrays())
                 if case.peers and not row.failed:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -103,7 +105,11 @@ def _growth(bench: Bench) -> Iterator[Row]:
 def _import_time(bench: Bench) -> Iterator[Row]:
     if bench.wants(name := "import after NumPy"):
         script = "import numpy, timeit; print(timeit.timeit('import calibre', number=1))"
-        runs = [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(7)]
+        with tempfile.TemporaryDirectory() as cache:
+            # An installed package has its bytecode cached, whatever this shell's settings.
+            command = [sys.executable, "-X", f"pycache_prefix={cache}", "-c", script]
+            env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+            runs = [float(subprocess.check_output(command, env=env)) for _ in range(7)]
         yield _limited(name, 1e3 * min(runs), 30, "ms")
 
 

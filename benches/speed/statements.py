@@ -40,7 +40,8 @@ def sklearn(module: str, name: str, statement: str, setup: str = "") -> Call:
 def probmetrics(name: str, *, apply: bool = False) -> Call:
     fitting = f"{name}().fit(p, y)"
     # The first fit compiles its kernels, and must not pass for a slow call.
-    setup = f"from probmetrics.calibrators import {name}\nmodel = {fitting}"
+    setup = f"from probmetrics.calibrators import {name}\n"
+    setup += f"model = {name}().fit(p[:20_000], y[:20_000])"
     return Call("model.predict_proba(p)" if apply else fitting, setup, "probmetrics")
 
 

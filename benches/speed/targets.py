@@ -96,4 +96,4 @@ def _one_row() -> Iterator[Case]:
         ("temperature", "TemperatureScaler()", Data(10_000, 10), 15),
     ]:
         call = Call("model.transform(row)", f"{transform(calibrator).setup}\nrow = p[:1]")
-        yield _against_0_14(f"one row through {name}", data, call, target)
+        yield Case(f"{name} transform, one row", data, call, [in_0_14(call)], target, False)

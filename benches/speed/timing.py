@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import signal
 import timeit
 from collections.abc import Iterator
@@ -67,9 +68,17 @@ def best_time(
 
 
 def best_peer_time(call: Call, arrays: dict[str, Any], seconds: float, limit: float) -> Time:
+    """The better of the peer's times with its own thread pools and with one thread.
+
+    Those pools can cost more than they gain, which would flatter us.
+    """
     # Unpickled arrays lie in a bytes buffer; a copy gets NumPy's alignment and huge pages.
     own = {name: a.copy() if hasattr(a, "dtype") else a for name, a in arrays.items()}
-    return best_time(call, own, seconds, limit)
+    pooled = best_time(call, own, seconds, limit)
+    if pooled.ms > 1e3 * SLOW_SECONDS or not importlib.util.find_spec("threadpoolctl"):
+        return pooled
+    with importlib.import_module("threadpoolctl").threadpool_limits(1):
+        return min(pooled, best_time(call, own, seconds, limit))
 
 
 @contextlib.contextmanager
