@@ -1,0 +1,1 @@
+"""The parts of `compat.py`. Those that import `calibre` run once for each package."""
