@@ -16,6 +16,15 @@ impl<T> Filler<'_, T> {
         self.room[self.filled].write(value);
         self.filled += 1;
     }
+
+    #[inline(always)]
+    pub fn extend(&mut self, values: impl Iterator<Item = T>) {
+        let places = self.room[self.filled..].iter_mut().zip(values);
+        self.filled += places.fold(0, |count, (place, value)| {
+            place.write(value);
+            count + 1
+        });
+    }
 }
 
 /// Joins what `fill` pushes for each item, which must be as many values as the item says.

@@ -53,15 +53,22 @@ pub(crate) struct ClassRows {
 }
 
 impl ClassRows {
-    pub fn scores(&self) -> Scores<'_> {
-        let view = ArrayView2::from_shape((self.labels.len(), self.columns), &self.values);
-        Scores::new(view.expect("one row a label"), self.kind)
+    pub fn sample(&self) -> Result<ClassSample<'_>> {
+        self.slice(0..self.labels.len())
     }
 
-    pub fn sample(&self) -> Result<ClassSample<'_>> {
-        let weighted = self.weights.iter().any(|&weight| weight != 1.0);
-        let weights = Weights::rescaled(weighted.then_some(&self.weights));
-        ClassSample::of(self.scores(), self.labels[..].into(), Targets::Soft, weights)
+    pub fn slice(&self, rows: Range<usize>) -> Result<ClassSample<'_>> {
+        let values = &self.values[rows.start * self.columns..rows.end * self.columns];
+        let view =
+            ArrayView2::from_shape((rows.len(), self.columns), values).expect("one row a label");
+        let weights = Some(&self.weights[rows.clone()])
+            .filter(|weights| weights.iter().any(|&weight| weight != 1.0));
+        ClassSample::of(
+            Scores::new(view, self.kind),
+            self.labels[rows].into(),
+            Targets::Soft,
+            Weights::rescaled(weights),
+        )
     }
 }
 
@@ -268,19 +275,20 @@ impl<'a> ClassSample<'a> {
     }
 
     /// A copy of the given rows at the given weights. The scores must have been checked.
-    pub(crate) fn select(&self, rows: impl Iterator<Item = (usize, f64)>) -> ClassRows {
+    pub(crate) fn select(&self, rows: impl Iterator<Item = (usize, f64)>) -> Result<ClassRows> {
         let (rows, weights): (Vec<usize>, Vec<f64>) = rows.unzip();
         let labels = rows.iter().map(|&row| self.label(row)).collect();
         let (columns, kind) = (self.scores.columns(), self.scores.kind);
-        ClassRows { values: self.scores.table.select(&rows), columns, kind, labels, weights }
+        Ok(ClassRows { values: self.scores.table.select(&rows)?, columns, kind, labels, weights })
     }
 
     /// About `count` rows from all over the sample, to start a solver from.
     /// Gives `None` where they are of no use; a pass over all rows then finds the cause.
     pub(crate) fn thinned(&self, count: usize) -> Option<ClassRows> {
         let rows = spread_runs(self.len(), count, 4).flatten();
-        let rows =
-            self.select(rows.map(|row| (row, self.weights.get(row))).filter(|row| row.1 > 0.0));
+        let rows = self
+            .select(rows.map(|row| (row, self.weights.get(row))).filter(|row| row.1 > 0.0))
+            .ok()?;
         let usable = !rows.labels.is_empty() && rows.sample().and_then(|s| s.needs_floor()).is_ok();
         usable.then_some(rows)
     }

@@ -12,7 +12,7 @@ mod table;
 mod tile;
 mod weights;
 
-pub(crate) use classes::LabelledTile;
+pub(crate) use classes::{ClassRows, LabelledTile};
 pub use classes::{ClassSample, labels_from_one_hot};
 pub use column::Column;
 pub(crate) use sample::{BLOCK, Block, Rows, membership};

@@ -37,6 +37,7 @@ pub(crate) fn membership(label: f64, class: f64) -> f64 {
 }
 
 /// Some consecutive rows, valid and of positive weight. It is never empty.
+#[derive(Clone, Copy)]
 pub(crate) struct Block<'a> {
     pub x: &'a [f64],
     pub y: &'a [f64],
@@ -208,7 +209,25 @@ impl<'a> Sample<'a> {
         start: impl Fn() -> A + Sync,
         step: impl Fn(&mut A, &Block) + Sync,
     ) -> Result<Vec<A>> {
-        let results = exec::map(exec::split(self.len(), parts), 2 * self.len(), |rows| {
+        self.scan_parts(exec::split(self.len(), parts).map(|rows| (rows, &start)), step)
+    }
+
+    /// Another pass over the parts of [`Self::scan_in`], from one given state each.
+    pub(crate) fn rescan<A: Send>(
+        &self,
+        states: Vec<A>,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        let parts = exec::split(self.len(), states.len()).zip(states);
+        self.scan_parts(parts.map(|(rows, state)| (rows, || state)), step)
+    }
+
+    fn scan_parts<A: Send>(
+        &self,
+        parts: impl Iterator<Item = (Range<usize>, impl FnOnce() -> A + Send)>,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        let results = exec::map(parts, 2 * self.len(), |(rows, start)| {
             let mut state = start();
             let findings = self.scan_rows(rows, &mut |block| step(&mut state, block))?;
             Ok((state, findings))

@@ -6,7 +6,8 @@ use fearless_simd::prelude::*;
 use ndarray::{ArrayView1, ArrayView2, Axis};
 
 use super::column::{Column, Number};
-use crate::exec::{LANES, Lanes, Place, transposed};
+use crate::Result;
+use crate::exec::{self, LANES, Lanes, Place, transposed};
 
 /// A borrowed matrix of scores with one row a case, in any layout.
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +75,7 @@ impl<'a> Table<'a> {
     }
 
     /// The given rows, one after another.
-    pub(crate) fn select(&self, rows: &[usize]) -> Vec<f64> {
+    pub(crate) fn select(&self, rows: &[usize]) -> Result<Vec<f64>> {
         match self {
             Self::F64(view) => select_rows(view, rows),
             Self::F32(view) => select_rows(view, rows),
@@ -165,14 +166,18 @@ fn transpose_rows<T: Number>(
     rows.len()
 }
 
-fn select_rows<T: Number>(view: &ArrayView2<T>, rows: &[usize]) -> Vec<f64> {
-    let width = view.ncols();
-    let mut out = Vec::with_capacity(rows.len() * width);
-    for &row in rows {
-        match view.as_slice() {
-            Some(values) => out.extend(values[row * width..][..width].iter().map(|v| v.widen())),
-            None => out.extend(view.row(row).iter().map(|value| value.widen())),
+fn select_rows<T: Number>(view: &ArrayView2<T>, rows: &[usize]) -> Result<Vec<f64>> {
+    let (width, values) = (view.ncols(), view.as_slice());
+    let parts = exec::split(rows.len(), exec::tasks_for(rows.len() * width));
+    let parts = parts.map(|part| (part.len() * width, &rows[part])).collect();
+    exec::collect(parts, rows.len() * width, |rows, out| {
+        for &row in rows {
+            match values {
+                Some(values) => {
+                    out.extend(values[row * width..][..width].iter().map(|value| value.widen()))
+                }
+                None => out.extend(view.row(row).iter().map(|value| value.widen())),
+            }
         }
-    }
-    out
+    })
 }

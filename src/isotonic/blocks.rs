@@ -5,7 +5,7 @@
 
 use super::{Mass, pav, pool_violators};
 use crate::input::{Sample, Targets};
-use crate::order::{self, Bucket, Pool, SORT_BELOW, Tie};
+use crate::order::{self, Pool, SORT_BELOW, Tie};
 use crate::{Result, exec};
 
 /// The blocks of the isotonic fit. Their score sums are valid only if `with_means`.
@@ -18,7 +18,10 @@ pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
     // Finer buckets leave fewer rows to sort, but their table outgrows the cache.
 
     let buckets = (rows as f64 / (0.14 * (rows as f64).cbrt()).max(8.0)) as usize;
-    let pools = order::condense(sample, buckets, with_means, may_hold_a_vertex)?;
+    let pools = match with_means {
+        true => order::condense::<4>(sample, buckets * 3 / 4, may_hold_a_vertex)?,
+        false => order::condense::<2>(sample, buckets, may_hold_a_vertex)?,
+    };
     pav(&pools, |pool| *pool)
 }
 
@@ -66,7 +69,7 @@ impl Walk {
 /// than pooling violators, whose branches are unpredictable, and leaves it little to do.
 fn near_the_hull<T: Sync>(
     points: &[T],
-    point: impl Fn(&T) -> Bucket + Sync,
+    point: impl Fn(&T) -> [f64; 2] + Sync,
 ) -> Result<Vec<Stretch>> {
     const GROUP: usize = 16;
     let sum = |points: &[T]| {
@@ -116,8 +119,8 @@ fn near_the_hull<T: Sync>(
     Ok(exec::concat(parts))
 }
 
-fn may_hold_a_vertex(buckets: &[Bucket]) -> Result<Vec<usize>> {
-    let stretches = near_the_hull(buckets, |bucket| *bucket)?;
+fn may_hold_a_vertex<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> Result<Vec<usize>> {
+    let stretches = near_the_hull(buckets, |bucket| [bucket[0], bucket[1]])?;
     let (mut doubtful, mut start) = (Vec::new(), 0);
     for edge in pool_violators(stretches.iter().map(|stretch| (stretch.weight, stretch.events))) {
         let mut walk = Walk::along(&edge);

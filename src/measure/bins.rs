@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::exec::{self, LANES, Lanes, load, store};
 use crate::input::{BLOCK, Sample};
-use crate::order::{self, Bucket, Pool, SORT_BELOW, Tie};
+use crate::order::{self, Pool, SORT_BELOW, Tie};
 use crate::{Result, limits, math};
 
 /// Where bins end.
@@ -198,13 +198,13 @@ pub(crate) fn equal_mass(sample: &Sample, n_bins: usize, with_extremes: bool) ->
         return Ok(bins_of_ties(&order::ties(sample)?, n_bins));
     }
     let buckets = (2.0 * (rows as f64 * n_bins as f64).sqrt()) as usize;
-    let doubt = |buckets: &[Bucket]| Ok(touches_a_cut(buckets, n_bins, with_extremes));
-    Ok(group(&order::condense(sample, buckets, true, doubt)?, n_bins, |pool| *pool))
+    let doubt = |buckets: &[[f64; 4]]| Ok(touches_a_cut(buckets, n_bins, with_extremes));
+    Ok(group(&order::condense(sample, buckets, doubt)?, n_bins, |pool| *pool))
 }
 
 /// The buckets in which a bin ends and, if asked for, the occupied ones on either side.
-fn touches_a_cut(buckets: &[Bucket], n_bins: usize, with_neighbours: bool) -> Vec<usize> {
-    let before = running_sums(buckets.iter().map(|[weight, _]| *weight));
+fn touches_a_cut(buckets: &[[f64; 4]], n_bins: usize, with_neighbours: bool) -> Vec<usize> {
+    let before = running_sums(buckets.iter().map(|[weight, ..]| *weight));
     let is_occupied = |bucket: &usize| buckets[*bucket][0] > 0.0;
     let mut doubtful = Vec::new();
     for cut in usize::from(!with_neighbours)..=n_bins {

@@ -6,7 +6,7 @@ use super::{Score, class_losses, classwise_decomposition};
 use crate::fit::{self, Method};
 use crate::input::ClassSample;
 use crate::scaling::{TemperatureRules, fit_temperature};
-use crate::select::Folds;
+use crate::select::ClassFolds;
 use crate::{Result, exec};
 
 const FOLDS: usize = 5;
@@ -76,22 +76,18 @@ impl Profile {
 }
 
 fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation)> {
-    let folds = Folds::of_classes(sample, FOLDS, usize::MAX, 0)?;
-    // Large folds run in turn, each in parallel, so that only one copy exists at a time.
+    let folds = ClassFolds::new(sample, FOLDS, usize::MAX, 0)?;
+    // Five tasks share out unevenly, so large folds run in turn, each in parallel.
     let values = sample.len() * sample.classes();
     let results =
         exec::map(0..folds.count(), if values < 200_000 { 50 * values } else { 0 }, |fold| {
-            let (training, held_out) =
-                (sample.select(folds.training(fold)), sample.select(folds.held_out(fold)));
-            let (fit_on, score_on) = (training.sample()?, held_out.sample()?);
+            let (fit_on, score_on) = (folds.training(fold)?, folds.held_out(fold)?);
             let temperature =
-                fit_temperature(&fit_on, TemperatureRules::default())?.steps(training.kind);
+                fit_temperature(&fit_on, TemperatureRules::default())?.steps(sample.scores.kind);
             let per_class = fit::per_class(&fit_on, &Method::CENTERED, false, true)?;
             let losses = |steps| class_losses(&score_on, steps, Score::Brier);
-            Ok((
-                [losses(&[])?, losses(&temperature)?, losses(&per_class)?],
-                held_out.weights.clone(),
-            ))
+            let weights = Vec::from_iter((0..score_on.len()).map(|row| score_on.weights.get(row)));
+            Ok(([losses(&[])?, losses(&temperature)?, losses(&per_class)?], weights))
         })?;
     let size = sample.size();
     let means =

@@ -4,7 +4,7 @@
 //! a boundary that it looks for. A second pass gathers and sorts the rows of those, and
 //! every run of other buckets stays pooled as one.
 
-use super::grid::Grid;
+use super::grid::{Grid, Locator};
 use super::ties::pool_ties;
 use super::{Pool, Tie};
 use crate::input::{BLOCK, Block, Sample};
@@ -13,64 +13,38 @@ use crate::{Result, exec, math};
 /// Fewer rows than this are simply sorted.
 pub(crate) const SORT_BELOW: usize = 1500;
 
-/// A bucket's weight and events. It may be empty.
-pub(crate) type Bucket = [f64; 2];
-
-#[inline(always)]
-fn total(buckets: &[Bucket]) -> Bucket {
-    // Four sums side by side, so that no addition waits for the one before.
-    let (groups, rest) = buckets.as_flattened().as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    groups.iter().for_each(|group| math::add_into(&mut sums, group));
-    math::add_into(&mut sums, rest);
-    [0, 1].map(|i| (sums[i] + sums[i + 2]) + (sums[i + 4] + sums[i + 6]))
-}
-
 /// The sample in score order, as single ties within doubtful buckets and as pools between.
 ///
+/// A bucket holds `SUMS` figures: weight and events, and if 4 also score sum and rows.
 /// `doubt` lists the doubtful buckets in order. The end scores of a pool that is not a tie
-/// are only bounds, and its score sum and row count are zero unless `with_sums`.
-pub(crate) fn condense(
+/// are only bounds.
+pub(crate) fn condense<const SUMS: usize>(
     sample: &Sample,
     buckets: usize,
-    with_sums: bool,
-    doubt: impl FnOnce(&[Bucket]) -> Result<Vec<usize>>,
+    doubt: impl FnOnce(&[[f64; SUMS]]) -> Result<Vec<usize>>,
 ) -> Result<Vec<Pool>> {
     let grid = Grid::new(&sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
-    let buckets = add_up(sample, &grid)?;
+    let (buckets, tags) = add_up::<SUMS>(sample, &grid)?;
     let doubtful = doubt(&buckets)?;
+    let (mut ties, starts) = gather(sample, &grid, &tags, &doubtful)?;
 
-    // Doubtful bucket i has slot 2i + 1, and the run before it slot 2i.
-    let mut slots = Slots {
-        grid: &grid,
-        of_bucket: Vec::with_capacity(buckets.len()),
-        doubtful: doubtful.len(),
-    };
-    for (&bucket, slot) in doubtful.iter().zip((0..).step_by(2)) {
-        slots.of_bucket.resize(bucket, slot);
-        slots.of_bucket.push(slot + 1);
-    }
-    slots.of_bucket.resize(buckets.len(), 2 * doubtful.len() as u32);
-    let Gathered { mut ties, ends, run_sums } = slots.gather(sample, with_sums)?;
-
-    let survey = sample.survey()?;
-    let work = 30 * ties.len();
+    let (survey, work) = (sample.survey()?, 30 * ties.len());
     let mut rest = &mut ties[..];
-    let batches = exec::split(run_sums.len(), (work / 50_000).clamp(1, 256)).map(|runs| {
-        let offset = ends[runs.start];
-        (rest.split_off_mut(..ends[runs.end] - offset).unwrap_or_default(), offset, runs)
+    // Step i pools the run before doubtful bucket i, then sorts that bucket.
+    let batches = exec::split(doubtful.len() + 1, (work / 50_000).clamp(1, 256)).map(|steps| {
+        (rest.split_off_mut(..starts[steps.end] - starts[steps.start]).unwrap_or_default(), steps)
     });
-    let pools = exec::map(batches, work, |(ties, offset, runs)| {
-        let mut pools: Vec<Pool> = Vec::with_capacity(ties.len() + runs.len());
-        for run in runs {
-            let ties = pool_ties(&mut ties[ends[run] - offset..ends[run + 1] - offset])?;
-            let first_bucket = run.checked_sub(1).map_or(0, |before| doubtful[before] + 1);
-            let [weight, events] =
-                total(&buckets[first_bucket..doubtful.get(run).copied().unwrap_or(buckets.len())]);
+    let pools = exec::map(batches, work, |(ties, steps)| {
+        let (mut pools, offset) =
+            (Vec::with_capacity(ties.len() + steps.len()), starts[steps.start]);
+        for step in steps {
+            let ties = pool_ties(&mut ties[starts[step] - offset..starts[step + 1] - offset])?;
+            let first = step.checked_sub(1).map_or(0, |before| doubtful[before] + 1);
+            let [weight, events, score_sum, rows] =
+                total(&buckets[first..doubtful.get(step).copied().unwrap_or(buckets.len())]);
             if weight > 0.0 {
-                let (low, [score_sum, rows]) = (survey.lowest, run_sums[run]);
                 let high = ties.first().map_or(survey.highest, |tie| tie.score);
-                pools.push(Pool { low, high, weight, events, score_sum, rows });
+                pools.push(Pool { low: survey.lowest, high, weight, events, score_sum, rows });
             }
             pools.extend(ties.iter().map(Pool::from));
         }
@@ -80,10 +54,31 @@ pub(crate) fn condense(
     for index in 1..pools.len() {
         pools[index].low = pools[index].low.max(pools[index - 1].high);
     }
+    ensure!(!pools.is_empty(), "the scores changed while being read");
     Ok(pools)
 }
 
-fn add_up(sample: &Sample, grid: &Grid) -> Result<Vec<Bucket>> {
+fn total<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> [f64; 4] {
+    // Several sums side by side, so that no addition waits for the one before.
+    let (groups, rest) = buckets.as_flattened().as_chunks::<8>();
+    let (mut lanes, mut sums) = ([0.0; 8], [0.0; 4]);
+    groups.iter().for_each(|group| math::add_into(&mut lanes, group));
+    math::add_into(&mut lanes, rest);
+    lanes.chunks(SUMS).for_each(|part| math::add_into(&mut sums, part));
+    sums
+}
+
+/// A row's tag is the top sixteen bits of its bucket, which spares the second pass
+/// from locating any but the few rows that it may want.
+fn tag_shift(grid: &Grid) -> u32 {
+    (grid.len().ilog2() + 1).saturating_sub(u16::BITS)
+}
+
+/// The buckets' sums, and the tags of each part's rows.
+fn add_up<const SUMS: usize>(
+    sample: &Sample,
+    grid: &Grid,
+) -> Result<(Vec<[f64; SUMS]>, Vec<Vec<u16>>)> {
     // Each part has its own table of buckets, so there are few of them.
     let parts = match sample.len() {
         _ if sample.is_one_of_many => 1,
@@ -92,108 +87,125 @@ fn add_up(sample: &Sample, grid: &Grid) -> Result<Vec<Bucket>> {
         4_000_000..40_000_000 => 4,
         _ => 8,
     };
-    let parts = sample.scan_in(parts, || vec![[0.0; 2]; grid.len()], |sums, block| {
-        let mut terms = [[0.0; 2]; BLOCK];
-        vectorized!(_ => terms.iter_mut().zip(block.rows()).for_each(|(term, (_, y, w))| *term = [w, w * y]));
-        let sums = &mut sums[..];
-        grid.for_each(block, |row, bucket| math::add_into(&mut sums[bucket], &terms[row % BLOCK]));
+    let start = || {
+        let tags = Vec::with_capacity(sample.len() / parts + BLOCK);
+        (vec![[0.0; SUMS]; grid.len()], tags, grid.locator(), Box::new([[0.0; SUMS]; BLOCK]))
+    };
+    let parts = sample.scan_in(parts, start, |(sums, tags, locator, terms), block| {
+        vectorized!(_ => for (term, (x, y, w)) in terms.iter_mut().zip(block.rows()) {
+            term.copy_from_slice(&[w, w * y, w * x, 1.0][..SUMS]);
+        });
+        let shift = tag_shift(grid);
+        let buckets = locator.buckets(block);
+        vectorized!(_ => {
+            let sums = &mut sums[..];
+            for (&bucket, term) in buckets.iter().zip(terms.iter()) {
+                let sum = &mut sums[bucket as usize];
+                *sum = std::array::from_fn(|index| sum[index] + term[index]);
+            }
+            tags.extend(buckets.iter().map(|bucket| (bucket >> shift) as u16));
+        });
     })?;
-    let sums = parts.into_iter().reduce(|mut sums, part| {
+    let (sums, tags): (Vec<_>, _) = parts.into_iter().map(|part| (part.0, part.1)).unzip();
+    let sums = sums.into_iter().reduce(|mut sums, part| {
         math::add_into(sums.as_flattened_mut(), part.as_flattened());
         sums
     });
-    Ok(sums.unwrap_or_default())
+    Ok((sums.unwrap_or_default(), tags))
 }
 
-struct Slots<'a> {
-    grid: &'a Grid,
-    of_bucket: Vec<u32>,
-    doubtful: usize,
-}
-
-struct Gathered {
-    /// The doubtful buckets' rows, bucket by bucket, with some ties already pooled.
-    ties: Vec<Tie>,
-    /// Zero, and then where the rows after each run end.
-    ends: Vec<usize>,
-    /// The score sum and the rows of each slot that is a run.
-    run_sums: Vec<[f64; 2]>,
-}
-
-/// What one part of the second pass has seen.
-struct Catch {
+/// One part of the second pass.
+struct Catch<'a> {
+    /// Of the rows still to come.
+    tags: &'a [u16],
+    locator: Locator<'a>,
+    rows: [u16; BLOCK],
+    scores: [f64; BLOCK],
     /// For each doubtful bucket, its latest entry in `ties`.
     latest: Vec<usize>,
+    /// Each with the number of its doubtful bucket.
     ties: Vec<(Tie, u32)>,
-    sums: Vec<[f64; 2]>,
 }
 
-impl Slots<'_> {
-    fn gather(&self, sample: &Sample, with_sums: bool) -> Result<Gathered> {
-        let runs = self.doubtful + 1;
-        let parts = if sample.is_one_of_many {
-            1
-        } else {
-            exec::tasks_for(sample.len() / 2).min(sample.len() / (64 * runs)).clamp(2, 16)
-        };
-        let start = || Catch {
-            latest: vec![usize::MAX; runs],
-            ties: Vec::with_capacity(8 * runs / parts),
-            sums: vec![[0.0; 2]; if with_sums { 2 * runs } else { 0 }],
-        };
-        let catches = sample.scan_in(parts, start, |catch, block| self.catch(catch, block))?;
-
-        let (mut ends, mut run_sums) = (vec![0; runs + 2], vec![[0.0; 2]; runs]);
-        for catch in &catches {
-            catch.ties.iter().for_each(|&(_, bucket)| ends[bucket as usize + 2] += 1);
-            run_sums
-                .iter_mut()
-                .zip(catch.sums.iter().step_by(2))
-                .for_each(|(sum, part)| math::add_into(sum, part));
-        }
-        (2..ends.len()).for_each(|bucket| ends[bucket] += ends[bucket - 1]);
-        let mut ties = vec![Tie::default(); ends[runs + 1]];
-        for catch in catches {
-            exec::checkpoint()?;
-            for (tie, bucket) in catch.ties {
-                ties[ends[bucket as usize + 1]] = tie;
-                ends[bucket as usize + 1] += 1;
+impl Catch<'_> {
+    fn take(&mut self, block: &Block, is_wanted: &[bool; 1 << 16], number_of: &[u32]) {
+        let tags = self.tags.split_off(..block.x.len()).unwrap_or_default();
+        let mut count = 0;
+        for (first, tags) in (0..).step_by(64).zip(tags.chunks(64)) {
+            (first..first + 64).step_by(8).for_each(|row| block.prefetch_after(row));
+            let bit = |(row, &tag): (usize, &u16)| u64::from(is_wanted[usize::from(tag)]) << row;
+            let mut wanted = match <&[u16; 64]>::try_from(tags) {
+                // Of a known length, so that it is unrolled.
+                Ok(tags) => tags.iter().enumerate().map(bit).fold(0, |mask, bit| mask | bit),
+                Err(_) => tags.iter().enumerate().map(bit).fold(0, |mask, bit| mask | bit),
+            };
+            while wanted != 0 {
+                self.rows[count] = (first + wanted.trailing_zeros() as usize) as u16;
+                (wanted, count) = (wanted & (wanted - 1), count + 1);
             }
         }
-        Ok(Gathered { ties, ends, run_sums })
-    }
-
-    fn catch(&self, catch: &mut Catch, block: &Block) {
-        let (mut slots, of_bucket) = ([0; BLOCK], &self.of_bucket[..]);
-        if let sums @ [_, ..] = &mut catch.sums[..] {
-            let mut terms = [[0.0; 2]; BLOCK];
-            vectorized!(_ => terms.iter_mut().zip(block.rows()).for_each(|(term, (x, _, w))| *term = [w * x, 1.0]));
-            self.grid.for_each(block, |row, bucket| {
-                slots[row % BLOCK] = of_bucket[bucket];
-                math::add_into(&mut sums[of_bucket[bucket] as usize], &terms[row % BLOCK]);
-            });
-        } else {
-            self.grid.for_each(block, |row, bucket| slots[row % BLOCK] = of_bucket[bucket]);
-        }
-        for (first, slots) in (0..).step_by(64).zip(slots.as_chunks::<64>().0) {
-            let mut wanted = vectorized!(_ => {
-                slots.iter().enumerate().fold(0, |mask, (row, slot)| mask | (u64::from(slot & 1) << row))
-            });
-            while wanted != 0 {
-                let offset = wanted.trailing_zeros() as usize;
-                wanted &= wanted - 1;
-                let (row, bucket) = (first + offset, slots[offset] / 2);
-                let tie = Tie::of_row(block.x[row], block.y[row], block.w[row]);
-                // Pooled as they arrive, so a heavy tie costs no memory and no sorting.
-                let latest = &mut catch.latest[bucket as usize];
-                match catch.ties.get_mut(*latest) {
-                    Some((open, _)) if open.score == tie.score => open.absorb(&tie),
-                    _ => {
-                        *latest = catch.ties.len();
-                        catch.ties.push((tie, bucket));
-                    }
+        let scores = &mut self.scores[..count];
+        scores
+            .iter_mut()
+            .zip(&self.rows)
+            .for_each(|(score, &row)| *score = block.x[usize::from(row)]);
+        let scores = &*scores;
+        let buckets = self.locator.buckets(&Block::new(scores, scores, scores));
+        for ((&row, &score), &bucket) in self.rows.iter().zip(scores).zip(buckets) {
+            let number = number_of[bucket as usize];
+            let Some(latest) = self.latest.get_mut(number as usize) else { continue };
+            let tie = Tie::of_row(score, block.y[usize::from(row)], block.w[usize::from(row)]);
+            // Pooled as they arrive, so a heavy tie costs no memory and no sorting.
+            match self.ties.get_mut(*latest) {
+                Some((open, _)) if open.score == score => open.absorb(&tie),
+                _ => {
+                    *latest = self.ties.len();
+                    self.ties.push((tie, number));
                 }
             }
         }
     }
+}
+
+/// The rows of the doubtful buckets, bucket by bucket, and where each bucket's start.
+/// There is one more, empty, bucket at the end.
+fn gather(
+    sample: &Sample,
+    grid: &Grid,
+    tags: &[Vec<u16>],
+    doubtful: &[usize],
+) -> Result<(Vec<Tie>, Vec<usize>)> {
+    let (mut is_wanted, mut number_of) = ([false; 1 << 16], vec![u32::MAX; grid.len()]);
+    let shift = tag_shift(grid);
+    for (&bucket, number) in doubtful.iter().zip(0..) {
+        (is_wanted[bucket >> shift], number_of[bucket]) = (true, number);
+    }
+    let catches = tags.iter().map(|part| Catch {
+        tags: part,
+        locator: grid.locator(),
+        rows: [0; BLOCK],
+        scores: [0.0; BLOCK],
+        latest: vec![usize::MAX; doubtful.len()],
+        ties: Vec::with_capacity(12 * doubtful.len() / tags.len()),
+    });
+    let catches = sample.rescan(catches.map(Box::new).collect(), |catch, block| {
+        catch.take(block, &is_wanted, &number_of)
+    })?;
+
+    // A counting sort. Each entry moves up to the next start as its bucket is filled.
+    let mut starts = vec![0; doubtful.len() + 2];
+    catches
+        .iter()
+        .flat_map(|catch| &catch.ties)
+        .for_each(|&(_, number)| starts[number as usize + 2] += 1);
+    (2..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+    let mut ties = vec![Tie::default(); starts[starts.len() - 1]];
+    for batch in catches.iter().flat_map(|catch| catch.ties.chunks(1 << 20)) {
+        exec::checkpoint()?;
+        for &(tie, number) in batch {
+            ties[starts[number as usize + 1]] = tie;
+            starts[number as usize + 1] += 1;
+        }
+    }
+    Ok((ties, starts))
 }

@@ -69,44 +69,51 @@ impl Grid {
 
     /// The number of buckets.
     pub fn len(&self) -> usize {
-        self.bucket(self.position_of(self.span)) + 1
+        bucket(&self.cells, self.span >> self.shift_down << self.shift_up) as usize + 1
     }
 
-    fn position_of(&self, offset: u64) -> u64 {
-        offset >> self.shift_down << self.shift_up
-    }
-
-    /// Calls `visit` with the index and the bucket of each score in a block.
-    #[inline(always)]
-    pub fn for_each(&self, block: &Block, mut visit: impl FnMut(usize, usize)) {
-        let mut positions = [[0; LANES]; BLOCK / LANES];
-        self.locate(block.x, &mut positions);
-        let (groups, rest) = positions.as_flattened()[..block.x.len()].as_chunks::<LANES>();
-        for (first, group) in (0..).step_by(LANES).zip(groups) {
-            block.prefetch_after(first);
-            (0..LANES).for_each(|lane| visit(first + lane, self.bucket(group[lane])));
+    pub fn locator(&self) -> Locator<'_> {
+        Locator {
+            grid: self,
+            positions: Box::new([[0; LANES]; BLOCK / LANES]),
+            buckets: Box::new([[0; LANES]; BLOCK / LANES]),
         }
-        (groups.len() * LANES..)
-            .zip(rest)
-            .for_each(|(row, &position)| visit(row, self.bucket(position)));
     }
+}
 
-    fn locate(&self, scores: &[f64], positions: &mut [[u64; LANES]]) {
+#[inline(always)]
+fn bucket(cells: &[(u64, u64)], position: u64) -> u32 {
+    // SAFETY: a position is at most that of the span, and `Grid::new` made cells up to there.
+    let (intercept, slope) = unsafe { *cells.get_unchecked((position >> FINE_BITS) as usize) };
+    (intercept.wrapping_add(position * slope) >> FINE_BITS) as u32
+}
+
+/// A grid with room to work in.
+pub(super) struct Locator<'a> {
+    grid: &'a Grid,
+    positions: Box<[[u64; LANES]; BLOCK / LANES]>,
+    buckets: Box<[[u32; LANES]; BLOCK / LANES]>,
+}
+
+impl Locator<'_> {
+    /// The bucket of each score.
+    pub fn buckets(&mut self, block: &Block) -> &[u32] {
+        let positions = &mut self.positions[..block.x.len().div_ceil(LANES)];
         vectorized!(simd => {
-            let Self { origin, span, shift_up, shift_down, .. } = *self;
-            for (chunk, out) in scores.chunks(LANES).zip(positions) {
+            let Grid { origin, span, shift_up, shift_down, .. } = *self.grid;
+            for (chunk, out) in block.x.chunks(LANES).zip(positions.iter_mut()) {
                 let offset = spread_key(load(simd, chunk, 0.0)).max(origin).min(origin + span) - origin;
                 *out = (offset >> shift_down << shift_up).to_array();
             }
         });
-    }
-
-    #[inline(always)]
-    fn bucket(&self, position: u64) -> usize {
-        // SAFETY: a position is at most that of `span`, and `new` made cells up to there.
-        let (intercept, slope) =
-            unsafe { *self.cells.get_unchecked((position >> FINE_BITS) as usize) };
-        (intercept.wrapping_add(position * slope) >> FINE_BITS) as usize
+        let (cells, block) = (&self.grid.cells[..], *block);
+        for (index, (out, positions)) in self.buckets.iter_mut().zip(positions).enumerate() {
+            block.prefetch_after(index * LANES);
+            out.iter_mut()
+                .zip(positions)
+                .for_each(|(out, position)| *out = bucket(cells, *position));
+        }
+        &self.buckets.as_flattened()[..block.x.len()]
     }
 }
 
@@ -155,10 +162,9 @@ mod tests {
         fn buckets_keep_the_order(probe in scores(), mut rows in scores(), buckets in 1usize..5000) {
             rows.sort_by(f64::total_cmp);
             let grid = Grid::new(&probe, buckets);
-            let mut found = Vec::new();
-            grid.for_each(&Block::new(&rows, &rows, &rows), |_, bucket| found.push(bucket));
+            let found = grid.locator().buckets(&Block::new(&rows, &rows, &rows)).to_vec();
             prop_assert!(found.is_sorted());
-            prop_assert!(found.iter().all(|&bucket| bucket < grid.len()));
+            prop_assert!(found.iter().all(|&bucket| (bucket as usize) < grid.len()));
         }
     }
 }

@@ -4,7 +4,7 @@ mod condense;
 mod grid;
 mod ties;
 
-pub(crate) use condense::{Bucket, SORT_BELOW, condense};
+pub(crate) use condense::{SORT_BELOW, condense};
 pub(crate) use ties::{Tie, sort, ties};
 
 /// Rows that are neighbours in score order, taken as one.

@@ -100,16 +100,14 @@ fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
         })?
     } else {
         let grid = Grid::new(&sample.probe((rows / 32).clamp(256, 8192)), (rows / 1024).min(1024));
-        let start = || {
-            Vec::from_iter(
-                (0..grid.len()).map(|_| Vec::with_capacity(rows / parts / grid.len() * 5 / 4)),
-            )
-        };
-        sample.scan_in(parts, start, |buckets, block| {
-            grid.for_each(block, |row, bucket| {
-                buckets[bucket].push(R::new(block.x[row], block.y[row], block.w[row]))
-            });
-        })?
+        let bucket = |_| Vec::with_capacity(rows / parts / grid.len() * 5 / 4);
+        let start = || (Vec::from_iter((0..grid.len()).map(bucket)), grid.locator());
+        let dealt = sample.scan_in(parts, start, |(buckets, locator), block| {
+            for ((x, y, w), &bucket) in block.rows().zip(locator.buckets(block)) {
+                buckets[bucket as usize].push(R::new(x, y, w));
+            }
+        })?;
+        dealt.into_iter().map(|part| part.0).collect()
     };
     let mut buckets: Vec<Vec<Vec<R>>> = vec![Vec::new(); dealt[0].len()];
     dealt.into_iter().for_each(|part| {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Folds;
+use super::ClassFolds;
 use crate::fit::{self, Method};
 use crate::input::{ClassSample, Sample, ScoreKind, Scores, Targets, membership};
 use crate::isotonic::centered_curve;
@@ -177,11 +177,11 @@ pub(crate) fn fit_auto(
     let candidates = candidates(sample.classes(), options.preserve)?;
     // Beyond this many rows the choice hardly changes, so its cost stops growing.
     let most_cases = (300_000 / sample.classes()).max(6000);
-    let folds = Folds::of_classes(sample, options.cv, most_cases, options.random_state)?;
+    let folds = ClassFolds::new(sample, options.cv, most_cases, options.random_state)?;
     ensure!(folds.count() >= 2, "AutoCalibrator needs at least 2 rows to cross-validate");
     exec::expect_steps(candidates.len() * folds.count() + 1);
     let temperatures = Temperatures::fit(sample, None)?;
-    let (losses, held_out_weight) = cross_validate(sample, &candidates, &folds, &temperatures)?;
+    let (losses, held_out_weight) = cross_validate(&candidates, &folds, &temperatures)?;
 
     let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
     let weigh =
@@ -208,34 +208,26 @@ pub(crate) fn fit_auto(
 
 /// Each candidate's total held-out log loss, and the weight that it is over.
 fn cross_validate(
-    sample: &ClassSample,
     candidates: &[Candidate],
-    folds: &Folds,
+    folds: &ClassFolds,
     whole: &Temperatures,
 ) -> Result<(Vec<f64>, f64)> {
     let (mut totals, mut weight) = (vec![0.0; candidates.len()], 0.0);
-    // A few folds at a time: enough tasks to share out, and few copies in memory.
-    for batch in exec::chunks(0..folds.count(), 4) {
-        let splits = exec::map(batch, usize::MAX, |fold| {
-            let training = sample.select(folds.training(fold));
-            let temperatures = Temperatures::fit(&training.sample()?, Some(whole))?;
-            Ok((training, sample.select(folds.held_out(fold)), temperatures))
-        })?;
-        weight += splits.iter().flat_map(|split| &split.1.weights).sum::<f64>();
-        // The costly candidates are last in the list, and should start first.
-        let tasks: Vec<_> = (0..candidates.len())
-            .rev()
-            .flat_map(|index| splits.iter().map(move |split| (index, split)))
-            .collect();
-        let losses =
-            exec::map(&tasks, usize::MAX, |&(index, (training, held_out, temperatures))| {
-                let steps = candidates[index].fit(&training.sample()?, temperatures)?;
-                exec::advance();
-                Ok(class_losses(&held_out.sample()?, &steps, Score::Log { eps: LOG_CLIP })?
-                    .iter()
-                    .sum::<f64>())
-            })?;
-        tasks.iter().zip(losses).for_each(|(task, loss)| totals[task.0] += loss);
-    }
+    let splits = exec::map(0..folds.count(), usize::MAX, |fold| {
+        let training = folds.training(fold)?;
+        Ok((Temperatures::fit(&training, Some(whole))?, training, folds.held_out(fold)?))
+    })?;
+    splits.iter().for_each(|(.., held_out)| weight += held_out.size());
+    // The costly candidates are last in the list, and should start first.
+    let tasks: Vec<_> = (0..candidates.len())
+        .rev()
+        .flat_map(|index| splits.iter().map(move |split| (index, split)))
+        .collect();
+    let losses = exec::map(&tasks, usize::MAX, |&(index, (temperatures, training, held_out))| {
+        let steps = candidates[index].fit(training, temperatures)?;
+        exec::advance();
+        Ok(class_losses(held_out, &steps, Score::Log { eps: LOG_CLIP })?.iter().sum::<f64>())
+    })?;
+    tasks.iter().zip(losses).for_each(|(task, loss)| totals[task.0] += loss);
     Ok((totals, weight))
 }

@@ -3,7 +3,7 @@
 //! Rows are dealt by class and by a hash of their scores, so the folds do not depend on
 //! row order. A whole-number weight is dealt copy by copy, as repeated rows would be.
 
-use crate::input::{ClassSample, Rows, ScoreKind};
+use crate::input::{ClassRows, ClassSample, Rows, ScoreKind};
 use crate::math::hash;
 use crate::order::{sort, sort_key};
 use crate::{Result, limits};
@@ -39,7 +39,7 @@ impl Folds {
     }
 
     /// As [`Self::of_rows`], for class scores.
-    pub fn of_classes(
+    fn of_classes(
         sample: &ClassSample,
         count: usize,
         most_cases: usize,
@@ -111,5 +111,35 @@ impl Folds {
 
     pub fn training(&self, fold: usize) -> impl Iterator<Item = (usize, f64)> {
         (0..self.count()).filter(move |&other| other != fold).flat_map(|other| self.held_out(other))
+    }
+}
+
+/// A multiclass sample's folds, copied so that each one's training rows are contiguous too:
+/// the folds stand in order, and then all but the last stand again.
+pub(crate) struct ClassFolds {
+    rows: ClassRows,
+    starts: Vec<usize>,
+}
+
+impl ClassFolds {
+    /// Folds that hold about `most_cases` in all, if there are more.
+    pub fn new(sample: &ClassSample, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
+        let Folds { hands } = Folds::of_classes(sample, count, most_cases, seed)?;
+        let twice = || hands.iter().cycle().take(2 * hands.len() - 1);
+        let mut starts = vec![0];
+        twice().for_each(|hand| starts.push(starts[starts.len() - 1] + hand.len()));
+        Ok(Self { rows: sample.select(twice().flatten().copied())?, starts })
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len() / 2
+    }
+
+    pub fn held_out(&self, fold: usize) -> Result<ClassSample<'_>> {
+        self.rows.slice(self.starts[fold]..self.starts[fold + 1])
+    }
+
+    pub fn training(&self, fold: usize) -> Result<ClassSample<'_>> {
+        self.rows.slice(self.starts[fold + 1]..self.starts[fold + self.count()])
     }
 }

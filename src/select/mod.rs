@@ -7,7 +7,7 @@ mod tuning;
 
 pub(crate) use auto::fit_auto;
 pub use auto::{AutoOptions, Preserve};
-pub(crate) use folds::Folds;
+pub(crate) use folds::ClassFolds;
 pub use split::{assign_folds, thin_folds};
 pub use tuning::{NearlyIsotonicOptions, Scoring, SplineOptions};
 pub(crate) use tuning::{tuned_nearly_isotonic, tuned_spline};

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Folds;
+use super::folds::Folds;
 use crate::input::{Rows, Sample, ScoreKind, Targets};
 use crate::isotonic::{nearly_isotonic_curve, penalty_grid};
 use crate::map::{Basis, BinaryMap, Curve, Link};
@@ -187,7 +187,8 @@ pub(crate) fn tuned_nearly_isotonic(
             total_loss(&nearly_isotonic_curve(&training, penalty * share).into(), &held_out, score)
         })
     })?;
-    let penalty = grid[best_index(losses)];
+    // On all the rows, the grid's first two penalties give the same fit.
+    let penalty = grid[best_index(losses).max(1)];
     Ok((nearly_isotonic_curve(&ties, penalty), (penalty * sample.weights.unit).min(f64::MAX)))
 }
 
