@@ -15,7 +15,7 @@ Array = NDArray[Any]
 Data = tuple[Array, Array, Array | None]
 
 FLOAT_TYPES = frozenset(map(np.dtype, "fd"))
-_COLUMN_TYPES = FLOAT_TYPES | frozenset(map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]))
+_COLUMN_TYPES = FLOAT_TYPES | {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
 _NUMBERS = (Real, np.bool_, Decimal)
 
 
@@ -89,6 +89,15 @@ def flat(array: Array, name: str) -> Array:
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
     raise ValueError(f"{name} must have one value a row, shape (n,), got shape {array.shape}")
+
+
+def column_of_any(values: ArrayLike, name: str) -> Array:
+    """One value a row, which need not be a number."""
+    array = as_array(values, name)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        # NumPy would have spelled a NaN or a number among the strings as text.
+        array = np.array(values, dtype=object)
+    return flat(array, name)
 
 
 def column(values: ArrayLike, name: str) -> Array:

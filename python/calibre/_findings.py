@@ -45,7 +45,8 @@ def binary_findings(figures: dict[str, Any]) -> tuple[str, str]:
     causes = []
     if abs(shift) > 2.5:
         causes.append(
-            f"too {'high' if shift > 0 else 'low'} on average ({mean:.3g}, for an event rate of {rate:.3g})"
+            f"too {'high' if shift > 0 else 'low'} on average "
+            f"({mean:.3g}, for an event rate of {rate:.3g})"
         )
     # A shift alone moves Spiegelhalter's z by up to its own z.
     if abs(figures["overconfidence"]) > 2.5 + abs(shift):
@@ -70,11 +71,13 @@ def class_findings(figures: dict[str, Any], interpretation: str) -> tuple[bool, 
         )
     if top_is_off:
         found = (
-            f"The predictions are miscalibrated ({p_text(top['p_value'])}): the predicted class has "
-            f"a mean probability of {top['mean_prediction']:.1%}, and is right {top['base_rate']:.1%} of the time."
+            f"The predictions are miscalibrated ({p_text(top['p_value'])}): the predicted class "
+            f"has a mean probability of {top['mean_prediction']:.1%}, and is right "
+            f"{top['base_rate']:.1%} of the time."
         )
     else:
-        found = f"The predictions of some classes are miscalibrated ({p_text(figures['classwise_p_value'])})."
+        test = p_text(figures["classwise_p_value"])
+        found = f"The predictions of some classes are miscalibrated ({test})."
     if figures["profile"]["recommendation"] == "none":
         return (
             True,

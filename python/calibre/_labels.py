@@ -38,10 +38,7 @@ def label_array(y: ArrayLike, name: str) -> Array:
     array = _arrays.as_array(y, name)
     if array.ndim == 2 and array.shape[1] > 1:
         return _core.from_one_hot([_arrays.column(column, name) for column in array.T], name)
-    if array.dtype.kind == "U" and isinstance(y, list | tuple) and array.ndim == 1:
-        # NumPy would have spelled a NaN or a number among the strings as text.
-        return np.array(y, dtype=object)
-    return _arrays.flat(array, name)
+    return _arrays.column_of_any(y if array.dtype.kind == "U" else array, name)
 
 
 def binary_labels(y: ArrayLike, pos_label: object, name: str) -> tuple[Array, list[Any] | None]:
@@ -72,6 +69,18 @@ def binary_labels(y: ArrayLike, pos_label: object, name: str) -> tuple[Array, li
         )
     is_positive = np.array([label == pos_label for label in labels], dtype=np.uint8)
     return is_positive[codes], [*others, _arrays.plain(pos_label)] if others else None
+
+
+def check_event_column(table: object, pos_label: object, name: str) -> None:
+    """Refuse a frame whose names put the event in column 0, since column 1 is the one read."""
+    names = _arrays.column_names(table)
+    if names is None or len(names) != 2 or names == [0, 1] or np.ndim(pos_label):  # type: ignore[arg-type]
+        return
+    if names in ([1, 0], [1, -1]) if pos_label is None else names[0] == pos_label:
+        raise ValueError(
+            f"{name} has the columns {names}, but the event's must be the second; "
+            "swap them, or pass that column alone"
+        )
 
 
 def _by_order(array: Array, order: list[Any], name: str) -> Array:
@@ -133,7 +142,8 @@ def class_labels(
     if order is not None:
         return _by_order(array, order, name), order
 
-    names = columns if columns != list(range(count)) and len(set(columns or ())) == count else None
+    is_named = columns and columns != list(range(count)) and len(set(columns)) == count
+    names = columns if is_named else None
     numeric = _arrays.is_numeric(array)
     if numeric and _are_column_numbers(_arrays.column(array, name), count, weights):
         labels = factorize(array, name)[0] if names and not isinstance(names[0], str) else []
@@ -151,6 +161,11 @@ def class_labels(
         order = names
     elif len(labels) == count and len({isinstance(label, str) for label in labels}) == 1:
         order = sorted(labels)
+        if names and any(a != b and a in names for a, b in zip(order, names, strict=True)):
+            raise ValueError(
+                f"{name} holds the labels {order[:10]}, which only partly match the columns' "
+                f"names {names[:10]}; pass classes to give each column's label"
+            )
     elif numeric and count > 2:
         return _arrays.column(array, name), None
     else:
@@ -169,6 +184,7 @@ def binary_data(
     if scores.ndim == 2 and scores.shape[1] > 2:
         # Raises, before the labels can draw a complaint that hides the cause.
         _core.checked_scores(scores, "probabilities", "y_pred")
+    check_event_column(y_pred, pos_label, "y_pred")
     return binary_labels(y_true, pos_label, "y_true")[0], scores, _arrays.weights(sample_weight)
 
 
@@ -188,6 +204,7 @@ def class_data(
     if pos_label is not None and (count > 2 or classes is not None):
         raise ValueError("pos_label is for binary scores without classes; pass classes alone")
     if pos_label is not None or (count == 1 and classes is None):
+        check_event_column(table, pos_label, names[1])
         labels, order = binary_labels(y, pos_label, names[0])
     else:
         columns = _arrays.column_names(table) if count > 1 else None

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 from numpy.typing import ArrayLike
 
 from calibre import _arrays, _core, _options
-from calibre._labels import binary_labels
+from calibre._labels import binary_labels, label_array
 from calibre._results import ReadOnly, Result
 from calibre.diagnostics import named_scores
 
@@ -150,7 +150,7 @@ def decision_report(
     ...     [0, 0, 1, 1],
     ...     {"old": [0.5, 0.5, 0.5, 0.5], "new": [0.1, 0.2, 0.7, 0.8]},
     ...     task=DecisionTask(capacity=2),
-    ...     policies={name: DecisionPolicy(prediction=name, rule="rank") for name in ("old", "new")},
+    ...     policies={key: DecisionPolicy(prediction=key, rule="rank") for key in ("old", "new")},
     ...     reference="old",
     ... )
     >>> report.values
@@ -219,12 +219,10 @@ def decision_report(
 def _case_ids(case_ids: Iterable[Hashable], y_true: ArrayLike) -> frozenset[Hashable]:
     if isinstance(case_ids, str) or not isinstance(case_ids, Iterable):
         raise _options.OptionError(f"case_ids must hold one id a case, got {case_ids!r}")
-    listed = (
-        _arrays.as_array(case_ids, "case_ids").tolist()
-        if hasattr(case_ids, "__array__")
-        else list(case_ids)
-    )  # type: ignore[arg-type]
-    ids, cases = frozenset(listed), len(_arrays.as_array(y_true, "y_true"))
+    if hasattr(case_ids, "__array__"):
+        case_ids = _arrays.column_of_any(cast(ArrayLike, case_ids), "case_ids").tolist()
+    listed = list(case_ids)
+    ids, cases = frozenset(listed), len(label_array(y_true, "y_true"))
     if not set(map(type, ids)) <= {int, str}:
         for position, case in enumerate(listed):
             if _arrays.is_missing(case):
@@ -279,7 +277,11 @@ def evaluate_decision_policy(
     pos_label: object = None,
     progress: bool = False,
 ) -> DecisionReport:
-    """The `decision_report` of the selected policy and the reference, on new cases."""
+    """The `decision_report` of a selection's policies on new cases.
+
+    Read the row of ``selection.selected``. Choosing again from this report would flatter
+    the new winner.
+    """
     if not isinstance(selection, DecisionSelection):
         raise _options.OptionError(
             f"selection must come from select_decision_policy, got {selection!r}"
@@ -294,9 +296,7 @@ def evaluate_decision_policy(
         y_true,
         predictions,
         task=validation.task,
-        policies={
-            name: validation.policies[name] for name in (selection.selected, validation.reference)
-        },
+        policies=validation.policies,
         reference=validation.reference,
         n_resamples=n_resamples,
         interval_level=interval_level,

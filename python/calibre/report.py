@@ -112,7 +112,8 @@ class CalibrationReport(Result):
             return html.escape(value).replace("$", "<span>$</span>")
 
         rows = "".join(
-            f'<tr><th style="text-align:left;white-space:pre">{text(name)}</th><td>{text(value)}</td></tr>'
+            f'<tr><th style="text-align:left;white-space:pre">{text(name)}</th>'
+            f"<td>{text(value)}</td></tr>"
             for name, value in self._figures()
         )
         return (

@@ -18,27 +18,30 @@ __all__ = ["cross_val_calibrate", "make_folds", "select_by_cv"]
 Rows = NDArray[np.intp]
 
 
+def _strata(labels: Array) -> Array:
+    """Classes numbered as they first appear, so that no spelling of them changes the folds."""
+    rows = len(labels)
+    if labels.dtype.kind == "f" and not np.array_equal(labels, np.rint(labels), equal_nan=True):
+        if np.isnan(labels).any():
+            _arrays.refuse_missing("y", np.isnan(labels).argmax(), np.nan)
+        return np.zeros(rows, np.uintp)
+    are_codes = labels.dtype.kind in "iu" and rows and 0 <= labels.min() <= labels.max() < rows
+    codes = labels if are_codes else _labels.factorize(labels, "y")[1]
+    first_rows = np.full(int(codes.max(initial=0)) + 1, rows)
+    np.minimum.at(first_rows, codes, np.arange(rows))
+    return first_rows.argsort().argsort().astype(np.uintp)[codes]
+
+
+def _group_codes(groups: ArrayLike) -> Array:
+    return _labels.factorize(_arrays.column_of_any(groups, "groups"), "groups")[1].astype(np.uintp)
+
+
 def _fold_numbers(
     labels: Array, groups: ArrayLike | None, cv: int, random_state: int | None
 ) -> Array:
-    if labels.dtype.kind == "f" and not np.array_equal(labels, np.rint(labels), equal_nan=True):
-        strata = np.zeros(len(labels), np.uintp)
-    elif (
-        labels.dtype.kind in "iu"
-        and labels.size
-        and 0 <= labels.min() <= labels.max() < len(labels)
-    ):
-        strata = labels
-    else:
-        strata = _labels.factorize(labels, "y")[1]
-    codes = None
-    if groups is not None:
-        codes = _labels.factorize(
-            _arrays.flat(_arrays.as_array(groups, "groups"), "groups"), "groups"
-        )[1]
-        codes = codes.astype(np.uintp)
+    codes = None if groups is None else _group_codes(groups)
     return _core.assign_folds(
-        strata.astype(np.uintp), codes, _options.whole(cv, "cv"), _options.seed(random_state)
+        _strata(labels), codes, _options.whole(cv, "cv"), _options.seed(random_state)
     )
 
 
@@ -71,6 +74,9 @@ def make_folds(
         raise ValueError(
             f"X has {len(scores)} rows but y has {len(labels)}; they must have the same length"
         )
+    if not np.isfinite(scores).all():
+        position = np.argwhere(~np.isfinite(scores))[0].tolist()
+        raise ValueError(f"X{position} is {scores[*position]}; drop or fill in that row")
     if len(labels) * min(_options.whole(cv, "cv"), len(labels)) > 10**9:
         raise ValueError(
             f"cv={cv} folds of {len(labels)} rows pass the limit of 1e9 row numbers; use fewer"
@@ -88,7 +94,8 @@ class _Rows:
             hasattr(calibrator, "fit") and hasattr(calibrator, "transform")
         ):
             raise TypeError(
-                f"calibrator must be a calibrator object, such as PlattCalibrator(), got {calibrator!r}"
+                f"calibrator must be a calibrator object, such as PlattCalibrator(), "
+                f"got {calibrator!r}"
             )
         classes, pos_label = (
             getattr(calibrator, "classes", None),
@@ -101,21 +108,19 @@ class _Rows:
             data, _ = _labels.class_data(y, X, sample_weight, classes, pos_label, ("y", "X"))
             _core.checked_classes(data, kind)
         else:
+            _labels.check_event_column(X, pos_label, "X")
             data = _labels.binary_labels(y, pos_label, "y")[0], self.scores, self.weights
             _core.checked_rows(data, kind, not getattr(calibrator, "clip_output", True))
-        self.labels = data[0]
         self.has_real_targets = not getattr(calibrator, "clip_output", True)
+        # A calibrator from elsewhere would take the label -1 for a value.
+        self.labels = data[0] if self.has_real_targets else data[0].clip(0)
 
     def folds(self, groups: ArrayLike | None, cv: int, random_state: int | None) -> Array:
         if self.weights is None or self.weights.all():
             return _fold_numbers(self.labels, groups, cv, random_state)
         # Rows of weight zero train nothing. They follow their group, or else go to the first fold.
         kept, folds = self.weights > 0, np.zeros(len(self.labels), np.uint32)
-        codes = (
-            None
-            if groups is None
-            else _labels.factorize(_labels.label_array(groups, "groups"), "groups")[1]
-        )
+        codes = None if groups is None else _group_codes(groups)
         if codes is not None and len(codes) != len(kept):
             raise ValueError(f"groups has length {len(codes)}, but there are {len(kept)} rows")
         folds[kept] = _fold_numbers(
@@ -226,12 +231,11 @@ def select_by_cv(
             rows.keep(kept)
             folds = folds[kept]
     is_log = scoring == "log_loss" or (scoring == "auto" and not rows.has_real_targets)
-    targets = rows.labels if rows.has_real_targets else rows.labels.clip(0)
 
     def loss(params: dict[str, Any]) -> float:
         outputs = rows.out_of_fold(calibrator_factory(**params), folds)
         return _core.held_out_loss(
-            (targets, outputs, rows.weights), _options.LOG_CLIP if is_log else None
+            (rows.labels, outputs, rows.weights), _options.LOG_CLIP if is_log else None
         )
 
     return min(grid, key=loss)

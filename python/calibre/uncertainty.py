@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from calibre import _arrays, _core, _options, metrics
 from calibre._arrays import Array, Floats
-from calibre._labels import binary_data, class_data
+from calibre._labels import Classes, binary_data, class_data
 
 __all__ = ["bootstrap_ci", "confidence_bands", "consistency_bands"]
 
@@ -113,12 +113,14 @@ def bootstrap_ci(
     method: IntervalMethod = "bca",
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    classes: Classes = None,
     progress: bool = False,
 ) -> BootstrapInterval:
     """A confidence interval for ``metric(y_true, y_pred)``.
 
     This package's binary metrics resample inside Rust; set their options with
-    `functools.partial`. Any other function is called on each resample.
+    `functools.partial`. Any other function is called on each resample, with float64
+    predictions, and labels as 0 and 1 or as column numbers.
 
     A calibration error is a norm, which noise only raises, so the usual intervals miss small
     true errors. Ours get the method "triangle" instead: from the estimate less the noise's
@@ -148,22 +150,23 @@ def bootstrap_ci(
             "weights are resampled with their rows; pass sample_weight to bootstrap_ci"
         )
     pos_label = options.get("pos_label") if pos_label is None else pos_label
-    shape = _arrays.as_array(y_pred, "y_pred").shape
-    is_binary = len(shape) == 1 or shape[1:] in ((1,), (2,))
+    classes = options.get("classes") if classes is None else classes
+    if options and "classes" not in options and classes is None:
+        data = binary_data(y_true, y_pred, sample_weight, pos_label)
+    else:
+        # Encoded once, since a resample may lack a class and has no column names.
+        data, _ = class_data(y_true, y_pred, sample_weight, classes, pos_label)
+    is_binary = data[1].ndim == 1 or data[1].shape[1] <= 2
     native = _native_metric(function, options) if is_binary else None
+    if function is metrics.log_loss and data[1].shape[1:] == (2,):
+        data = _true_class_rows(data)
     with _options.progress_bar(progress, "resample") as show:
-        if native is None:
-            rows = _python_rows(
-                y_true, y_pred, sample_weight, None if "pos_label" in options else pos_label
-            )
-            interval = _python_interval(metric, *rows, chosen, resampling, show)
-        else:
-            data = (
-                class_data(y_true, y_pred, sample_weight, options["classes"], pos_label)[0]
-                if "classes" in options
-                else binary_data(y_true, y_pred, sample_weight, pos_label)
-            )
+        if native is not None:
             interval = _core.bootstrap(data, native, chosen, resampling, show)
+        else:
+            kept = {k: v for k, v in options.items() if k not in ("classes", "pos_label")}
+            on_codes = functools.partial(function, **kept)
+            interval = _python_interval(on_codes, *_python_rows(data), chosen, resampling, show)
     if native is not None and options.get("squared"):
         estimate = metrics.debiased_calibration_error(
             *data[:2], sample_weight=data[2], n_bins=options["n_bins"], squared=True
@@ -238,27 +241,24 @@ def _native_metric(function: Metric, options: dict[str, Any]) -> Any:
     return None
 
 
-def _python_rows(
-    y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None, pos_label: object
-) -> tuple[Array, Array]:
-    """One row a case, for a metric that runs in Python."""
-    predictions = _arrays.scores(y_pred, "y_pred").astype(np.float64, copy=False)
-    labels = _arrays.as_array(y_true, "y_true")
-    if predictions.ndim == 1 or predictions.shape[1] == 1:
-        if pos_label is not None or _arrays.is_numeric(labels):
-            data = binary_data(y_true, predictions, sample_weight, pos_label)
-            _core.mean_error(data)
-            labels = data[0].astype(np.float64)
-        predictions = predictions.ravel()
-    if labels.ndim == 0 or len(labels) != len(predictions) or len(labels) == 0:
-        raise ValueError(
-            f"y_true has shape {labels.shape} and y_pred {predictions.shape}; they need the same rows"
-        )
-    weights = _arrays.weights(sample_weight)
-    if weights is None:
-        return labels, predictions
-    counts = _core.whole_weights(weights, len(labels), _MOST_REPEATED_ROWS)
-    return labels.repeat(counts, axis=0), predictions.repeat(counts, axis=0)
+def _python_rows(data: _arrays.Data) -> tuple[Array, Array]:
+    """One checked row a case, for a metric that runs in Python."""
+    _core.mean_score(data, None)
+    labels, scores, weights = data
+    if weights is not None:
+        counts = _core.whole_weights(weights, len(labels), _MOST_REPEATED_ROWS)
+        labels, scores = labels.repeat(counts), scores.repeat(counts, axis=0)
+    labels, scores = labels.clip(0), scores.clip(0, 1).astype(np.float64, copy=False)
+    if scores.ndim == 1 or scores.shape[1] == 1:
+        return labels.astype(np.float64), scores.ravel()
+    return labels.astype(np.int64), scores
+
+
+def _true_class_rows(data: _arrays.Data) -> _arrays.Data:
+    """Two columns as `log_loss` reads them: the true class's own, not one less the other."""
+    _core.mean_score(data, None)
+    labels, scores, weights = data
+    return np.ones(len(labels), np.uint8), np.where(labels > 0, scores[:, 1], scores[:, 0]), weights
 
 
 def _python_interval(

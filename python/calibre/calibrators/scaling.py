@@ -158,7 +158,8 @@ def adjust_prior(p: ArrayLike, *, from_prior: ArrayLike, to_prior: ArrayLike) ->
     Parameters
     ----------
     p
-        Binary or class probabilities. The result has their shape.
+        Binary or class probabilities. The result has their shape. With two classes, a flat
+        array always holds one probability of the event a case, and is never one row.
     from_prior, to_prior
         The classes' shares in training and in use. For two classes, the event rate will do.
 
