@@ -1,0 +1,27 @@
+"""Fixtures for the real forecasts, which live outside the repository."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the real forecasts in ../shared, which are not in the repository")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def real_data(shared):
+    def load(name):
+        with np.load(shared / "data" / f"{name}.npz") as arrays:
+            return dict(arrays)
+
+    return load
