@@ -1,4 +1,4 @@
-"""Every public function of labelled scores, behind one signature: `call(y, p, weights, **labels)`."""
+"""The public functions behind one signature: `call(y, p, weights, **labels)`."""
 
 import dataclasses
 from collections.abc import Mapping
