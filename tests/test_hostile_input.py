@@ -179,3 +179,9 @@ def test_options_of_functions(name):
         for value in OPTIONS:
             result = attempt(function, *data, **{option: value})
             assert not np.isnan(numbers(result)).any(), (option, value)
+
+
+@pytest.mark.parametrize("tiny", [5e-324, 1e-310])
+def test_the_slope_of_scores_whose_logits_are_equal(tiny):
+    result = attempt(calibre.calibration_slope, [0, 1, 0, 1], [0, 0, tiny, tiny])
+    assert np.isfinite(numbers(result)).all()

@@ -218,3 +218,12 @@ def test_the_report_agrees_with_each_measure(kind, n):
         assert report["p_value"] == approx(calibre.calibration_test(y, p, sample_weight=w).p_value)
         assert report["n_unique_predictions"] == len(np.unique(p))
         assert report["base_rate"] == approx(np.average(y, weights=w))
+
+
+def test_a_correct_certain_forecast_does_not_move_the_slope():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        p = rng.beta(2, 70, 2000)
+        y = outcomes(rng, p)
+        with_zero = calibre.calibration_slope(np.append(y, 0), np.append(p, 0))
+        assert with_zero.to_dict() == approx(calibre.calibration_slope(y, p).to_dict(), abs=1e-3)
