@@ -1,0 +1,146 @@
+"""Write docs/api.md from the docstrings.
+
+Usage: python docs/make_api.py
+
+Signatures come from the source text, so that they read the same under any Python or NumPy.
+"""
+
+import ast
+import dataclasses
+import importlib
+import inspect
+import itertools
+import re
+import textwrap
+from pathlib import Path
+
+from calibre import BaseCalibrator
+
+PAGE = Path(__file__).with_name("api.md")
+MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask"]
+#: The heading for the names that each submodule defines, in the order of the page.
+TOPICS = {
+    "Calibrators": ["calibrators", "base", "persistence"],
+    "Reports and tests": ["report", "significance"],
+    "Scores and errors": ["metrics", "evaluation"],
+    "Multiclass measures": ["multiclass"],
+    "Bands and intervals": ["uncertainty"],
+    "Cross-validation": ["selection"],
+    "Ranks and resolution": ["diagnostics"],
+    "Decisions": ["decisions"],
+    "Large data and threads": ["summary", "dask", "threads"],
+    "Plots": ["plots"],
+    "scikit-learn": ["sklearn"],
+}
+INTRODUCTION = """# API reference
+
+`python docs/make_api.py` writes this page from the docstrings. [Inputs](inputs.md) has the rules
+that all calls share. Every calibrator has the methods of [`BaseCalibrator`](#basecalibrator).
+`calibre.metrics` is a module that holds the plain scores and errors under the same names."""
+
+
+def parse(thing):
+    return ast.parse(textwrap.dedent(inspect.getsource(thing))).body[0]
+
+
+def call(name, function):
+    """How to call `function`, without annotations."""
+    arguments = parse(function).args
+    arguments.args = [argument for argument in arguments.args if argument.arg != "self"]
+    for node in ast.walk(arguments):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return f"{name}({ast.unparse(arguments)})"
+
+
+def fields(cls):
+    """The declaration of each public field of a dataclass or a typed dict."""
+    nodes = [node for node in parse(cls).body if isinstance(node, ast.AnnAssign)]
+    return [node for node in nodes if not node.target.id.startswith("_")]
+
+
+def names_of(nodes):
+    return ", ".join(f"`{node.target.id}`" for node in nodes)
+
+
+def fenced(text):
+    return f"```text\n{text}\n```"
+
+
+def prose(docstring):
+    """A docstring in NumPy's style, as Markdown."""
+    summary, *sections = re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(docstring))
+    parts = [summary]
+    for title, body in zip(sections[::2], sections[1::2], strict=True):
+        if title == "Examples":
+            parts.append(fenced(body))
+        else:
+            items = re.sub(r"^(\S.*)\n +", r"- `\1`: ", body, flags=re.MULTILINE)
+            parts += [f"{title}:", items.replace("\n    ", "\n  ")]
+    return "\n\n".join(parts)
+
+
+def members(cls):
+    """The documented methods and attributes, but not those that `BaseCalibrator` lends."""
+    lent = () if cls is BaseCalibrator else BaseCalibrator.__mro__
+    owners = [o for o in cls.__mro__ if o.__module__.startswith("calibre.") and o not in lent]
+    found = {name: value for owner in reversed(owners) for name, value in vars(owner).items()}
+    for name, value in sorted(found.items()):
+        is_lent = BaseCalibrator in cls.__mro__[1:] and hasattr(BaseCalibrator, name)
+        # scikit-learn adds descriptors to its subclasses, whose text changes with its version.
+        is_ours = hasattr(value, "__get__") and not type(value).__module__.startswith("sklearn")
+        if name.startswith("_") or is_lent or not is_ours or not value.__doc__:
+            continue
+        label = call(name, value) if inspect.isfunction(value) else name
+        text = prose(value.__doc__.split("Examples\n")[0])
+        yield f"- `{label}`: {textwrap.indent(text, '  ').strip()}"
+
+
+def entry(name, thing):
+    """The paragraphs about one function or class."""
+    is_class, is_record = inspect.isclass(thing), dataclasses.is_dataclass(thing)
+    function, signature = thing.__init__ if is_class else thing, name
+    # Users construct the dataclasses that take keywords. The others are results.
+    if is_record and dataclasses.fields(thing)[0].kw_only:
+        defaults = (f"{node.target.id}={ast.unparse(node.value)}" for node in fields(thing))
+        signature = f"{name}(*, {', '.join(defaults)})"
+    elif inspect.isfunction(function) and not is_record:
+        signature = call(name, function)
+    yield f"### `{thing.__name__}`"
+    yield fenced(textwrap.fill(signature, 96, subsequent_indent="    ", break_on_hyphens=False))
+    yield prose(thing.__doc__)
+    if is_record and signature == name:
+        yield textwrap.fill(f"Fields: {names_of(fields(thing))}.", 100)
+    if is_class:
+        yield "\n".join(members(thing))
+    else:
+        returned = inspect.unwrap(thing).__globals__.get(thing.__annotations__.get("return"))
+        if hasattr(returned, "__required_keys__"):
+            yield textwrap.fill(f"Returns a dict of {names_of(fields(returned))}.", 100)
+
+
+def render():
+    """The text of the page."""
+    topic_of = {part: topic for topic, parts in TOPICS.items() for part in parts}
+    entries, constants = {topic: {} for topic in TOPICS}, {topic: [] for topic in TOPICS}
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            thing = getattr(module, name)
+            if callable(thing):
+                topic = topic_of[thing.__module__.split(".")[1]]
+                entries[topic][name] = entry(f"{module.__name__}.{name}", thing)
+            elif not inspect.ismodule(thing):
+                constants[topic_of[module.__name__.split(".")[1]]].append(name)
+    index, body = ["| topic | names |", "| --- | --- |"], []
+    for topic, named in entries.items():
+        links = ", ".join(f"[`{name}`](#{name.lower()})" for name in named)
+        index.append(f"| {topic} | {links} |")
+        body.append(f"## {topic}")
+        if constants[topic]:
+            body.append(f"Constants: {', '.join(f'`{name}`' for name in constants[topic])}.")
+        body += itertools.chain(*named.values())
+    return "\n\n".join(filter(None, [INTRODUCTION, "\n".join(index), *body])) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8", newline="\n")
