@@ -58,6 +58,7 @@ pub use isotonic::isotonic_regression;
 pub use map::{Link, OutOfBounds};
 pub use scaling::{Knots, adjust_prior};
 pub use select::{
-    AutoOptions, NearlyIsotonicOptions, Preserve, Scoring, SplineOptions, assign_folds, thin_folds,
+    AutoOptions, NearlyIsotonicOptions, Preserve, Scoring, SplineOptions, assign_folds, split_rows,
+    thin_folds,
 };
 pub use summary::{ScoreSummary, WeightedRows};

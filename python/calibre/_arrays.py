@@ -60,7 +60,7 @@ def _to_float64(array: Array, name: str) -> Floats:
             refuse_missing(name, position, value)
         place = f"{name}{list(position)}" if position else name
         raise TypeError(
-            f"{place} is {value!r:.60}, but it must be a real number; text is never parsed, "
+            f"{place} is {plain(value)!r:.60}, but it must be a real number; text is never parsed, "
             "so convert it first"
         )
     try:

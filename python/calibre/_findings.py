@@ -84,4 +84,4 @@ def class_findings(figures: dict[str, Any], interpretation: str) -> tuple[bool, 
             found,
             f"Neither a temperature nor a curve for each class clearly helps alone. {FIT_ADVICE}",
         )
-    return True, found, f"{interpretation} AutoCalibrator tries these and more."
+    return True, found, interpretation

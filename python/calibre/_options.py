@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -13,6 +15,7 @@ import numpy as np
 
 #: Far past every limit, and within what Rust's integers hold.
 _LARGEST = 2**62
+_PACKAGES = "calibre", "calibre.calibrators"
 LOG_CLIP = 2.0**-52
 
 
@@ -93,3 +96,11 @@ def progress_bar(progress: object, unit: str) -> Iterator[Callable[[int, int], N
             bar.update(done - bar.n)
 
         yield show
+
+
+def warn(message: str) -> None:
+    """Warn at the first caller outside this package, however deep the call is."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__package__", "") in _PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)

@@ -223,7 +223,7 @@ def _case_ids(case_ids: Iterable[Hashable], y_true: ArrayLike) -> frozenset[Hash
         case_ids = _arrays.column_of_any(cast(ArrayLike, case_ids), "case_ids").tolist()
     listed = list(case_ids)
     ids, cases = frozenset(listed), len(label_array(y_true, "y_true"))
-    if not set(map(type, ids)) <= {int, str}:
+    if not set(map(type, listed)) <= {int, str}:
         for position, case in enumerate(listed):
             if _arrays.is_missing(case):
                 _arrays.refuse_missing("case_ids", position, case)

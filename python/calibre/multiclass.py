@@ -212,8 +212,8 @@ _ADVICE = {
     "with a curve for each class.",
     "temperature": "The classes are distorted alike, so use TemperatureScaler: it takes the "
     "cross-validated Brier score from {0:.4f} to {1:.4f}, and a curve for each class ({2:.4f}) "
-    "is not clearly better.",
+    "is not clearly better. AutoCalibrator tries these and more.",
     "per-class": "One temperature cannot undo this distortion, so use PerClassCalibrator: it "
     "takes the cross-validated Brier score from {0:.4f} to {2:.4f}, where a temperature "
-    "reaches {1:.4f}.",
+    "reaches {1:.4f}. AutoCalibrator also tries smoother corrections for each class.",
 }

@@ -15,11 +15,11 @@ from calibre._estimator import clone
 
 __all__ = ["cross_val_calibrate", "make_folds", "select_by_cv"]
 
-Rows = NDArray[np.intp]
+Rows = NDArray[np.int64]
 
 
 def _strata(labels: Array) -> Array:
-    """Classes numbered as they first appear, so that no spelling of them changes the folds."""
+    """Class numbers from 0. Soft or real targets form one stratum."""
     rows = len(labels)
     if labels.dtype.kind == "f" and not np.array_equal(labels, np.rint(labels), equal_nan=True):
         if np.isnan(labels).any():
@@ -27,9 +27,7 @@ def _strata(labels: Array) -> Array:
         return np.zeros(rows, np.uintp)
     are_codes = labels.dtype.kind in "iu" and rows and 0 <= labels.min() <= labels.max() < rows
     codes = labels if are_codes else _labels.factorize(labels, "y")[1]
-    first_rows = np.full(int(codes.max(initial=0)) + 1, rows)
-    np.minimum.at(first_rows, codes, np.arange(rows))
-    return first_rows.argsort().argsort().astype(np.uintp)[codes]
+    return codes.astype(np.uintp)
 
 
 def _group_codes(groups: ArrayLike) -> Array:
@@ -47,8 +45,8 @@ def _fold_numbers(
 
 def _splits(folds: Array) -> Iterable[tuple[Rows, Rows]]:
     for fold in range(int(folds.max()) + 1):
-        held_out = folds == fold
-        yield np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        training, held_out = _core.split_rows(folds, fold)
+        yield training, held_out
 
 
 def make_folds(
@@ -110,7 +108,7 @@ class _Rows:
         else:
             _labels.check_event_column(X, pos_label, "X")
             data = _labels.binary_labels(y, pos_label, "y")[0], self.scores, self.weights
-            _core.checked_rows(data, kind, not getattr(calibrator, "clip_output", True))
+            _core.check_rows(data, kind, not getattr(calibrator, "clip_output", True))
         self.has_real_targets = not getattr(calibrator, "clip_output", True)
         # A calibrator from elsewhere would take the label -1 for a value.
         self.labels = data[0] if self.has_real_targets else data[0].clip(0)
@@ -227,7 +225,9 @@ def select_by_cv(
         if _options.whole(max_cv_samples, "max_cv_samples") < 2:
             raise ValueError(f"max_cv_samples must be at least 2, got {max_cv_samples}")
         if len(folds) > max_cv_samples:
-            kept = _core.thin_folds(folds, rows.labels, max_cv_samples, _options.seed(random_state))
+            kept = _core.thin_folds(
+                folds, _strata(rows.labels), max_cv_samples, _options.seed(random_state)
+            )
             rows.keep(kept)
             folds = folds[kept]
     is_log = scoring == "log_loss" or (scoring == "auto" and not rows.has_real_targets)

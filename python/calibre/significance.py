@@ -84,7 +84,9 @@ def calibration_slope(
 ) -> CalibrationSlope:
     """Logistic regression of the outcomes on the predictions' logits (Cox 1958).
 
-    Predictions of exactly 0 or 1 get a fitted floor, as in `PlattCalibrator`.
+    A correct prediction of exactly 0 or 1 carries no information. A wrong one has no
+    likelihood at any positive slope, so then the logits get a fitted floor, as in
+    `PlattCalibrator`, and the figures describe those floored logits.
 
     Examples
     --------

@@ -87,8 +87,8 @@ def confidence_bands(
 ) -> Bands:
     """Where the true reliability curve lies, pointwise, if it is monotone.
 
-    Outcomes are redrawn from the centered isotonic fit. The band also takes in each block's
-    exact binomial interval, so it keeps its width where a block has no events.
+    Outcomes are redrawn from a line through the isotonic blocks' means. The band also takes in
+    each block's binomial interval, so it keeps its width where a block has no events.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 //! Filling one list from several threads.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use crate::Result;
 
@@ -60,4 +61,15 @@ pub(crate) fn concat<T: Clone>(mut parts: Vec<Vec<T>>) -> Vec<T> {
 pub(crate) fn from_fn<T: Send>(len: usize, value: impl Fn(usize) -> T + Sync) -> Result<Vec<T>> {
     let parts = super::split(len, super::tasks_for(len)).map(|part| (part.len(), part));
     collect(parts.collect(), len, |part, list| part.for_each(|index| list.push(value(index))))
+}
+
+/// Hands each stretch of `out`, with its positions, to `write`.
+pub(crate) fn fill<T: Send, R: Send>(
+    out: &mut [T],
+    write: impl Fn(Range<usize>, &mut [T]) -> R + Sync,
+) -> Result<Vec<R>> {
+    const STRETCH: usize = 1 << 14;
+    let len = out.len();
+    let stretches = super::chunks(0..len, STRETCH).zip(out.chunks_mut(STRETCH));
+    super::map(stretches, len, |(positions, out)| Ok(write(positions, out)))
 }

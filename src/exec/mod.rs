@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use crate::Result;
 
-pub(crate) use collect::{collect, concat, from_fn};
+pub(crate) use collect::{collect, concat, fill, from_fn};
 pub(crate) use pool::map;
 pub use pool::{num_threads, set_num_threads};
 pub use simd::simd_name;

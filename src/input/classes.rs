@@ -214,7 +214,7 @@ impl<'a> ClassSample<'a> {
         let per_column = if matches!(table, Table::F32(_)) { 2 } else { 1 };
         let widest = match rows * classes {
             ..4_000_000 => classes.div_ceil(threads),
-            _ => classes * 2 / (5 * threads * per_column),
+            _ => classes / (4 * threads * per_column),
         }
         .min(2 * LANES);
         if table.has_contiguous_columns() || widest == 0 {

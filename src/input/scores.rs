@@ -44,6 +44,11 @@ impl ScoreKind {
     fn check(self, value: f64, place: impl Fn() -> String) -> Result<()> {
         if self.range().contains(&value) {
             Ok(())
+        } else if self == Self::Logits && value.is_infinite() {
+            refuse!(
+                "{} is {value}, but logits must be finite; clip them, as in np.clip(X, -1000, 1000)",
+                place()
+            )
         } else if !value.is_finite() {
             Err(not_finite(&place(), value))
         } else if self == Self::Logits {

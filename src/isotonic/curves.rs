@@ -1,11 +1,11 @@
 //! Curves through the blocks of an isotonic fit.
 
-use super::pav::pool_in_parts;
+use super::hull::blocks_of_points;
 use super::{blocks, pav};
 use crate::input::{Column, Sample, ScoreKind, Scores, Targets};
 use crate::map::Curve;
 use crate::order::{self, Pool};
-use crate::{Result, limits};
+use crate::{Result, exec, limits};
 
 /// Flat across each block and linear between blocks.
 pub(crate) fn isotonic_curve(sample: &Sample, increasing: bool) -> Result<Curve> {
@@ -32,7 +32,7 @@ pub(crate) fn centered_curve(sample: &Sample) -> Result<Curve> {
 }
 
 /// Each block stands at its mean score, but the first at its last and the last at its first.
-pub(crate) fn centered_curve_of(blocks: &[Pool]) -> Curve {
+fn centered_curve_of(blocks: &[Pool]) -> Curve {
     let last = blocks.len() - 1;
     Curve::through(blocks.iter().enumerate().map(|(index, block)| match index {
         0 if last > 0 => (block.high, block.rate()),
@@ -76,7 +76,7 @@ pub(crate) fn relaxed_curve(
     for (rank, tie) in ties.iter_mut().enumerate() {
         tie.events -= tie.weight * step * rank as f64;
     }
-    let blocks = pav(&ties, |tie| tie.into())?;
+    let blocks = pav(&ties, |tie| tie.into());
     let mut block = 0;
     Ok(Curve::through(ties.iter().enumerate().map(|(rank, tie)| {
         block += usize::from(tie.score > blocks[block].high);
@@ -124,8 +124,11 @@ fn in_given_order(
 ) -> Result<()> {
     let rows = out.len();
     let checked = crate::input::Weights::new(weights, rows)?;
-    targets.copy(0..rows, out);
-    let in_range = out.iter().fold(true, |all, y| all & (y.abs() <= limits::MAGNITUDE));
+    let in_range = exec::fill(out, |rows, out| {
+        targets.copy(rows, out);
+        vectorized!(_ => out.iter().fold(true, |all, y| all & (y.abs() <= limits::MAGNITUDE)))
+    })?;
+    let in_range = !in_range.contains(&false);
     if checked.has_zeros || !in_range {
         let ranks: Vec<f64> = (0..rows).map(|rank| rank as f64).collect();
         let scores = Some(Scores::new(&ranks[..], ScoreKind::Scores));
@@ -133,10 +136,21 @@ fn in_given_order(
         return isotonic_regression(targets.reborrow(), scores, weights, increasing, out);
     }
     let sign = if increasing { 1.0 } else { -1.0 };
-    let point = |row| (checked.get(row), checked.get(row) * sign * out[row]);
-    let mut start = 0;
-    for block in pool_in_parts(rows, point)? {
-        out[std::mem::replace(&mut start, block.end)..block.end].fill(sign * block.rate() + 0.0);
-    }
+    let blocks = if checked.are_given() {
+        let points = exec::from_fn(rows, |row| [checked.get(row), sign * out[row]])?;
+        blocks_of_points(&points, |&[weight, target]| [weight, weight * target])?
+    } else {
+        blocks_of_points(out, |target| [1.0, sign * target])?
+    };
+    exec::fill(out, |rows, out| {
+        let mut start = 0;
+        for block in &blocks[blocks.partition_point(|block| block.end <= rows.start)..] {
+            let end = block.end.min(rows.end) - rows.start;
+            out[std::mem::replace(&mut start, end)..end].fill(sign * block.rate() + 0.0);
+            if end == out.len() {
+                break;
+            }
+        }
+    })?;
     Ok(())
 }

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use super::pool_violators;
 use crate::map::Curve;
 use crate::order::Tie;
+use crate::{Result, exec};
 
 /// A bend in the derivative of the best cost so far, as a function of the latest value.
 /// To its right, the derivative is greater by `slope * b - offset`.
@@ -19,12 +20,15 @@ struct Bend {
     offset: f64,
 }
 
-pub(crate) fn nearly_isotonic_curve(ties: &[Tie], penalty: f64) -> Curve {
+pub(crate) fn nearly_isotonic_curve(ties: &[Tie], penalty: f64) -> Result<Curve> {
     // A larger penalty changes nothing, and would swamp the sums.
     let penalty = penalty.min(2.0 * isotonic_penalty(ties));
     let mut bends: VecDeque<Bend> = VecDeque::new();
     let mut bounds = Vec::with_capacity(ties.len());
     for (index, tie) in ties.iter().enumerate() {
+        if index % (1 << 18) == 0 {
+            exec::checkpoint()?;
+        }
         // The penalty clips the earlier derivative to [-penalty, 0]. Adding this point's
         // term, find where the sum crosses those two levels.
         let floor = if index == 0 { 0.0 } else { penalty };
@@ -49,7 +53,7 @@ pub(crate) fn nearly_isotonic_curve(ties: &[Tie], penalty: f64) -> Curve {
         value = value.max(bound.0).min(bound.1);
         bound.0 = value;
     }
-    Curve::through(ties.iter().zip(bounds).map(|(tie, (value, _))| (tie.score, value)))
+    Ok(Curve::through(ties.iter().zip(bounds).map(|(tie, (value, _))| (tie.score, value))))
 }
 
 /// The least penalty at which the fit is isotonic: the largest partial sum of its residuals.

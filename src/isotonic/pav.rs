@@ -1,7 +1,6 @@
 //! The pool-adjacent-violators algorithm (Ayer, Brunk, Ewing, Reid & Silverman 1955).
 
 use crate::order::Pool;
-use crate::{Result, exec};
 
 /// Means this close are equal but for rounding, and must pool as equal means do.
 const ROUNDING: f64 = 16.0 * f64::EPSILON;
@@ -52,34 +51,19 @@ pub(crate) fn pool_violators(points: impl Iterator<Item = (f64, f64)>) -> Vec<Ma
     blocks
 }
 
-/// [`pool_violators`] over `point(0)` to `point(len - 1)`, in parallel. The blocks of
-/// any stretch lie within blocks of the whole, so each stretch can be pooled first.
-pub(crate) fn pool_in_parts(
-    len: usize,
-    point: impl Fn(usize) -> (f64, f64) + Sync,
-) -> Result<Vec<Mass>> {
-    let parts = exec::map(exec::split(len, exec::tasks_for(4 * len)), 10 * len, |part| {
-        let mut masses = pool_violators(part.clone().map(&point));
-        masses.iter_mut().for_each(|mass| mass.end += part.start);
-        Ok(masses)
-    })?;
-    let masses = exec::concat(parts);
-    let mut blocks = pool_violators(masses.iter().map(|mass| (mass.weight, mass.events)));
-    blocks.iter_mut().for_each(|block| block.end = masses[block.end - 1].end);
-    Ok(blocks)
+/// Pools ordered points into the blocks of their isotonic fit.
+pub(crate) fn pav<T>(points: &[T], pool: impl Fn(&T) -> Pool) -> Vec<Pool> {
+    let masses = pool_violators(points.iter().map(&pool).map(|pool| (pool.weight, pool.events)));
+    pools_of(points, &masses, pool)
 }
 
-/// Pools ordered points into the blocks of their isotonic fit.
-pub(crate) fn pav<T: Sync>(points: &[T], pool: impl Fn(&T) -> Pool + Sync) -> Result<Vec<Pool>> {
-    let masses = pool_in_parts(points.len(), |index| {
-        let pool = pool(&points[index]);
-        (pool.weight, pool.events)
-    })?;
+/// The blocks with the scores of their points.
+pub(super) fn pools_of<T>(points: &[T], blocks: &[Mass], pool: impl Fn(&T) -> Pool) -> Vec<Pool> {
     let mut start = 0;
-    let blocks = masses.iter().map(|mass| {
-        let members = &points[std::mem::replace(&mut start, mass.end)..mass.end];
+    let pools = blocks.iter().map(|block| {
+        let members = &points[std::mem::replace(&mut start, block.end)..block.end];
         // The totals that were compared, so that the means are in order to the last bit.
-        Pool { weight: mass.weight, events: mass.events, ..Pool::of(members, &pool) }
+        Pool { weight: block.weight, events: block.events, ..Pool::of(members, &pool) }
     });
-    Ok(blocks.collect())
+    pools.collect()
 }

@@ -199,7 +199,7 @@ pub(crate) fn equal_mass(sample: &Sample, n_bins: usize, with_extremes: bool) ->
     }
     let buckets = (2.0 * (rows as f64 * n_bins as f64).sqrt()) as usize;
     let doubt = |buckets: &[[f64; 4]]| Ok(touches_a_cut(buckets, n_bins, with_extremes));
-    Ok(group(&order::condense(sample, buckets, doubt)?, n_bins, |pool| *pool))
+    Ok(group(&order::condense(sample, buckets, doubt, |pools| pools)?, n_bins, |pool| *pool))
 }
 
 /// The buckets in which a bin ends and, if asked for, the occupied ones on either side.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::input::{Column, Table};
+use crate::input::{BLOCK, Column, Table};
 use crate::order::{sort, sort_key};
 use crate::{Result, exec, math};
 
@@ -11,7 +11,22 @@ pub type Named<'a> = (Column<'a>, &'a str);
 
 fn keys((column, name): Named) -> Result<Vec<i64>> {
     ensure!(column.len() > 0, "{name} is empty; give at least one row");
-    Ok(column.to_finite(name)?.into_iter().map(sort_key).collect())
+    let mut keys = vec![0; column.len()];
+    let are_finite = exec::fill(&mut keys, |rows, keys| {
+        let (mut buffer, mut is_finite) = ([0.0; BLOCK], true);
+        for (rows, keys) in exec::chunks(rows, BLOCK).zip(keys.chunks_mut(BLOCK)) {
+            let values = column.read(rows, &mut buffer);
+            vectorized!(_ => for (key, &value) in keys.iter_mut().zip(values) {
+                (*key, is_finite) = (sort_key(value), is_finite & value.is_finite());
+            });
+        }
+        is_finite
+    })?;
+    if are_finite.contains(&false) {
+        // Finds the row, and words the error.
+        column.to_finite(name)?;
+    }
+    Ok(keys)
 }
 
 fn require_same_length(first: Named, second: Named) -> Result<()> {
@@ -42,17 +57,42 @@ fn pairs_among(count: usize) -> f64 {
 
 /// The number of distinct values.
 pub fn count_distinct(values: Named) -> Result<usize> {
-    let mut keys = keys(values)?;
-    // Calibrated scores often have few values, and these repeat while still in the cache.
-    let (mut recent, mut kept) = (vec![i64::MIN; 1 << 12], 0);
-    for index in 0..keys.len() {
-        let key = keys[index];
-        keys[kept] = key;
-        let slot = &mut recent[((key as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 52) as usize];
-        kept += usize::from(std::mem::replace(slot, key) != key);
-    }
-    sort(&mut keys[..kept], |&key| key)?;
-    Ok(1 + keys[..kept].windows(2).filter(|pair| pair[0] != pair[1]).count())
+    let keys = keys(values)?;
+    // An odd multiplier loses nothing, and scatters the keys. They are then dealt by their top
+    // bits into piles small enough to count in a table that fits the cache.
+    let bits = (keys.len() / 4096).max(1).ilog2().min(10);
+    let parts = exec::tasks_for(keys.len()).min(8);
+    let dealt = exec::map(exec::split(keys.len(), parts), 3 * keys.len(), |part| {
+        let mut piles = Vec::from_iter(
+            (0..1 << bits).map(|_| Vec::with_capacity((part.len() >> bits) * 5 / 4)),
+        );
+        for &key in &keys[part] {
+            let scattered = (key as u64 ^ (key as u64 >> 32)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let pile = &mut piles[(scattered >> 32 >> (32 - bits)) as usize];
+            // Calibrated scores often have few values, and then most rows repeat their pile's last.
+            if pile.last() != Some(&scattered) {
+                pile.push(scattered);
+            }
+        }
+        Ok(piles)
+    })?;
+    let counts = exec::map(0..1 << bits, 3 * keys.len(), |pile: usize| {
+        let keys = || dealt.iter().flat_map(|piles| &piles[pile]);
+        let size = (8 * keys().count()).next_power_of_two().max(2);
+        // Most keys are alone in their slot. Only the others need comparing.
+        let slot = |key: u64| (key << bits >> (64 - size.ilog2())) as usize;
+        let mut loads = vec![0u8; size];
+        keys().for_each(|&key| loads[slot(key)] = loads[slot(key)].saturating_add(1));
+        let (mut crowded, mut count) = (vec![0; size / 8 + 1], 0);
+        keys().for_each(|&key| {
+            (crowded[count], count) = (key, count + usize::from(loads[slot(key)] > 1))
+        });
+        crowded.truncate(count);
+        sort(&mut crowded, |&key| key)?;
+        crowded.dedup();
+        Ok(keys().count() - count + crowded.len())
+    })?;
+    Ok(counts.iter().sum())
 }
 
 /// The share of pairs that are tied both before and after, or neither (the Rand index).

@@ -43,9 +43,15 @@ pub fn calibration_slope(sample: &Sample) -> Result<Slope> {
         monotone: false,
         unit_slopes: false,
     };
-    let free = fit_logistic(sample, &extremes, model, None)?;
+    // A correct 0 or 1 adds nothing to the likelihood. A floor would bend the other rows' logits.
+    let floor = (!extremes.include_a_certain_miss()).then_some(0.0);
+    let free = fit_logistic(sample, &extremes, model, floor)?;
     let held =
         fit_logistic(sample, &extremes, Logistic { unit_slopes: true, ..model }, Some(free.floor))?;
+    ensure!(
+        free.standard_error.is_finite() && held.standard_error.is_finite(),
+        "y_pred's logits hardly vary, so there is no slope; use mean_calibration_error"
+    );
     Ok(Slope {
         slope: free.slopes[0],
         slope_se: free.standard_error,

@@ -17,16 +17,17 @@ pub(crate) const SORT_BELOW: usize = 1500;
 ///
 /// A bucket holds `SUMS` figures: weight and events, and if 4 also score sum and rows.
 /// `doubt` lists the doubtful buckets in order. The end scores of a pool that is not a tie
-/// are only bounds.
+/// are only bounds. `reduce` may pool further within each of several stretches.
 pub(crate) fn condense<const SUMS: usize>(
     sample: &Sample,
     buckets: usize,
     doubt: impl FnOnce(&[[f64; SUMS]]) -> Result<Vec<usize>>,
+    reduce: impl Fn(Vec<Pool>) -> Vec<Pool> + Sync,
 ) -> Result<Vec<Pool>> {
     let grid = Grid::new(&sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
     let (buckets, tags) = add_up::<SUMS>(sample, &grid)?;
     let doubtful = doubt(&buckets)?;
-    let (mut ties, starts) = gather(sample, &grid, &tags, &doubtful)?;
+    let (mut ties, starts) = gather(sample, &grid, tags, &doubtful)?;
 
     let (survey, work) = (sample.survey()?, 30 * ties.len());
     let mut rest = &mut ties[..];
@@ -48,7 +49,7 @@ pub(crate) fn condense<const SUMS: usize>(
             }
             pools.extend(ties.iter().map(Pool::from));
         }
-        Ok(pools)
+        Ok(reduce(pools))
     })?;
     let mut pools = exec::concat(pools);
     for index in 1..pools.len() {
@@ -83,8 +84,8 @@ fn add_up<const SUMS: usize>(
     let parts = match sample.len() {
         _ if sample.is_one_of_many => 1,
         ..50_000 => 1,
-        50_000..4_000_000 => 2,
-        4_000_000..40_000_000 => 4,
+        50_000..20_000_000 => 2,
+        20_000_000..80_000_000 => 4,
         _ => 8,
     };
     let start = || {
@@ -172,7 +173,7 @@ impl Catch<'_> {
 fn gather(
     sample: &Sample,
     grid: &Grid,
-    tags: &[Vec<u16>],
+    tags: Vec<Vec<u16>>,
     doubtful: &[usize],
 ) -> Result<(Vec<Tie>, Vec<usize>)> {
     let (mut is_wanted, mut number_of) = ([false; 1 << 16], vec![u32::MAX; grid.len()]);
@@ -186,21 +187,21 @@ fn gather(
         rows: [0; BLOCK],
         scores: [0.0; BLOCK],
         latest: vec![usize::MAX; doubtful.len()],
-        ties: Vec::with_capacity(12 * doubtful.len() / tags.len()),
+        ties: Vec::with_capacity(3 * sample.len() / grid.len() * doubtful.len() / (2 * tags.len())),
     });
     let catches = sample.rescan(catches.map(Box::new).collect(), |catch, block| {
         catch.take(block, &is_wanted, &number_of)
     })?;
 
+    let caught: Vec<_> = catches.into_iter().map(|catch| catch.ties).collect();
+    drop(tags);
+
     // A counting sort. Each entry moves up to the next start as its bucket is filled.
     let mut starts = vec![0; doubtful.len() + 2];
-    catches
-        .iter()
-        .flat_map(|catch| &catch.ties)
-        .for_each(|&(_, number)| starts[number as usize + 2] += 1);
+    caught.iter().flatten().for_each(|&(_, number)| starts[number as usize + 2] += 1);
     (2..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
     let mut ties = vec![Tie::default(); starts[starts.len() - 1]];
-    for batch in catches.iter().flat_map(|catch| catch.ties.chunks(1 << 20)) {
+    for batch in caught.iter().flat_map(|part| part.chunks(1 << 20)) {
         exec::checkpoint()?;
         for &(tie, number) in batch {
             ties[starts[number as usize + 1]] = tie;

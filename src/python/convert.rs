@@ -42,7 +42,7 @@ pub fn run_watched<T: Send>(
         let outcome = Python::try_attach(|py| py.check_signals().and_then(|()| report(py)));
         outcome.unwrap_or(Ok(())).map_err(|error| slot.set(error)).is_ok()
     };
-    let result = py.detach(|| crate::watched(carry_on, work));
+    let result = py.detach(|| super::memory::returned_after(|| crate::watched(carry_on, work)));
     match raised.get() {
         Some(error) => Err(error.clone_ref(py)),
         None => Ok(result?),

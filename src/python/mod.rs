@@ -2,17 +2,13 @@
 
 mod convert;
 mod measure;
+mod memory;
 mod model;
 mod resample;
 mod rows;
 mod summary;
 
 use pyo3::prelude::*;
-
-/// The system's allocator hands large blocks back at once, and faulting them in again
-/// can take longer than the work done in them.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 mod _core {
@@ -35,9 +31,9 @@ mod _core {
     };
     #[pymodule_export]
     use super::rows::{
-        adjust_prior, assign_folds, checked_classes, checked_rows, checked_scores,
+        adjust_prior, assign_folds, check_rows, checked_classes, checked_rows, checked_scores,
         finish_per_class, from_one_hot, held_out_loss, interpolate, isotonic_regression,
-        membership, per_class_inputs, spline_design, thin_folds,
+        membership, per_class_inputs, spline_design, split_rows, thin_folds,
     };
     #[pymodule_export]
     use super::summary::Summary;

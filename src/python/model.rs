@@ -6,7 +6,7 @@ use numpy::{IntoPyArray, PyArrayDyn};
 use pyo3::prelude::*;
 
 use super::convert::{AnyTable, Data, Floats, Object, Plain, filled, run, run_watched, to_python};
-use crate::{Calibrator, Description, Method, ScoreKind};
+use crate::{Calibrator, Description, Error, Method, ScoreKind};
 
 #[pyclass(frozen, module = "calibre._core")]
 pub struct Model(Calibrator);
@@ -66,7 +66,13 @@ impl Model {
         scores: AnyTable,
     ) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
         let table = self.0.as_rows(scores.view(), scores.shape().len() == 1);
-        filled(py, scores.shape(), |out| self.0.transform_into(table, out))
+        let is_flat_pair = scores.shape() == [2] && table.dim() == (1, 2);
+        filled(py, scores.shape(), |out| match self.0.transform_into(table, out) {
+            Err(Error::Invalid(cause)) if is_flat_pair => refuse!(
+                "{cause}. After a fit on two columns, a flat pair is one row; give two binary scores as shape (2, 1)"
+            ),
+            result => result,
+        })
     }
 
     fn transform_interval<'py>(

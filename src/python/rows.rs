@@ -185,10 +185,34 @@ pub fn membership<'py>(py: Python<'py>, labels: AnyColumn, column: usize) -> PyR
 pub fn thin_folds<'py>(
     py: Python<'py>,
     folds: PyReadonlyArray1<u32>,
-    labels: AnyColumn,
+    strata: PyReadonlyArray1<usize>,
     most: usize,
     seed: u64,
 ) -> PyResult<Bound<'py, PyArray1<usize>>> {
-    let (folds, labels) = (folds.as_slice()?, labels.view());
-    Ok(run(py, || crate::thin_folds(folds, &labels.to_finite("y")?, most, seed))?.into_pyarray(py))
+    let (folds, strata) = (folds.as_slice()?, strata.as_slice()?);
+    Ok(py.detach(|| crate::thin_folds(folds, strata, most, seed)).into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn split_rows<'py>(
+    py: Python<'py>,
+    folds: PyReadonlyArray1<u32>,
+    fold: u32,
+) -> PyResult<[Bound<'py, PyArray1<i64>>; 2]> {
+    let folds = folds.as_slice()?;
+    Ok(<[_; 2]>::from(run(py, || crate::split_rows(folds, fold))?)
+        .map(|rows| rows.into_pyarray(py)))
+}
+
+/// Checks every binary row.
+#[pyfunction]
+pub fn check_rows(
+    py: Python,
+    data: Data,
+    kind: Plain<ScoreKind>,
+    real_targets: bool,
+) -> PyResult<()> {
+    let (labels, scores, weights) = data.views(kind.0);
+    let targets = if real_targets { Targets::Real } else { Targets::Soft };
+    run(py, || Sample::new(scores, labels, targets, weights)?.survey().map(drop))
 }

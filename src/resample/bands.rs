@@ -7,8 +7,8 @@ use ndarray::ShapeBuilder;
 use super::draws::{Stream, binomial};
 use super::{Resampling, binomial_interval};
 use crate::input::{Sample, Scores, Targets};
-use crate::isotonic::{Mass, centered_curve_of, pav, pool_violators};
-use crate::map::smoothing_line;
+use crate::isotonic::{Mass, pav, pool_violators};
+use crate::map::{Curve, smoothing_line};
 use crate::math::quantile;
 use crate::order::{self, Tie};
 use crate::{Column, Result, exec, limits};
@@ -48,10 +48,13 @@ pub fn consistency_band<'a>(
 /// So the band also takes in each block's exact binomial interval.
 pub fn confidence_band(sample: &Sample, resampling: Resampling) -> Result<Band> {
     let ties = checked_ties(sample, resampling)?;
-    let blocks = pav(&ties, |tie| tie.into())?;
+    let blocks = pav(&ties, |tie| tie.into());
     let (slope, intercept) = smoothing_line(sample.survey()?.weight, 2);
     let mut chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
-    centered_curve_of(&blocks).map_values(|rate| rate * slope + intercept).apply(&mut chances);
+    // Unlike the centered fit, this rises through the upper half of a first block without events.
+    let through_means =
+        blocks.iter().map(|block| (block.mean_score(), block.rate() * slope + intercept));
+    Curve::through(through_means).apply(&mut chances);
     let mut band = simulate(&ties, &chances, resampling)?;
 
     let mut start = 0;

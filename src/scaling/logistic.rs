@@ -56,6 +56,11 @@ impl Extremes {
         self.events.1 <= self.non_events.0
     }
 
+    /// Whether an event had probability 0, or a non-event 1.
+    pub fn include_a_certain_miss(&self) -> bool {
+        self.events.0 == 0.0 || self.non_events.1 == 1.0
+    }
+
     fn need_floor(&self) -> bool {
         let (lowest, highest) = (self.non_events.0, self.events.1);
         lowest == 0.0

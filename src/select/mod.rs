@@ -8,6 +8,6 @@ mod tuning;
 pub(crate) use auto::fit_auto;
 pub use auto::{AutoOptions, Preserve};
 pub(crate) use folds::ClassFolds;
-pub use split::{assign_folds, thin_folds};
+pub use split::{assign_folds, split_rows, thin_folds};
 pub use tuning::{NearlyIsotonicOptions, Scoring, SplineOptions};
 pub(crate) use tuning::{tuned_nearly_isotonic, tuned_spline};

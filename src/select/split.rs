@@ -1,8 +1,12 @@
 //! Stratified folds of whole rows, for the caller's own cross-validation.
 
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+
 use crate::math::hash;
 use crate::order::sort;
-use crate::{Result, limits};
+use crate::{Result, exec, limits};
 
 /// Gives each row a fold, keeping each stratum's share even and each group together.
 ///
@@ -21,10 +25,8 @@ pub fn assign_folds(
         strata.iter().all(|&stratum| stratum < rows.max(limits::CLASSES)),
         "strata must be numbered from 0"
     );
-    let mut sizes = vec![0usize; strata.iter().max().map_or(0, |last| last + 1)];
-    strata.iter().for_each(|&stratum| sizes[stratum] += 1);
-    let occupied: Vec<usize> = sizes.iter().copied().filter(|&size| size > 0).collect();
-    let count = count.min(if let [a, b] = occupied[..] { a.min(b) } else { rows });
+    let (strata, sizes) = renumbered(strata);
+    let count = count.min(if let [a, b] = sizes[..] { a.min(b) } else { rows });
     ensure!(
         count >= 2,
         "y has a class with only one row, so one fold would train without it; cross-validation needs at least 2 rows of each"
@@ -36,17 +38,48 @@ pub fn assign_folds(
             "groups has length {}, but there are {rows} rows",
             groups.len()
         );
-        return by_group(strata, &sizes, groups, count, seed);
+        return by_group(&strata, &sizes, groups, count, seed);
     }
-    let mut order: Vec<(u64, usize)> = strata
-        .iter()
-        .enumerate()
-        .map(|(row, &stratum)| (((stratum as u64) << 32) | (hash(seed, row as u64) >> 32), row))
-        .collect();
-    sort(&mut order, |entry| entry.0)?;
-    let mut folds = vec![0; rows];
-    order.iter().zip((0..count as u32).cycle()).for_each(|(entry, fold)| folds[entry.1] = fold);
-    Ok(folds)
+    // Each stratum has a deck of fold numbers, dealt in turn and then shuffled.
+    let (mut random, mut turns) =
+        (Xoshiro256PlusPlus::seed_from_u64(seed), (0..count as u32).cycle());
+    let mut decks: Vec<Vec<u32>> =
+        sizes.iter().map(|&size| turns.by_ref().take(size).collect()).collect();
+    decks.iter_mut().for_each(|deck| deck.shuffle(&mut random));
+    Ok(strata.iter().map(|&stratum| decks[stratum].pop().unwrap_or(0)).collect())
+}
+
+/// Numbers the strata as they first appear, so that no spelling of the labels changes the folds.
+fn renumbered(strata: &[usize]) -> (Vec<usize>, Vec<usize>) {
+    let mut numbers = vec![usize::MAX; strata.iter().max().map_or(0, |last| last + 1)];
+    let mut sizes = Vec::new();
+    let strata = strata.iter().map(|&stratum| {
+        if numbers[stratum] == usize::MAX {
+            numbers[stratum] = sizes.len();
+            sizes.push(0);
+        }
+        sizes[numbers[stratum]] += 1;
+        numbers[stratum]
+    });
+    (strata.collect(), sizes)
+}
+
+/// The rows outside and inside one fold.
+pub fn split_rows(folds: &[u32], fold: u32) -> Result<(Vec<i64>, Vec<i64>)> {
+    let rows_where = |inside: bool| {
+        let count = |part: &[u32]| part.iter().filter(|&&own| (own == fold) == inside).count();
+        let parts =
+            exec::chunks(0..folds.len(), 4096).map(|part| (count(&folds[part.clone()]), part));
+        exec::collect(parts.collect(), folds.len(), |part, rows| {
+            // Without a branch, which would be a guess at every row.
+            let (mut found, mut count) = ([0; 4097], 0);
+            for (row, &own) in part.clone().zip(&folds[part]) {
+                (found[count], count) = (row as i64, count + usize::from((own == fold) == inside));
+            }
+            rows.extend(found[..count].iter().copied());
+        })
+    };
+    Ok((rows_where(false)?, rows_where(true)?))
 }
 
 /// Places the largest groups first, each in the fold that holds least of its strata.
@@ -66,7 +99,7 @@ fn by_group(
     let mut held = vec![(std::collections::BTreeMap::<usize, f64>::new(), 0); count];
     let mut folds = vec![0; strata.len()];
     for (index, rows) in members.into_iter().enumerate() {
-        crate::exec::checkpoint()?;
+        exec::checkpoint()?;
         let parts = rows.chunk_by(|&a, &b| strata[a] == strata[b]);
         let shares: Vec<_> = parts
             .map(|part| (strata[part[0]], part.len() as f64 / sizes[strata[part[0]]] as f64))
@@ -92,16 +125,28 @@ fn by_group(
     Ok(folds)
 }
 
-/// About `most` row numbers, in order, with each fold's and class's share kept.
-pub fn thin_folds(folds: &[u32], labels: &[f64], most: usize, seed: u64) -> Result<Vec<usize>> {
-    let stratum = |(&fold, label): (&u32, &f64)| (fold, label.round() as i32);
-    let mut order: Vec<_> = folds.iter().zip(labels).map(stratum).zip(0..).collect();
-    sort(&mut order, |&(stratum, row)| (stratum, hash(seed, row as u64)))?;
+/// About `most` row numbers, in order, with each fold's share of each stratum kept.
+pub fn thin_folds(folds: &[u32], strata: &[usize], most: usize, seed: u64) -> Vec<usize> {
+    // Cells past this many share their counts, which only loosens the stratification.
+    const CELLS: usize = 1 << 16;
+    let count = folds.iter().max().map_or(0, |last| *last as usize + 1);
+    let cells = || {
+        folds
+            .iter()
+            .zip(strata)
+            .map(|(&fold, stratum)| stratum.wrapping_mul(count).wrapping_add(fold as usize) % CELLS)
+    };
+    let mut left = vec![0usize; CELLS];
+    cells().for_each(|cell| left[cell] += 1);
     // Rounded up, so that every fold keeps a row of each class that it had.
-    let share = |rows: usize| (rows * most.min(folds.len())).div_ceil(folds.len());
-    let strata = order.chunk_by(|a, b| a.0 == b.0);
-    let mut kept: Vec<usize> =
-        strata.flat_map(|rows| &rows[..share(rows.len())]).map(|entry| entry.1).collect();
-    kept.sort_unstable();
-    Ok(kept)
+    let share = |rows: &usize| (rows * most.min(folds.len())).div_ceil(folds.len().max(1));
+    let mut wanted: Vec<usize> = left.iter().map(share).collect();
+    // Selection sampling (Knuth's algorithm S) within each cell.
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let kept = cells().enumerate().filter(|&(_, cell)| {
+        let keep = random.random_range(0..left[cell]) < wanted[cell];
+        (left[cell], wanted[cell]) = (left[cell] - 1, wanted[cell] - usize::from(keep));
+        keep
+    });
+    kept.map(|(row, _)| row).collect()
 }

@@ -174,7 +174,7 @@ pub(crate) fn tuned_nearly_isotonic(
             (0.0..=f64::MAX).contains(&lam),
             "lam must be \"auto\" or a finite number from 0 up, got {lam}"
         );
-        return Ok((nearly_isotonic_curve(&ties, lam / sample.weights.unit), lam));
+        return Ok((nearly_isotonic_curve(&ties, lam / sample.weights.unit)?, lam));
     }
     let (score, grid) = (options.scoring.resolve(sample, true)?, penalty_grid(&ties));
     let (split, size) =
@@ -184,12 +184,12 @@ pub(crate) fn tuned_nearly_isotonic(
         let (held_out, share) =
             (as_rows(&held_out), training.iter().map(|tie| tie.weight).sum::<f64>() / size);
         exec::map(&grid, 0, |penalty| {
-            total_loss(&nearly_isotonic_curve(&training, penalty * share).into(), &held_out, score)
+            total_loss(&nearly_isotonic_curve(&training, penalty * share)?.into(), &held_out, score)
         })
     })?;
     // On all the rows, the grid's first two penalties give the same fit.
     let penalty = grid[best_index(losses).max(1)];
-    Ok((nearly_isotonic_curve(&ties, penalty), (penalty * sample.weights.unit).min(f64::MAX)))
+    Ok((nearly_isotonic_curve(&ties, penalty)?, (penalty * sample.weights.unit).min(f64::MAX)))
 }
 
 fn binned(ties: &[Tie]) -> Rows {
@@ -220,7 +220,11 @@ pub(crate) fn tuned_spline(
         SplineProblem::new(Basis { knots: place_knots(ties, count, options.knots), degree }, link)
     };
     let counts = options.n_knots.map_or(KNOT_COUNTS.to_vec(), |count| vec![count]);
-    let alphas = options.alpha.map_or(ALPHAS.to_vec(), |alpha| vec![alpha]);
+    // On a small sample, the folds' noise can favour a penalty so light that the log odds
+    // run away wherever one class is missing.
+    let is_firm = |alpha: &f64| link == Link::Identity || alpha * survey.weight >= 0.1;
+    let alphas =
+        options.alpha.map_or(ALPHAS.into_iter().filter(is_firm).collect(), |alpha| vec![alpha]);
 
     let mut best = 0;
     if counts.len() * alphas.len() > 1 {

@@ -6,7 +6,6 @@ import json
 import math
 import os
 import sys
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -53,7 +52,7 @@ class NativeCalibrator(BaseCalibrator):
         data = self._read(X, y, sample_weight)
         self._model, messages = _core.Model.fit(self._method(), self._input_kind(), data, progress)
         for message in messages:
-            warnings.warn(message, UserWarning, stacklevel=3)
+            _options.warn(message)
 
     def transform(self, X: ArrayLike) -> Floats:
         """Calibrated probabilities as float64, in the shape of `X`.

@@ -29,7 +29,8 @@ class _LogisticCalibrator(NativeCalibrator):
 
     @property
     def floor_(self) -> float:
-        """What is added under each logarithm. It is 0 unless the fit met a 0 or a 1."""
+        """What is added under each logarithm. It is 0 unless the fit met a 0 or a 1, or a
+        true class under 2**-52."""
         return float(self._fitted.map["binary"]["floor"])
 
 

@@ -27,7 +27,8 @@ class _Scaler(NativeCalibrator):
 
     @property
     def floor_(self) -> float:
-        """The fitted `f` in ``log(p + f)``. It is 0 unless the fit met a zero."""
+        """The fitted `f` in ``log(p + f)``. It is 0 unless the fit met a zero, or a true
+        class under 2**-52."""
         first = self._steps("log")[:1] if self._fitted.input == "probabilities" else []
         return float(first[0]["floor"]) if first else 0.0
 

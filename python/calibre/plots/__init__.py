@@ -8,8 +8,7 @@ try:
     import matplotlib  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        "calibre.plots needs matplotlib; install the `plots` extra with "
-        "`pip install 'calibre-rs[plots]'`"
+        "calibre.plots needs matplotlib; install the `plots` extra with `pip install matplotlib`"
     ) from error
 
 from calibre.plots._axes import probability_axes

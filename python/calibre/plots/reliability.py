@@ -69,7 +69,7 @@ def plot_reliability_diagram(
     ):
         raise ValueError(f"density_bins must be from 1 to {_MOST_DENSITY_BINS}, got {density_bins}")
     predictions, rates = visible_curve(diagram, "diagram")
-    listed = [] if bands is None else [bands] if isinstance(bands, Mapping) else bands
+    listed = [] if bands is None else bands if isinstance(bands, Sequence) else [bands]
     outlines = [_visible_band(band) for band in listed]
 
     ax = ax or probability_axes()
