@@ -38,8 +38,8 @@ MULTICLASS = {
     "classwise ECE": metric("classwise_ece"),
 }
 CALLS = BINARY | MULTICLASS
-# Room for the threads' stacks and the code that a first call pages in.
-CONSTANT_MEGABYTES = 4
+# Room for the code that a first call pages in, and the allocator's first huge pages.
+CONSTANT_MEGABYTES = 8
 
 
 def run(bench: Bench) -> Iterator[Row]:

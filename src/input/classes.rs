@@ -1,14 +1,14 @@
 //! Multiclass scores with their labels and weights, read by rows or by class.
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use fearless_simd::prelude::*;
 use ndarray::ArrayView2;
 
 use super::column::not_finite;
 use super::sample::spread_runs;
-use super::{BLOCK, Column, Sample, ScoreKind, Scores, Table, Targets, Tile, Weights};
+use super::{BLOCK, Column, Sample, ScoreKind, Scores, Targets, Tile, Weights};
 use crate::exec::{self, LANES, Lanes};
 use crate::{Result, limits, math};
 
@@ -16,7 +16,7 @@ use crate::{Result, limits, math};
 #[derive(Debug)]
 pub struct ClassSample<'a> {
     pub(crate) scores: Scores<'a>,
-    labels: Column<'a>,
+    pub(super) labels: Column<'a>,
     pub(crate) weights: Weights<'a>,
     /// The weight of each class.
     pub(crate) class_weights: Vec<f64>,
@@ -186,72 +186,6 @@ impl<'a> ClassSample<'a> {
             step(&mut rows);
         }
         Ok(needs_floor)
-    }
-
-    /// Runs `task` on each class against the rest, in parallel over the classes.
-    pub(crate) fn map_classes<T: Send>(
-        &self,
-        task: impl Fn(usize, &Sample) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        self.needs_floor()?;
-        let (rows, classes, table) = (self.len(), self.classes(), &self.scores.table);
-        // Two classes can have the label -1, or one column. Tiles put both right.
-        if classes == 2 && (self.scores.columns() == 1 || self.binary().survey()?.signed) {
-            return self.to_rows(|_| ())?.sample()?.map_classes_dyn(&task);
-        }
-        // Every class reads all the labels twice, so they should take little room in the cache.
-        let narrow: Option<Vec<u16>> = (3..=1 << 16)
-            .contains(&classes)
-            .then(|| self.labels.to_vec(|label| label as i32 as u16));
-        let run = |class: usize, column: Table| {
-            let scores = Scores::new(column.reborrow(), self.scores.kind);
-            let labels = narrow.as_deref().map_or(self.labels.reborrow(), Column::from);
-            let weights = self.weights.reborrow();
-            task(class, &Sample::of(scores, labels, Targets::Class(class), weights))
-        };
-        // A strip of columns shares its cache lines. The copies of a large input stay under half of it.
-        let threads = exec::num_threads();
-        let per_column = if matches!(table, Table::F32(_)) { 2 } else { 1 };
-        let widest = match rows * classes {
-            ..4_000_000 => classes.div_ceil(threads),
-            _ => classes / (4 * threads * per_column),
-        }
-        .min(2 * LANES);
-        if table.has_contiguous_columns() || widest == 0 {
-            return exec::map(0..classes, 8 * rows * classes, |class| {
-                run(class, table.single(class))
-            });
-        }
-        let strips = classes.div_ceil(widest).next_multiple_of(threads).min(classes);
-        // Many strips are whole vectors wide. A few share the classes evenly.
-        let width =
-            if widest == 2 * LANES && strips > 8 * threads { widest * strips } else { classes };
-        let spare_buffers = Mutex::new(Vec::new());
-        let results = exec::map(0..strips, 8 * rows * classes, |strip| {
-            let columns =
-                classes.min(strip * width / strips)..classes.min((strip + 1) * width / strips);
-            let spare = spare_buffers.lock().ok().and_then(|mut buffers| buffers.pop());
-            // An odd number of cache lines apart, so that the columns do not evict each other.
-            let stride = (rows.div_ceil(LANES) | 1) * LANES;
-            let mut buffer: Vec<f64> = spare.unwrap_or_else(|| vec![0.0; widest * stride]);
-            table.transpose(0..rows, columns.clone(), &mut buffer, stride);
-            let results = columns.zip(buffer.chunks(stride)).map(|(class, column)| {
-                exec::checkpoint()?;
-                run(class, column[..rows].into())
-            });
-            let results: Result<Vec<T>> = results.collect();
-            spare_buffers.lock().map(|mut buffers| buffers.push(buffer)).ok();
-            results
-        })?;
-        Ok(results.into_iter().flatten().collect())
-    }
-
-    /// Ends the recursion of [`Self::map_classes`] over closure types.
-    fn map_classes_dyn<T: Send>(
-        &self,
-        task: &(dyn Fn(usize, &Sample) -> Result<T> + Sync),
-    ) -> Result<Vec<T>> {
-        self.map_classes(task)
     }
 
     /// The rows of positive weight with a column for each class, after `change`.

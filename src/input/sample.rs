@@ -3,17 +3,11 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use fearless_simd::prelude::*;
-
-use super::column::not_finite;
 use super::scores::clamp_to_unit;
-use super::{Column, ScoreKind, Scores, Survey, Weights};
-use crate::exec::Place;
-use crate::exec::{self, LANES, Lanes, load};
-use crate::{Result, limits, math};
+use super::{BLOCK, Block, Column, ScoreKind, Scores, Survey, Weights};
 
-/// Rows in a block: few enough that all its buffers stay in the first cache level.
-pub(crate) const BLOCK: usize = 512;
+use crate::exec::{self, LANES};
+use crate::{Result, limits, math};
 
 /// What the targets of a binary sample may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,71 +30,14 @@ pub(crate) fn membership(label: f64, class: f64) -> f64 {
     if share > 0.0 { share } else { 0.0 }
 }
 
-/// Some consecutive rows, valid and of positive weight. It is never empty.
-#[derive(Clone, Copy)]
-pub(crate) struct Block<'a> {
-    pub x: &'a [f64],
-    pub y: &'a [f64],
-    pub w: &'a [f64],
-    /// Where the next block's scores and targets lie in the caller's arrays.
-    upcoming: [Place; 2],
-}
-
-impl<'a> Block<'a> {
-    pub fn new(x: &'a [f64], y: &'a [f64], w: &'a [f64]) -> Self {
-        Self { x, y, w, upcoming: [Place::new(x.as_ptr(), 0, 0); 2] }
-    }
-
-    /// Starts to fetch the next block's row `row`. A slow loop over this block that calls
-    /// this every eight rows leaves the next nothing to wait for.
-    #[inline(always)]
-    pub fn prefetch_after(&self, row: usize) {
-        self.upcoming.iter().for_each(|place| place.prefetch(row));
-    }
-
-    /// Scores, targets and weights as vectors. The last repeats a row at weight zero.
-    #[inline(always)]
-    pub fn lanes<S: Simd>(&self, simd: S) -> BlockLanes<'_, S> {
-        let len = self.x.len();
-        BlockLanes { simd, x: self.x, y: &self.y[..len], w: &self.w[..len], start: 0 }
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = (f64, f64, f64)> {
-        self.x.iter().zip(self.y).zip(self.w).map(|((&x, &y), &w)| (x, y, w))
-    }
-}
-
-pub(crate) struct BlockLanes<'a, S> {
-    simd: S,
-    x: &'a [f64],
-    y: &'a [f64],
-    w: &'a [f64],
-    start: usize,
-}
-
-impl<S: Simd> Iterator for BlockLanes<'_, S> {
-    type Item = (Lanes<S>, Lanes<S>, Lanes<S>);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let (simd, start) = (self.simd, self.start);
-        self.start += LANES;
-        if start >= self.x.len() {
-            return None;
-        }
-        let (x, y, w) = (&self.x[start..], &self.y[start..], &self.w[start..]);
-        Some((load(simd, x, x[0]), load(simd, y, y[0]), load(simd, w, 0.0)))
-    }
-}
-
 /// Binary scores with their outcomes and weights.
 ///
 /// The values are checked during the first pass over them, so a bad one is reported
 /// by the first function that is given the sample.
 #[derive(Debug)]
 pub struct Sample<'a> {
-    scores: Scores<'a>,
-    targets: Column<'a>,
+    pub(super) scores: Scores<'a>,
+    pub(super) targets: Column<'a>,
     pub(crate) target_kind: Targets,
     pub(crate) weights: Weights<'a>,
     /// Whether this is one class of several, whose tasks already keep the threads busy.
@@ -133,6 +70,9 @@ impl Rows {
 }
 
 impl<'a> Sample<'a> {
+    /// From this many rows, even one class of several is split among the threads.
+    pub(super) const WORTH_SHARING: usize = 500_000;
+
     /// Predicted probabilities and their 0/1 outcomes, without weights.
     ///
     /// ```
@@ -164,7 +104,8 @@ impl<'a> Sample<'a> {
         weights: Weights<'a>,
     ) -> Self {
         let (survey, clean) = Default::default();
-        let is_one_of_many = matches!(target_kind, Targets::Class(_));
+        let is_one_of_many =
+            matches!(target_kind, Targets::Class(_)) && scores.rows() < Self::WORTH_SHARING;
         Self { scores, targets, target_kind, weights, is_one_of_many, survey, clean }
     }
 
@@ -340,60 +281,6 @@ impl<'a> Sample<'a> {
         let survey = vectorized!(simd => Survey::of(simd, &block));
         let unsigned = survey.unsigned && !signed;
         self.needs_no_mending(&survey).then_some(Survey { signed, unsigned, ..survey })
-    }
-
-    /// The error for the first bad row, once a fast check has found that there is one.
-    fn blame(&self) -> crate::Error {
-        let mut first_negative = None;
-        let mut rows = (0..self.len()).filter(|&row| self.weights.get(row) > 0.0);
-        let error = rows.find_map(|row| {
-            self.scores
-                .check_row(row)
-                .and_then(|()| self.check_target(row, &mut first_negative))
-                .err()
-        });
-        error.unwrap_or_else(|| self.scores.changed())
-    }
-
-    fn check_target(&self, row: usize, first_negative: &mut Option<f64>) -> Result<()> {
-        let (name, y) = (self.scores.labels_name, self.targets.get(row));
-        if !y.is_finite() {
-            return Err(not_finite(&format!("{name}[{row}]"), y));
-        }
-        let is_label = y == 0.0 || y.abs() == 1.0;
-        match self.target_kind {
-            Targets::Class(_) => return Ok(()),
-            Targets::Real => {
-                ensure!(
-                    y.abs() <= limits::MAGNITUDE,
-                    "{name}[{row}] is {y:e}, past the limit of 1e100"
-                );
-                return Ok(());
-            }
-            Targets::Labels if y.fract() != 0.0 => refuse!(
-                "{name}[{row}] is {y}, but outcomes must be binary labels; the arguments look \
-                 swapped if {name} holds predictions: outcomes come first"
-            ),
-            Targets::Labels => ensure!(
-                is_label,
-                "{name}[{row}] is {y}, but binary labels must be bools, 0 and 1, or -1 and 1; \
-                 for another pair pass pos_label"
-            ),
-            Targets::Soft => ensure!(
-                is_label || (0.0..=1.0).contains(&y),
-                "{name}[{row}] is {y}, but targets must be binary labels or lie in [0, 1]; for \
-                 another pair of labels pass pos_label, or for real targets clip_output=False"
-            ),
-        }
-        if y != 1.0 {
-            let first = *first_negative.get_or_insert(y);
-            ensure!(
-                (first == -1.0) == (y == -1.0),
-                "{name}[{row}] is {y} after an earlier {first}, but binary labels are 0 and 1, or \
-                 -1 and 1, not a mixture; for another pair pass pos_label"
-            );
-        }
-        Ok(())
     }
 
     /// The checked rows of positive weight, as a copy.

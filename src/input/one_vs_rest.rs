@@ -1,0 +1,90 @@
+//! Reading a score matrix class by class, each against the rest.
+
+use std::sync::Mutex;
+
+use super::{ClassSample, Column, Sample, Scores, Table, Targets};
+use crate::Result;
+use crate::exec::{self, LANES};
+
+/// The most columns that are copied at a time.
+const WIDEST_STRIP: usize = 2 * LANES;
+
+impl ClassSample<'_> {
+    /// Runs `task` on each class against the rest, in parallel.
+    pub(crate) fn map_classes<T: Send>(
+        &self,
+        task: impl Fn(usize, &Sample) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        self.needs_floor()?;
+        // Two classes can have the label -1, or one column. A copy puts both right.
+        if self.classes() == 2 && (self.scores.columns() == 1 || self.binary().survey()?.signed) {
+            return self.to_rows(|_| ())?.sample()?.map_checked_classes(&task);
+        }
+        self.map_checked_classes(&task)
+    }
+
+    fn map_checked_classes<T: Send>(
+        &self,
+        task: &(impl Fn(usize, &Sample) -> Result<T> + Sync),
+    ) -> Result<Vec<T>> {
+        // Every class reads all the labels twice, so they should take little room in the cache.
+        let fits_u16 = (3..=1 << 16).contains(&self.classes());
+        let narrow = fits_u16.then(|| self.labels.to_vec(|label| label as i32 as u16));
+        map_columns(&self.scores.table, |class, column| {
+            let scores = Scores::new(column.reborrow(), self.scores.kind);
+            let labels = narrow.as_deref().map_or(self.labels.reborrow(), Column::from);
+            task(class, &Sample::of(scores, labels, Targets::Class(class), self.weights.reborrow()))
+        })
+    }
+}
+
+/// Runs `task` on each column. Those of a row-major table are first copied, a strip at a
+/// time since neighbours share cache lines. The copies of a large table stay under a
+/// quarter of its size.
+fn map_columns<T: Send>(
+    table: &Table,
+    task: impl Fn(usize, Table) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let ((rows, columns), threads) = (table.dim(), exec::num_threads());
+    let growth = if matches!(table, Table::F32(_)) { 2 } else { 1 };
+    let widest = match rows * columns {
+        ..4_000_000 => columns.div_ceil(threads),
+        _ => columns / (4 * threads * growth),
+    };
+    let (is_in_place, work) = (table.has_contiguous_columns(), 8 * rows * columns);
+    if widest < 2 && rows >= Sample::WORTH_SHARING {
+        // A few long columns take turns, each on all the threads.
+        let mut copy = vec![0.0; if is_in_place || columns < 6 * growth { 0 } else { rows }];
+        let in_turn = (0..columns).map(|column| {
+            exec::fill(&mut copy, |rows, out| table.column(column).copy(rows, out))?;
+            if copy.is_empty() {
+                task(column, table.single(column))
+            } else {
+                task(column, copy[..].into())
+            }
+        });
+        return in_turn.collect();
+    }
+    if is_in_place || widest == 0 {
+        return exec::map(0..columns, work, |column| task(column, table.single(column)));
+    }
+    let widest = widest.min(WIDEST_STRIP);
+    let strips = columns.div_ceil(widest).next_multiple_of(threads).min(columns);
+    // Many strips are whole vectors wide. A few share the columns evenly.
+    let span =
+        if widest == WIDEST_STRIP && strips > 8 * threads { widest * strips } else { columns };
+    // An odd number of cache lines apart, so that the columns do not evict each other.
+    let stride = (rows.div_ceil(LANES) | 1) * LANES;
+    let spare_copies = Mutex::new(Vec::new());
+    let results = exec::map(0..strips, work, |strip| {
+        let [first, end] = [strip, strip + 1].map(|strip| columns.min(strip * span / strips));
+        let spare = spare_copies.lock().ok().and_then(|mut copies| copies.pop());
+        let mut copy: Vec<f64> = spare.unwrap_or_else(|| vec![0.0; widest * stride]);
+        table.transpose(0..rows, first..end, &mut copy, stride);
+        let members = (first..end).zip(copy.chunks(stride));
+        let results = exec::map(members, 0, |(column, values)| task(column, values[..rows].into()));
+        spare_copies.lock().map(|mut copies| copies.push(copy)).ok();
+        results
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}
