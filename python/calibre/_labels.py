@@ -43,6 +43,7 @@ def label_array(y: ArrayLike, name: str) -> Array:
 
 def binary_labels(y: ArrayLike, pos_label: object, name: str) -> tuple[Array, list[Any] | None]:
     """Binary targets, and the negative and the positive label if both are known."""
+    check_event_column(y, pos_label, name)
     array = label_array(y, name)
     if pos_label is None:
         if _arrays.is_numeric(array):

@@ -23,6 +23,8 @@ pub(crate) struct Weights<'a> {
     pub has_zeros: bool,
     /// Whether each weight is a number of copies.
     pub whole: bool,
+    /// Whether some weight is so small beside another that a sum of them could lose it.
+    pub lopsided: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -72,12 +74,16 @@ impl Tally {
         }
     }
 
+    fn is_lopsided(&self) -> bool {
+        self.most > 1e12 * self.least_positive
+    }
+
     fn unit(&self) -> f64 {
         let ordinary = (1.0..=LARGEST_COUNT).contains(&self.most);
         if self.least_positive == self.most && !ordinary {
             self.most
-        } else if self.most > LARGEST_COUNT {
-            self.most / LARGEST_COUNT
+        } else if self.total > LARGEST_COUNT {
+            self.total / LARGEST_COUNT
         } else {
             (self.total / self.weighted_rows).min(1.0)
         }
@@ -85,7 +91,8 @@ impl Tally {
 }
 
 impl<'a> Weights<'a> {
-    pub const NONE: Self = Self { column: None, unit: 1.0, has_zeros: false, whole: true };
+    pub const NONE: Self =
+        Self { column: None, unit: 1.0, has_zeros: false, whole: true, lopsided: false };
 
     /// `rows` must not be zero.
     pub fn new(column: Option<Column<'a>>, rows: usize) -> Result<Self> {
@@ -124,17 +131,21 @@ impl<'a> Weights<'a> {
             unit,
             has_zeros: tally.weighted_rows < rows as f64 || tally.least_positive / unit == 0.0,
             whole: tally.fraction == 0.0 && unit == 1.0,
+            lopsided: tally.is_lopsided(),
         })
     }
 
     /// Weights that are already on the scale of their sample.
     pub fn rescaled(weights: Option<&'a [f64]>) -> Self {
-        let values = weights.unwrap_or_default();
+        let Some(values) = weights else { return Self::NONE };
+        let tally = vectorized!(simd => Tally::of(simd, values));
+        let has_zeros = tally.weighted_rows < values.len() as f64;
         Self {
-            column: weights.map(Column::from),
+            column: Some(values.into()),
             unit: 1.0,
-            has_zeros: values.contains(&0.0),
-            whole: values.iter().all(|weight| weight.fract() == 0.0),
+            has_zeros,
+            whole: tally.fraction == 0.0,
+            lopsided: tally.is_lopsided(),
         }
     }
 
@@ -165,13 +176,19 @@ impl<'a> Weights<'a> {
         ensure!(
             self.whole,
             "{purpose} gauges sampling noise, so sample_weight must hold whole numbers \
-             (counts of cases, up to 1e15); with other weights use {instead}"
+             (counts of cases, up to 1e15 in all); with other weights use {instead}"
         );
         Ok(())
     }
 
     pub fn reborrow(&self) -> Weights<'_> {
-        let Self { unit, has_zeros, whole, .. } = *self;
-        Weights { column: self.column.as_ref().map(Column::reborrow), unit, has_zeros, whole }
+        let Self { unit, has_zeros, whole, lopsided, .. } = *self;
+        Weights {
+            column: self.column.as_ref().map(Column::reborrow),
+            unit,
+            has_zeros,
+            whole,
+            lopsided,
+        }
     }
 }

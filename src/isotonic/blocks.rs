@@ -13,6 +13,10 @@ use crate::order::{self, Pool, SORT_BELOW, Tie};
 /// The blocks of the isotonic fit. Their score sums are valid only if `with_means`.
 pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
     let rows = sample.len();
+    // A light row could vanish in the sums that the hulls are made of.
+    if sample.weights.lopsided {
+        return Ok(pav(&order::ties(sample)?, |tie| tie.into()));
+    }
     // The bound on a bucket's path holds only for targets in [0, 1].
     if rows < SORT_BELOW || sample.target_kind == Targets::Real {
         return blocks_by_sorting(sample);

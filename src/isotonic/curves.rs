@@ -129,7 +129,7 @@ fn in_given_order(
         vectorized!(_ => out.iter().fold(true, |all, y| all & (y.abs() <= limits::MAGNITUDE)))
     })?;
     let in_range = !in_range.contains(&false);
-    if checked.has_zeros || !in_range {
+    if checked.has_zeros || checked.lopsided || !in_range {
         let ranks: Vec<f64> = (0..rows).map(|rank| rank as f64).collect();
         let scores = Some(Scores::new(&ranks[..], ScoreKind::Scores));
         let weights = weights.as_ref().map(Column::reborrow);

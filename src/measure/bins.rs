@@ -184,9 +184,14 @@ impl<'a> EqualMass<'a> {
 pub(super) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f64> {
     let (mut sums, mut sum) = (Vec::with_capacity(values.len() + 1), 0.0);
     sums.push(sum);
+    // What each addition loses is added back, or a million weights of 1.1 would move the cuts.
+    let mut lost = 0.0;
     sums.extend(values.map(|value| {
+        let before = sum;
         sum += value;
-        sum
+        let kept = sum - before;
+        lost += (before - (sum - kept)) + (value - kept);
+        sum + lost
     }));
     sums
 }

@@ -69,8 +69,10 @@ fn total<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> [f64; 4] {
     sums
 }
 
-/// A row's tag is the top sixteen bits of its bucket, which spares the second pass
-/// from locating any but the few rows that it may want.
+/// The top sixteen bits of each row's bucket, which spare the second pass from locating
+/// any but the few rows that it may want.
+type Tags = Vec<u16>;
+
 fn tag_shift(grid: &Grid) -> u32 {
     (grid.len().ilog2() + 1).saturating_sub(u16::BITS)
 }
@@ -79,7 +81,7 @@ fn tag_shift(grid: &Grid) -> u32 {
 fn add_up<const SUMS: usize>(
     sample: &Sample,
     grid: &Grid,
-) -> Result<(Vec<[f64; SUMS]>, Vec<Vec<u16>>)> {
+) -> Result<(Vec<[f64; SUMS]>, Vec<Tags>)> {
     // Each part has its own table of buckets, so there are few of them.
     let parts = match sample.len() {
         _ if sample.is_one_of_many => 1,
@@ -173,7 +175,7 @@ impl Catch<'_> {
 fn gather(
     sample: &Sample,
     grid: &Grid,
-    tags: Vec<Vec<u16>>,
+    tags: Vec<Tags>,
     doubtful: &[usize],
 ) -> Result<(Vec<Tie>, Vec<usize>)> {
     let (mut is_wanted, mut number_of) = ([false; 1 << 16], vec![u32::MAX; grid.len()]);

@@ -18,7 +18,8 @@ fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
 /// Minimises a convex `objective` from the origin, where it has the value and gradient
 /// `at_origin`. `precondition` multiplies by a guess of the inverse Hessian.
 ///
-/// It ends with the first step that promises less than `tolerance`.
+/// It ends with the first step that promises less than `tolerance`, or that share of a
+/// value under 1: with rare events, the whole loss is tiny.
 pub(super) fn minimize(
     at_origin: (f64, Vec<f64>),
     tolerance: f64,
@@ -44,7 +45,7 @@ pub(super) fn minimize(
             add_scaled(&mut step, correction, moved);
         }
         let mut promise = -dot(&gradient, &step);
-        if promise.is_nan() || promise < tolerance {
+        if promise.is_nan() || promise < tolerance * value.min(1.0) {
             break;
         }
         for _ in 0..30 {

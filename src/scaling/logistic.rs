@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use nalgebra::{DMatrix, DVector};
 
 use super::floor::{self, Floored};
-use super::newton::{self, Quadratic};
+use super::newton::{self, Quadratic, Tolerance};
 use crate::Result;
 use crate::exec::Lanes;
 use crate::input::{Block, Rows, Sample, ScoreKind};
@@ -156,11 +156,12 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         floor: f64,
     ) -> Result<Self> {
         let survey = sample.survey()?;
-        let landmarks = [
-            survey.lowest,
-            survey.mean_score().clamp(survey.lowest, survey.highest),
-            survey.highest,
-        ];
+        // A median, since an outlier would drag the mean far from all the other rows.
+        let mut probe = sample.probe(64);
+        probe.sort_unstable_by(f64::total_cmp);
+        let middle = probe.get(probe.len() / 2).copied().unwrap_or(survey.lowest);
+        let landmarks =
+            [survey.lowest, middle.clamp(survey.lowest, survey.highest), survey.highest];
         let values = model.features.map(|feature| {
             vectorized!(simd => feature.of(crate::exec::load(simd, &landmarks, 0.5), sample.kind(), floor).to_array())
         });
@@ -187,7 +188,10 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         let fitted = if self.model.unit_slopes { 1 } else { N + 1 };
         let first_bounded = if self.model.monotone { 1 } else { fitted };
         // In units of the loss, which is tiny where events are rare.
-        let tolerance = tolerance * rate.min(1.0 - rate);
+        let gain = tolerance * rate.min(1.0 - rate);
+        // A far outlier holds the steps back until its own loss has died away, and they promise
+        // little meanwhile. But each moves its logit by about 1, so they are not short.
+        let tolerance = Tolerance { gain, length: 1e-3 };
         let (best, at_best) =
             newton::minimize(point[..fitted].to_vec(), first_bounded, tolerance, |free| {
                 let mut point = point.clone();

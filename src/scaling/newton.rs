@@ -75,15 +75,23 @@ impl Quadratic {
     }
 }
 
+/// When a step is the last.
+#[derive(Clone, Copy)]
+pub(super) struct Tolerance {
+    /// It promises to gain less than this.
+    pub gain: f64,
+    /// And it is shorter than this, relative to the point.
+    pub length: f64,
+}
+
 /// Minimises `objective`, keeping the variables from `first_bounded` on non-negative.
 ///
-/// It ends with the first step that promises less than `tolerance`. Convergence is
-/// quadratic, so what then remains to gain is about the square of that.
+/// Convergence is quadratic, so what remains after the last step is about its gain squared.
 /// Returns the point, and the quadratic before that last step with its value updated.
 pub(super) fn minimize(
     start: Vec<f64>,
     first_bounded: usize,
-    tolerance: f64,
+    tolerance: Tolerance,
     objective: impl Fn(&[f64]) -> Result<Quadratic>,
 ) -> Result<(Vec<f64>, Quadratic)> {
     let moved = |point: &DVector<f64>, step: &DVector<f64>, length: f64| {
@@ -100,7 +108,7 @@ pub(super) fn minimize(
             break;
         }
         // A long step that promises little crosses flat ground, and may not be trusted blind.
-        if promise < tolerance && step.amax() < 0.1 * (1.0 + point.amax()) {
+        if promise < tolerance.gain && step.amax() < tolerance.length * (1.0 + point.amax()) {
             point = moved(&point, &step, 1.0);
             here.value -= promise / 2.0;
             break;
@@ -109,14 +117,11 @@ pub(super) fn minimize(
         for _ in 0..40 {
             let next = moved(&point, &step, length);
             let there = objective(next.as_slice())?;
-            if there.value < here.value - 1e-4 * length * promise {
+            if there.value <= here.value - 1e-4 * length * promise + 1e-14 * here.value.abs() {
                 (point, here) = (next, there);
-                if promise < tolerance * 1e-3 {
-                    break 'steps;
-                }
                 continue 'steps;
             }
-            if promise < tolerance {
+            if promise < tolerance.gain {
                 break;
             }
             length *= 0.3;

@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::newton::{self, Quadratic};
+use super::newton::{self, Quadratic, Tolerance};
 use crate::exec::{LANES, load, store};
 use crate::input::{BLOCK, Block, Sample};
 use crate::map::{Basis, Link, Polynomial, Spline, combine, evaluate};
@@ -229,6 +229,8 @@ pub(crate) fn fit_spline(
         ));
     }
     let (point, _) =
-        newton::minimize(point, 1, tolerance, |point| problem.quadratic(sample, alpha, point))?;
+        newton::minimize(point, 1, Tolerance { gain: tolerance, length: 0.1 }, |point| {
+            problem.quadratic(sample, alpha, point)
+        })?;
     Ok(Spline::new(problem.basis.clone(), point[0], point[1..].to_vec()))
 }

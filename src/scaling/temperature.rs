@@ -210,7 +210,8 @@ fn solve(
         let [value, slope, curvature, ..] = series.0;
         loss = value;
         // Equal logits in every row: no temperature changes anything.
-        if slope == 0.0
+        if log == 0.0
+            && slope == 0.0
             && curvature == 0.0
             && value >= 0.999 * sample.size() * (sample.classes() as f64).ln()
         {

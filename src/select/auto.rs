@@ -6,7 +6,7 @@ use super::ClassFolds;
 use crate::fit::{self, Method};
 use crate::input::{ClassSample, Sample, ScoreKind, Scores, Targets, membership};
 use crate::isotonic::centered_curve;
-use crate::map::{Feature, Part, Step};
+use crate::map::{BinaryMap, Feature, Part, Step};
 use crate::measure::{LOG_CLIP, Score, class_losses};
 use crate::scaling::{
     Affine, Extremes, Logistic, Prepared, Temperature, TemperatureRules, fit_logistic,
@@ -201,9 +201,28 @@ pub(crate) fn fit_auto(
         Ok(Part { weight: trial.weight, steps: trial.method.fit(sample, &temperatures)? })
     })?;
     exec::advance();
+    if options.preserve == Some(Preserve::Ranking) {
+        let tie_breaker = tie_breaker(sample)?;
+        parts.iter_mut().for_each(|part| part.weight *= 1.0 - tie_breaker.weight);
+        parts.push(tie_breaker);
+    }
     let steps = if parts.len() == 1 { parts.remove(0).steps } else { vec![Step::Blend { parts }] };
     let keeps_leader = options.preserve == Some(Preserve::Argmax);
     Ok((if keeps_leader { vec![Step::KeepLeader { steps }] } else { steps }, trials))
+}
+
+/// Floors and smoothing round all tiny scores to one probability. A trace of a curve that
+/// rises through every logit keeps them apart.
+fn tie_breaker(sample: &ClassSample) -> Result<Part> {
+    let survey = *sample.binary().survey()?;
+    let widest_logit = survey.lowest.abs().max(survey.highest.abs()).max(750.0);
+    let map = BinaryMap::Logistic {
+        features: vec![Feature::Logit],
+        slopes: vec![2.0 / widest_logit],
+        intercept: 0.0,
+        floor: 0.0,
+    };
+    Ok(Part { weight: (0.01 / sample.size()).min(1e-5), steps: vec![Step::Positive { map }] })
 }
 
 /// Each candidate's total held-out log loss, and the weight that it is over.

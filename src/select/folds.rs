@@ -1,17 +1,27 @@
 //! The folds that calibrators use inside their own fits.
 //!
 //! Rows are dealt by class and by a hash of their scores, so the folds do not depend on
-//! row order. A whole-number weight is dealt copy by copy, as repeated rows would be.
+//! row order, and a whole-number weight is dealt as repeated rows would be.
+//!
+//! Equal rows may be separate cases that share a score, or copies made by oversampling or
+//! class weights. Copies must stay in one fold, or held-out rows would be training rows too.
+//! So equal rows are parted only where the data show that they are cases: where their score
+//! occurs with another label, or where they make up much of their class.
 
 use crate::input::{ClassRows, ClassSample, Rows, ScoreKind};
 use crate::math::hash;
 use crate::order::{sort, sort_key};
 use crate::{Result, limits};
 
+/// Equal rows that hold more than this share of their class are taken as separate cases.
+const HEAVY_SHARE: f64 = 0.125;
+
 /// A row, and where it stands in the dealing order.
 #[derive(Clone, Copy)]
 struct Card {
-    key: (u64, i64),
+    /// A hash of the scores, and the scores themselves as one number.
+    place: (u64, i64),
+    label: f64,
     row: usize,
     weight: f64,
 }
@@ -19,10 +29,53 @@ struct Card {
 impl Card {
     fn new(row: usize, label: f64, content: f64, weight: f64, seed: u64) -> Self {
         // In single precision, so that noise in a score's last bits does not move its row.
-        let scattered = hash(hash(seed, (content as f32 + 0.0).to_bits().into()), label.to_bits());
-        let place = ((label.round().clamp(0.0, 1e6) as u64) << 44) | (scattered >> 20);
-        Self { key: (place, sort_key(content)), row, weight }
+        let scattered = hash(hash(0, seed), (content as f32 + 0.0).to_bits().into());
+        Self { place: (scattered, sort_key(content)), label, row, weight }
     }
+
+    fn class(&self) -> usize {
+        (self.label + 0.5).clamp(0.0, limits::CLASSES as f64) as usize
+    }
+}
+
+/// Calls `deal` with each set of cards that stays together, and how many cases it stands for.
+fn for_each_unit(
+    cards: &[Card],
+    class_weights: &[f64],
+    whole: bool,
+    mut deal: impl FnMut(&[Card], u64),
+) {
+    for tie in cards.chunk_by(|a, b| a.place == b.place) {
+        for equal in tie.chunk_by(|a, b| a.label == b.label) {
+            let weight: f64 = equal.iter().map(|card| card.weight).sum();
+            if equal.len() == tie.len() && weight <= HEAVY_SHARE * class_weights[equal[0].class()] {
+                deal(equal, 1);
+            } else {
+                equal
+                    .chunks(1)
+                    .for_each(|card| deal(card, if whole { card[0].weight as u64 } else { 1 }));
+            }
+        }
+    }
+}
+
+/// Keeps one in `spacing` of a class's units, at `boost` times the weight.
+#[derive(Clone, Copy)]
+struct Thinning {
+    spacing: u64,
+    boost: f64,
+}
+
+/// How to leave about `most` units. The largest class gives up the most, since with rare
+/// events nearly all the information is in the others.
+fn thinnings(units: &[u64], most: u64) -> Vec<Thinning> {
+    let top = (0..units.len()).max_by_key(|&class| units[class]).unwrap_or(0);
+    let rest = units.iter().sum::<u64>() - units[top];
+    let spacing = (rest + units[top].min(rest)).div_ceil(most).max(1);
+    let boost = units[top].div_ceil(spacing).div_ceil((most - rest / spacing).max(1)).max(1);
+    let mut thinnings = vec![Thinning { spacing, boost: 1.0 }; units.len()];
+    thinnings[top] = Thinning { spacing: spacing * boost, boost: boost as f64 };
+    thinnings
 }
 
 pub(crate) struct Folds {
@@ -71,30 +124,41 @@ impl Folds {
 
     fn deal(mut cards: Vec<Card>, count: usize, most_cases: usize) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;
-        sort(&mut cards, |card| card.key)?;
+        sort(&mut cards, |card| (card.place, sort_key(card.label)))?;
         let whole = cards.iter().all(|card| card.weight.fract() == 0.0);
-        let copies = |card: &Card| if whole { card.weight as u64 } else { 1 };
-        let cases = cards.iter().fold(0u64, |sum, card| sum.saturating_add(copies(card)));
-        let count = (count as u64).min(cases);
-        // To thin the rows, cards also go to seats that are not folds.
-        let spacing = cases.div_ceil((most_cases as u64).max(count));
-        let (seats, mut seat) = (count * spacing, 0);
-        let mut hands = vec![Vec::with_capacity(cards.len() / seats as usize + 1); count as usize];
-        for card in &cards {
-            let (copies, weight) = (copies(card), if whole { 1.0 } else { card.weight });
-            if copies == 1 && spacing == 1 {
-                hands[seat as usize].push((card.row, weight));
-                seat = if seat + 1 == seats { 0 } else { seat + 1 };
-                continue;
+        let mut class_weights =
+            vec![0.0; cards.iter().map(Card::class).max().map_or(0, |last| last + 1)];
+        cards.iter().for_each(|card| class_weights[card.class()] += card.weight);
+        let mut units = vec![0; class_weights.len()];
+        for_each_unit(&cards, &class_weights, whole, |cards, cases| {
+            units[cards[0].class()] += cases
+        });
+        let count = (count as u64).min(units.iter().sum());
+        let thinnings = thinnings(&units, (most_cases as u64).max(2 * count));
+
+        // Each class takes up the round where the one before left off. To thin a class, its
+        // units also go to seats that are not folds.
+        let mut dealt = 0;
+        let first_seats = units.iter().zip(&thinnings).map(|(units, thinning)| {
+            let fold = dealt % count;
+            dealt += units.div_ceil(thinning.spacing);
+            fold * thinning.spacing
+        });
+        let mut next_seats: Vec<u64> = first_seats.collect();
+        let mut hands = vec![Vec::new(); count as usize];
+        for_each_unit(&cards, &class_weights, whole, |cards, cases| {
+            let Thinning { spacing, boost } = thinnings[cards[0].class()];
+            let (seats, next) = (count * spacing, &mut next_seats[cards[0].class()]);
+            let seat = std::mem::replace(next, (*next + cases) % seats);
+            for place in
+                (seat.next_multiple_of(spacing)..seat + cases.min(seats)).step_by(spacing as usize)
+            {
+                let received = (seat + cases - place).div_ceil(seats) as f64;
+                let share = |card: &Card| (card.row, card.weight / cases as f64 * received * boost);
+                hands[(place / spacing % count) as usize].extend(cards.iter().map(share));
             }
-            let first = seat.next_multiple_of(spacing);
-            for place in (first..seat + copies.min(seats)).step_by(spacing as usize) {
-                let received = (seat + copies - place).div_ceil(seats);
-                hands[(place % seats / spacing) as usize]
-                    .push((card.row, weight * received as f64));
-            }
-            seat = (seat + copies) % seats;
-        }
+        });
+        hands.retain(|hand| !hand.is_empty());
         // In row order, so that copying a fold reads memory in order.
         let by_row = |mut hand: Vec<(usize, f64)>| sort(&mut hand, |entry| entry.0).map(|()| hand);
         Ok(Self { hands: crate::exec::map(hands, 16 * cards.len(), by_row)? })

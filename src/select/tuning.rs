@@ -168,6 +168,10 @@ pub(crate) fn tuned_nearly_isotonic(
     options: &NearlyIsotonicOptions,
 ) -> Result<(Curve, f64)> {
     limits::check("cv", options.cv, 2, limits::FOLDS)?;
+    ensure!(
+        !sample.weights.lopsided,
+        "sample_weight spans more than the limit of a factor of 1e12 for this method; set the lightest weights to 0"
+    );
     let ties = order::ties(sample)?;
     if let Some(lam) = options.lam {
         ensure!(

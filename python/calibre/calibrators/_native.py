@@ -78,10 +78,18 @@ class NativeCalibrator(BaseCalibrator):
 
     def _scores(self, X: ArrayLike) -> Array:
         """The scores of a transform, which may be a scalar."""
-        names = _arrays.column_names(X)
+        scores, names = _arrays.floats(X, "X"), _arrays.column_names(X)
+        if self._takes_classes and scores.shape == (self.n_features_in_,):
+            # One row of a frame is a series that has the columns' names as its index.
+            index = list(getattr(X, "index", ())) if hasattr(X, "iloc") else []
+            names = index if all(isinstance(name, str) for name in index) else None
         if names and len(names) > 1:
             self._check_column_order(names)
-        scores = _arrays.floats(X, "X")
+        elif names and self._columns and names == self._columns[:-1]:
+            raise ValueError(
+                f"X has only the column {names[0]!r}, but one column is read as the event's, "
+                f"which in the fit was {self._columns[1]!r}"
+            )
         return scores if scores.ndim == 0 else _arrays.scores(scores, "X")
 
     def _check_column_order(self, names: list[Any]) -> None:

@@ -43,7 +43,8 @@ class AutoCalibrator(NativeCalibrator):
     Parameters
     ----------
     preserve
-        "argmax" keeps each row's predicted class; "ranking" keeps the order of binary scores.
+        "argmax" keeps each row's predicted class; "ranking" keeps the order of binary scores,
+        down to differences that rounding hides.
     cv, random_state
         The number of folds and their seed. The folds hold at most ``max(6000, 300000 / K)``
         rows; the final fit uses all.

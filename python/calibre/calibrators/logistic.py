@@ -37,7 +37,8 @@ class _LogisticCalibrator(NativeCalibrator):
 class PlattCalibrator(_LogisticCalibrator):
     """``sigmoid(slope_ * logit(p) + intercept_)``, fitted to Platt's (1999) smoothed targets.
 
-    The slope is never negative, so the ranking is never reversed.
+    The slope is never negative, so the ranking is never reversed. The smoothed targets also
+    penalise correct logits that are extreme, so clip margins that are far beyond the rest.
 
     Parameters
     ----------
