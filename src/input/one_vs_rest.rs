@@ -51,21 +51,8 @@ fn map_columns<T: Send>(
         ..4_000_000 => columns.div_ceil(threads),
         _ => columns / (4 * threads * growth),
     };
-    let (is_in_place, work) = (table.has_contiguous_columns(), 8 * rows * columns);
-    if widest < 2 && rows >= Sample::WORTH_SHARING {
-        // A few long columns take turns, each on all the threads.
-        let mut copy = vec![0.0; if is_in_place || columns < 6 * growth { 0 } else { rows }];
-        let in_turn = (0..columns).map(|column| {
-            exec::fill(&mut copy, |rows, out| table.column(column).copy(rows, out))?;
-            if copy.is_empty() {
-                task(column, table.single(column))
-            } else {
-                task(column, copy[..].into())
-            }
-        });
-        return in_turn.collect();
-    }
-    if is_in_place || widest == 0 {
+    let work = 8 * rows * columns;
+    if table.has_contiguous_columns() || widest < 2 {
         return exec::map(0..columns, work, |column| task(column, table.single(column)));
     }
     let widest = widest.min(WIDEST_STRIP);

@@ -70,9 +70,6 @@ impl Rows {
 }
 
 impl<'a> Sample<'a> {
-    /// From this many rows, even one class of several is split among the threads.
-    pub(super) const WORTH_SHARING: usize = 500_000;
-
     /// Predicted probabilities and their 0/1 outcomes, without weights.
     ///
     /// ```
@@ -104,8 +101,7 @@ impl<'a> Sample<'a> {
         weights: Weights<'a>,
     ) -> Self {
         let (survey, clean) = Default::default();
-        let is_one_of_many =
-            matches!(target_kind, Targets::Class(_)) && scores.rows() < Self::WORTH_SHARING;
+        let is_one_of_many = matches!(target_kind, Targets::Class(_));
         Self { scores, targets, target_kind, weights, is_one_of_many, survey, clean }
     }
 

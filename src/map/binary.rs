@@ -98,15 +98,14 @@ impl BinaryMap {
                     for (feature, &slope) in features.iter().zip(slopes) {
                         logit = feature.of(score, kind, *floor).mul_add(slope, logit);
                     }
-                    store(Sigmoid::of(logit).value, chunk);
+                    store(logit, chunk);
                 });
+                to_probabilities(values);
             }
             Self::Spline { spline, link, clip } => {
                 spline.apply(values);
                 match link {
-                    Link::Logit => vectorized!(simd => for chunk in values.chunks_mut(LANES) {
-                        store(Sigmoid::of(load(simd, chunk, 0.0)).value, chunk);
-                    }),
+                    Link::Logit => to_probabilities(values),
                     Link::Identity if *clip => {
                         values.iter_mut().for_each(|v| *v = v.clamp(0.0, 1.0))
                     }
@@ -132,6 +131,12 @@ impl BinaryMap {
             Self::Spline { spline, .. } => spline.check(),
         }
     }
+}
+
+fn to_probabilities(logits: &mut [f64]) {
+    vectorized!(simd => for chunk in logits.chunks_mut(LANES) {
+        store(Sigmoid::of(load(simd, chunk, 0.0)).value, chunk);
+    });
 }
 
 /// Checks binary scores, and writes `map` of them to `out`: one value a row, or both

@@ -7,7 +7,7 @@ use super::{
     Binning, Decomposition, Reliability, Score, Strategy, debiased_squared_error, decomposition,
     expected_calibration_error, plugin_calibration_error, reliability, sweep_calibration_error,
 };
-use crate::exec::Lanes;
+use crate::exec::{self, Lanes};
 use crate::input::{ClassSample, Rows, Sample, ScoreKind, Targets};
 use crate::{Result, limits};
 
@@ -79,8 +79,10 @@ pub fn top_label(sample: &ClassSample) -> Result<(Vec<bool>, Vec<f64>)> {
     Ok((rows.y.iter().map(|&correct| correct == 1.0).collect(), rows.x))
 }
 
+/// The weights are left empty where there are none.
 pub(super) fn top_label_rows(sample: &ClassSample) -> Result<Rows> {
     let parts = sample.scan(Rows::default, |out, rows| {
+        let len = out.x.len() + rows.tile.rows;
         vectorized!(simd => for start in rows.tile.starts() {
             let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
             let (mut top, mut leader, mut class) = (rows.tile.get(simd, 0, start), zero, zero);
@@ -93,10 +95,16 @@ pub(super) fn top_label_rows(sample: &ClassSample) -> Result<Rows> {
             out.x.extend(top.to_array());
             out.y.extend(leader.simd_eq(rows.outcomes(simd, start).0).select(one, zero).to_array());
         });
-        out.w.extend(&rows.weights[..rows.tile.rows]);
-        out.x.truncate(out.w.len());
-        out.y.truncate(out.w.len());
+        out.x.truncate(len);
+        out.y.truncate(len);
+        if sample.weights.are_given() {
+            out.w.extend(&rows.weights[..rows.tile.rows]);
+        }
     })?;
-    let join = |list: fn(&Rows) -> &[f64]| parts.iter().map(list).collect::<Vec<_>>().concat();
-    Ok(Rows { x: join(|rows| &rows.x), y: join(|rows| &rows.y), w: join(|rows| &rows.w) })
+    let join = |list: fn(&Rows) -> &[f64]| {
+        let pieces = parts.iter().map(|part| (list(part).len(), list(part))).collect();
+        exec::collect(pieces, sample.len(), |piece, all| all.extend(piece.iter().copied()))
+    };
+    let w = if sample.weights.are_given() { join(|rows| &rows.w)? } else { Vec::new() };
+    Ok(Rows { x: join(|rows| &rows.x)?, y: join(|rows| &rows.y)?, w })
 }
