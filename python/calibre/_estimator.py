@@ -70,3 +70,11 @@ def clone(value: Any) -> Any:
             **{name: clone(item) for name, item in value.get_params(deep=False).items()}
         )
     return copy.deepcopy(value)
+
+
+def require_calibrator(value: object) -> None:
+    """Refuse anything but an object, ours or anyone's, that can fit and transform."""
+    if isinstance(value, type) or not (hasattr(value, "fit") and hasattr(value, "transform")):
+        raise TypeError(
+            f"calibrator must be a calibrator object, such as PlattCalibrator(), got {value!r}"
+        )

@@ -177,16 +177,28 @@ def class_labels(
     return np.array([order.index(label) for label in labels], dtype=np.int32)[codes], order
 
 
+def labelled_binary_data(
+    y: ArrayLike,
+    table: ArrayLike,
+    sample_weight: ArrayLike | None,
+    pos_label: object,
+    names: tuple[str, str],
+) -> tuple[Data, list[Any] | None]:
+    """The arguments of a function of binary scores, and the two labels if both are known."""
+    scores = _arrays.scores(table, names[1])
+    if scores.ndim == 2 and scores.shape[1] > 2:
+        # Raises, before the labels can draw a complaint that hides the cause.
+        _core.checked_scores(scores, "scores", names[1])
+    check_event_column(table, pos_label, names[1])
+    labels, order = binary_labels(y, pos_label, names[0])
+    return (labels, scores, _arrays.weights(sample_weight)), order
+
+
 def binary_data(
     y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None, pos_label: object
 ) -> Data:
     """The arguments of a binary measure."""
-    scores = _arrays.scores(y_pred, "y_pred")
-    if scores.ndim == 2 and scores.shape[1] > 2:
-        # Raises, before the labels can draw a complaint that hides the cause.
-        _core.checked_scores(scores, "probabilities", "y_pred")
-    check_event_column(y_pred, pos_label, "y_pred")
-    return binary_labels(y_true, pos_label, "y_true")[0], scores, _arrays.weights(sample_weight)
+    return labelled_binary_data(y_true, y_pred, sample_weight, pos_label, ("y_true", "y_pred"))[0]
 
 
 def class_data(

@@ -94,13 +94,7 @@ class BaseCalibrator(PipelineStep):
                 y, X, sample_weight, getattr(self, "classes", None), pos_label, ("y", "X")
             )
         else:
-            scores = _arrays.scores(X, "X")
-            if scores.ndim == 2 and scores.shape[1] > 2:
-                # Raises, before the labels can draw a complaint that hides the cause.
-                _core.checked_scores(scores, "scores", "X")
-            _labels.check_event_column(X, pos_label, "X")
-            labels, classes = _labels.binary_labels(y, pos_label, "y")
-            data = labels, scores, _arrays.weights(sample_weight)
+            data, classes = _labels.labelled_binary_data(y, X, sample_weight, pos_label, ("y", "X"))
         if classes is None and getattr(self, "clip_output", True) and _has_signed_labels(data):
             classes = [-1, 1]
         self._classes, self._columns = classes, _arrays.column_names(X)

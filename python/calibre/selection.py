@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from calibre import _arrays, _core, _labels, _options
 from calibre._arrays import Array, Floats
-from calibre._estimator import clone
+from calibre._estimator import clone, require_calibrator
 
 __all__ = ["cross_val_calibrate", "make_folds", "select_by_cv"]
 
@@ -88,28 +88,21 @@ class _Rows:
     def __init__(
         self, calibrator: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> None:
-        if isinstance(calibrator, type) or not (
-            hasattr(calibrator, "fit") and hasattr(calibrator, "transform")
-        ):
-            raise TypeError(
-                f"calibrator must be a calibrator object, such as PlattCalibrator(), "
-                f"got {calibrator!r}"
-            )
+        require_calibrator(calibrator)
         classes, pos_label = (
             getattr(calibrator, "classes", None),
             getattr(calibrator, "pos_label", None),
         )
-        self.scores, self.weights = _arrays.scores(X, "X"), _arrays.weights(sample_weight)
+        self.has_real_targets = not getattr(calibrator, "clip_output", True)
         kind = calibrator._input_kind() if hasattr(calibrator, "_input_kind") else "scores"
         # Checked whole, so that an error gives the position in the caller's own arrays.
         if hasattr(calibrator, "classes") and getattr(calibrator, "_takes_classes", True):
             data, _ = _labels.class_data(y, X, sample_weight, classes, pos_label, ("y", "X"))
             _core.checked_classes(data, kind)
         else:
-            _labels.check_event_column(X, pos_label, "X")
-            data = _labels.binary_labels(y, pos_label, "y")[0], self.scores, self.weights
-            _core.check_rows(data, kind, not getattr(calibrator, "clip_output", True))
-        self.has_real_targets = not getattr(calibrator, "clip_output", True)
+            data, _ = _labels.labelled_binary_data(y, X, sample_weight, pos_label, ("y", "X"))
+            _core.check_rows(data, kind, self.has_real_targets)
+        _, self.scores, self.weights = data
         # A calibrator from elsewhere would take the label -1 for a value.
         self.labels = data[0] if self.has_real_targets else data[0].clip(0)
 

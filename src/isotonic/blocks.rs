@@ -22,7 +22,6 @@ pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
         return blocks_by_sorting(sample);
     }
     // Finer buckets leave fewer rows to sort, but their table outgrows the cache.
-
     let buckets = (rows as f64 / (0.14 * (rows as f64).cbrt()).max(8.0)) as usize;
     let reduce = |pools: Vec<Pool>| pav(&pools, |pool| *pool);
     let pools = match with_means {

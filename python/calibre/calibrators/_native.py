@@ -7,7 +7,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,14 +42,10 @@ class NativeCalibrator(BaseCalibrator):
     def _flags(self, *names: str) -> dict[str, bool]:
         return {name: _options.flag(getattr(self, name), name) for name in names}
 
-    def _fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        progress: Callable[[int, int], None] | None = None,
-    ) -> None:
-        data = self._read(X, y, sample_weight)
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        self._fit_model(self._read(X, y, sample_weight), None)
+
+    def _fit_model(self, data: _arrays.Data, progress: Callable[[int, int], None] | None) -> None:
         self._model, messages = _core.Model.fit(self._method(), self._input_kind(), data, progress)
         for message in messages:
             _options.warn(message)
@@ -119,11 +115,8 @@ class NativeCalibrator(BaseCalibrator):
 
         The write is atomic: if it fails, a file that was at `path` is still whole.
         """
-        if not _is_savable(self):
-            raise TypeError(
-                f"{type(self).__name__} has code of its own, which a saved file cannot hold; "
-                "pickle it"
-            )
+        if not is_built_in(self):
+            refuse_to_save(self)
         model = self._fitted
         try:
             self._check_saved()
@@ -176,8 +169,15 @@ class NativeCalibrator(BaseCalibrator):
             self._model = _core.Model.from_json(state["_model"])
 
 
-def _is_savable(value: object) -> bool:
+def is_built_in(value: object) -> bool:
+    """Whether this is one of the package's own calibrators, and not a subclass of one."""
     return SAVED_CLASSES.get(type(value).__name__) is type(value)
+
+
+def refuse_to_save(value: object) -> NoReturn:
+    raise TypeError(
+        f"{type(value).__name__} has code of its own, which a saved file cannot hold; pickle it"
+    )
 
 
 def _recipe(calibrator: NativeCalibrator) -> dict[str, Any]:
@@ -192,7 +192,7 @@ def _recipe(calibrator: NativeCalibrator) -> dict[str, Any]:
 
 
 def _to_json(value: object) -> object:
-    if isinstance(value, NativeCalibrator) and _is_savable(value):
+    if isinstance(value, NativeCalibrator) and is_built_in(value):
         return _recipe(value)
     if isinstance(value, np.generic | range) or hasattr(value, "__array__"):
         return np.asarray(value).tolist()

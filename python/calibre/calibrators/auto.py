@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -92,15 +91,9 @@ class AutoCalibrator(NativeCalibrator):
             "random_state": _options.seed(self.random_state),
         }
 
-    def _fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        progress: Callable[[int, int], None] | None = None,
-    ) -> None:
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         with _options.progress_bar(self.progress, "fit") as show:
-            super()._fit(X, y, sample_weight, show)
+            self._fit_model(self._read(X, y, sample_weight), show)
 
     @property
     def candidates_(self) -> CandidateTable:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from calibre import _arrays, _core, _options
 from calibre._arrays import Array, Floats
-from calibre._estimator import clone
+from calibre._estimator import clone, require_calibrator
 from calibre._labels import Classes
-from calibre.calibrators._native import SAVED_CLASSES, NativeCalibrator
+from calibre.calibrators._native import NativeCalibrator, is_built_in, refuse_to_save
 from calibre.calibrators.isotonic import CenteredIsotonicCalibrator
 
 
@@ -80,25 +79,16 @@ class PerClassCalibrator(NativeCalibrator):
             **self._flags("smoothing"),
         }
 
-    def _fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        progress: Callable[[int, int], None] | None = None,
-    ) -> None:
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         each = self._each
-        if isinstance(each, type) or not (hasattr(each, "fit") and hasattr(each, "transform")):
-            raise TypeError(
-                f"calibrator must be a calibrator object, such as PlattCalibrator(), got {each!r}"
-            )
+        require_calibrator(each)
         if getattr(each, "pos_label", None) is not None:
             raise ValueError(
                 "each class is its calibrator's event; set pos_label on PerClassCalibrator"
             )
         self._model = self._copies = None
-        if SAVED_CLASSES.get(type(each).__name__) is type(each):
-            super()._fit(X, y, sample_weight, progress)
+        if is_built_in(each):
+            super()._fit(X, y, sample_weight)
         else:
             data = self._read(X, y, sample_weight)
             smoothing = _options.flag(self.smoothing, "smoothing")
@@ -120,10 +110,7 @@ class PerClassCalibrator(NativeCalibrator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted calibrator as JSON, unless its binary calibrator is your own."""
         if self._copies is not None:
-            name = type(self._each).__name__
-            raise TypeError(
-                f"{name} has code of its own, which a saved file cannot hold; pickle it"
-            )
+            refuse_to_save(self._each)
         super().save(path)
 
 
