@@ -85,6 +85,11 @@ def _sorted(p: Floats, y: Any) -> Arrays:
     return {"p": p[order], "y": y[order]}
 
 
+def _biased(p: Floats, y: Any) -> Arrays:
+    offsets = np.random.default_rng(5).normal(0, 0.7, p.shape[1])
+    return {"p": _normalised(p * np.exp(offsets))}
+
+
 def _strings(p: Floats, y: Any) -> Arrays:
     names = np.array([f"class {k:03}" for k in range(y.max() + 1)])
     return {"y": names[y], "pos": names[1].item() if p.ndim == 1 else None}
@@ -111,5 +116,6 @@ VARIATIONS: dict[str, Callable[[Floats, Any], Arrays]] = {
     "heavy ties": _heavy_ties,
     "separable": lambda p, y: {"y": (p > 0.5).astype(np.int64) if p.ndim == 1 else p.argmax(1)},
     "sorted": _sorted,
+    "biased": _biased,
     "range of 1e-7": lambda p, y: {"p": 0.5 + 1e-7 * p},
 }

@@ -89,10 +89,7 @@ def _binary_calibrators() -> Iterator[Entry]:
     interval = venn_abers._replace(statement="model.transform_interval(p)")
     yield Entry("VennAbersCalibrator.transform_interval", interval)
 
-    scipy = Call(
-        "isotonic_regression(y)", "from scipy.optimize import isotonic_regression", "SciPy"
-    )
-    yield Entry("isotonic_regression", Call("c.isotonic_regression(y)"), [scipy])
+    yield Entry("isotonic_regression", Call("c.isotonic_regression(y)"), [s.ORDERED_ISOTONIC])
     yield Entry("isotonic_regression on x", metric("isotonic_regression"), [s.ISOTONIC_FIT])
     yield Entry("adjust_prior", Call("c.adjust_prior(p, from_prior=0.5, to_prior=0.1)"))
 
@@ -109,7 +106,7 @@ def _binary_measures() -> Iterator[Entry]:
     yield log_loss
     others = {
         "calibration_curve": [curve],
-        "expected_calibration_error": [s.ECE],
+        "expected_calibration_error": [s.ECE, s.BINCOUNT_ECE],
         "maximum_calibration_error": [s.torchmetrics("binary_calibration_error", "10, 'max'")],
         "root_mean_squared_calibration_error": [
             s.torchmetrics("binary_calibration_error", "10, 'l2'")

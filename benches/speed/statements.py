@@ -41,6 +41,7 @@ def probmetrics(name: str, *, apply: bool = False) -> Call:
     fitting = f"{name}().fit(p, y)"
     # The first fit compiles its kernels, and must not pass for a slow call.
     setup = f"from probmetrics.calibrators import {name}\n"
+    setup += "p = p if p.ndim == 2 else np.column_stack([1 - p, p])\n"
     setup += f"model = {name}().fit(p[:20_000], y[:20_000])"
     return Call("model.predict_proba(p)" if apply else fitting, setup, "probmetrics")
 
@@ -94,5 +95,21 @@ CORP = Call(
     "decompose(y, p, scoring_function=SquaredError())",
     "from model_diagnostics.scoring import SquaredError, decompose",
     "model-diagnostics",
+)
+CLASSWISE_CORP = CORP._replace(
+    statement="[decompose((y == k) * 1.0, p[:, k], scoring_function=SquaredError())"
+    " for k in range(p.shape[1])]"
+)
+BINCOUNT_ECE = Call(
+    "np.abs(np.bincount(np.minimum((p * 10).astype(np.intp), 9), y - p)).sum() / len(p)",
+    library="NumPy",
+)
+BOOTSTRAP = Call(
+    "bootstrap(((y - p) ** 2,), np.mean, n_resamples=1000, rng=0)",
+    "from scipy.stats import bootstrap",
+    "SciPy",
+)
+ORDERED_ISOTONIC = Call(
+    "isotonic_regression(y)", "from scipy.optimize import isotonic_regression", "SciPy"
 )
 VENN_ABERS_SETUP = "from venn_abers import VennAbers\np = np.column_stack([1 - p, p])"

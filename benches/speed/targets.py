@@ -20,80 +20,85 @@ def run(bench: Bench) -> Iterator[Row]:
     return bench.beside_peers(cases, limit=60)
 
 
-def _against_0_14(name: str, data: Data, call: Call, target: float) -> Case:
-    return Case(name, data, call, [in_0_14(call)], target)
+def _shared(name: str, data: Data, call: Call, target: float, *others: Call) -> Case:
+    """A call that calibre 0.14 has too. Every other candidate is timed beside it."""
+    return Case(name, data, call, [in_0_14(call), *others], target)
 
 
 def _isotonic() -> Iterator[Case]:
     for data, target in [
-        (Data(1000), 8),
-        (Data(10**7), 25),
-        (MILLION, 15),
-        (MILLION._replace(variation="rare events"), 15),
-        (MILLION._replace(variation="float32"), 15),
-        (MILLION._replace(variation="heavy ties"), 8),
-        (MILLION._replace(variation="sorted"), 4),
-        (MILLION._replace(variation="range of 1e-7"), 4),
+        (Data(1000), 10),
+        (Data(10**7), 45),
+        (MILLION, 30),
+        (MILLION._replace(variation="rare events"), 30),
+        (MILLION._replace(variation="float32"), 25),
+        (MILLION._replace(variation="heavy ties"), 20),
+        (MILLION._replace(variation="sorted"), 15),
+        (MILLION._replace(variation="range of 1e-7"), 20),
     ]:
         yield Case("isotonic fit", data, fit("IsotonicCalibrator()"), [s.ISOTONIC_FIT], target)
+    ordered = Call("c.isotonic_regression(y)", "y = y[np.argsort(p)] * 1.0")
+    scipy = s.ORDERED_ISOTONIC._replace(setup=f"{s.ORDERED_ISOTONIC.setup}\n{ordered.setup}")
+    yield Case("isotonic regression in order", MILLION, ordered, [scipy], 5)
     centered = "CenteredIsotonicCalibrator()"
-    yield _against_0_14("centered isotonic fit", MILLION, fit(centered), 150)
-    yield _against_0_14("centered isotonic transform", MILLION, transform(centered), 15)
-    yield _against_0_14("nearly isotonic fit", TEN_THOUSAND, fit("NearlyIsotonicCalibrator()"), 100)
+    yield _shared("centered isotonic fit", MILLION, fit(centered), 350)
+    yield _shared("centered isotonic transform", MILLION, transform(centered), 20)
+    yield _shared("nearly isotonic fit", TEN_THOUSAND, fit("NearlyIsotonicCalibrator()"), 200)
 
 
 def _binary() -> Iterator[Case]:
-    yield Case("CORP decomposition", MILLION, metric("score_decomposition"), [s.CORP], 25)
-    yield Case("ECE", MILLION, metric("expected_calibration_error"), [s.ECE], 10)
-    yield Case("smooth ECE", MILLION, metric("smooth_calibration_error"), [s.SMOOTH_ECE], 40)
-    yield _against_0_14("sweep error", MILLION, metric("sweep_calibration_error"), 50)
-    yield _against_0_14("calibration report", MILLION, metric("calibration_report"), 100)
-    yield Case("Platt fit", MILLION, fit("PlattCalibrator()"), [s.PLATT_FIT], 15)
-    yield Case("beta fit", MILLION, fit("BetaCalibrator()"), [s.BETA_FIT], 15)
-    yield _against_0_14("spline fit", Data(10**5), fit("SplineCalibrator()"), 100)
+    yield _shared("CORP decomposition", MILLION, metric("score_decomposition"), 55, s.CORP)
+    yield _shared("ECE", MILLION, metric("expected_calibration_error"), 6, s.ECE, s.BINCOUNT_ECE)
+    yield _shared("smooth ECE", MILLION, metric("smooth_calibration_error"), 150, s.SMOOTH_ECE)
+    yield _shared("sweep error", MILLION, metric("sweep_calibration_error"), 80)
+    yield _shared("calibration report", MILLION, metric("calibration_report"), 100)
+    yield Case("Platt fit", MILLION, fit("PlattCalibrator()"), [s.PLATT_FIT], 50)
+    yield Case("beta fit", MILLION, fit("BetaCalibrator()"), [s.BETA_FIT], 50)
+    yield _shared("spline fit", Data(10**5), fit("SplineCalibrator()"), 500)
 
     bands = metric("confidence_bands", "n_resamples=200")
-    yield _against_0_14("confidence bands", TEN_THOUSAND, bands, 75)
+    yield _shared("confidence bands", TEN_THOUSAND, bands, 200)
     bootstrap = Call("c.bootstrap_ci(c.brier_score, y, p)")
-    yield _against_0_14("bootstrap of the Brier score", TEN_THOUSAND, bootstrap, 200)
+    yield _shared("bootstrap of the Brier score", TEN_THOUSAND, bootstrap, 45, s.BOOTSTRAP)
     decisions = Call("c.decision_report(y, scores, **plan)", s.DECISION_SETUP)
-    yield _against_0_14("decision report", TEN_THOUSAND, decisions, 50)
+    yield _shared("decision report", TEN_THOUSAND, decisions, 50)
     ours = Call("c.VennAbersCalibrator().fit(p, y).transform(p)")
     theirs = Call("VennAbers().fit(p, y).predict_proba(p)", s.VENN_ABERS_SETUP, "venn-abers")
-    yield Case("Venn-Abers fit and transform", TEN_THOUSAND, ours, [theirs], 30)
+    yield Case("Venn-Abers fit and transform", TEN_THOUSAND, ours, [theirs], 80)
 
 
 def _multiclass() -> Iterator[Case]:
-    for data, temperature, decomposition, ece, per_class in [
-        (SMALL, 10, 100, 4, 5),
-        (MEDIUM, 20, 200, 10, 10),
-        (LARGE, 20, 200, 10, 10),
+    temperature, classwise = "TemperatureScaler()", metric("classwise_decomposition")
+    for data, fitting, applying, ece, per_class in [
+        (SMALL, 20, 10, 8, 8),
+        (MEDIUM, 50, 10, 20, 15),
+        (LARGE, 50, 5, 20, 15),
     ]:
-        ours = fit("TemperatureScaler()")
-        yield Case("temperature fit", data, ours, [s.TEMPERATURE_FIT, in_0_14(ours)], temperature)
-        yield _against_0_14("temperature transform", data, transform("TemperatureScaler()"), 4)
-        classwise = metric("classwise_decomposition")
-        yield _against_0_14("classwise decomposition", data, classwise, decomposition)
-        yield _against_0_14("classwise ECE", data, metric("classwise_ece"), ece)
+        yield _shared("temperature fit", data, fit(temperature), fitting, s.TEMPERATURE_FIT)
+        yield _shared("temperature transform", data, transform(temperature), applying)
+        yield _shared("classwise decomposition", data, classwise, 40, s.CLASSWISE_CORP)
+        yield _shared("classwise ECE", data, metric("classwise_ece"), ece)
         yield Case("per-class fit", data, fit("PerClassCalibrator()"), [s.PER_CLASS_FIT], per_class)
-    yield _against_0_14("profile", MEDIUM, metric("miscalibration_profile"), 20)
+    yield _shared("profile", MEDIUM, metric("miscalibration_profile"), 50)
 
 
 def _scaling() -> Iterator[Case]:
-    vector, matrix = s.probmetrics("SVSCalibrator"), s.probmetrics("SMSCalibrator")
-    for data in Data(20_000, 10), Data(10_000, 100):
-        yield Case("vector scaling fit", data, fit("VectorScaler()"), [vector], 5)
-        yield Case("matrix scaling fit", data, fit("MatrixScaler()"), [matrix], 3)
-    # The whole search may take as long as two of the peer's matrix-scaling fits.
-    yield Case(
-        "auto fit against one matrix fit", Data(5000, 10), fit("AutoCalibrator()"), [matrix], 0.5
-    )
+    svs, sms = s.probmetrics("SVSCalibrator"), s.probmetrics("SMSCalibrator")
+    for data, vector, matrix in [
+        (Data(20_000, 10, "biased"), 40, 30),
+        (Data(10_000, 100, "biased"), 12, 8),
+    ]:
+        yield Case("vector scaling fit", data, fit("VectorScaler()"), [svs], vector)
+        yield Case("matrix scaling fit", data, fit("MatrixScaler()"), [sms], matrix)
+    default = s.probmetrics("LogisticCalibrator")
+    for data, target in (MILLION, 15), (Data(5000, 10), 10), (MEDIUM, 20), (Data(10_000, 100), 8):
+        yield Case("automatic fit", data, fit("AutoCalibrator()"), [default], target)
 
 
 def _one_row() -> Iterator[Case]:
     for name, calibrator, data, target in [
-        ("centered isotonic", "CenteredIsotonicCalibrator()", TEN_THOUSAND, 25),
-        ("temperature", "TemperatureScaler()", Data(10_000, 10), 15),
+        ("centered isotonic", "CenteredIsotonicCalibrator()", TEN_THOUSAND, 50),
+        ("temperature", "TemperatureScaler()", Data(10_000, 10), 25),
     ]:
         call = Call("model.transform(row)", f"{transform(calibrator).setup}\nrow = p[:1]")
         yield Case(f"{name} transform, one row", data, call, [in_0_14(call)], target, False)

@@ -9,7 +9,7 @@ import timeit
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-# A first call this slow gains nothing from a warm-up, and is not repeated.
+# A warm call this slow is not repeated.
 SLOW_SECONDS = 1.0
 # Fast calls are timed in batches this long, to hide the clock's own cost.
 BATCH_SECONDS = 0.002
@@ -47,17 +47,17 @@ def namespace(call: Call, arrays: dict[str, Any]) -> dict[str, Any]:
 def best_time(
     call: Call, arrays: dict[str, Any], seconds: float, limit: float | None = None
 ) -> Time:
-    """The best of the runs that fit in `seconds`, and of two at least, after a warm-up."""
+    """The best of the runs that fit in `seconds`, after a warm-up, which may import or compile."""
     timer = timeit.Timer(call.statement, globals=namespace(call, arrays))
     try:
         with _time_limit(limit):
-            first = timer.timeit(1)
+            timer.timeit(1)
     except _Expired:
         assert limit
         return Time(1e3 * limit, cut_short=True)
-    if first > SLOW_SECONDS:
-        return Time(1e3 * first)
     runs = [timer.timeit(1)]
+    if runs[0] > SLOW_SECONDS:
+        return Time(1e3 * runs[0])
     batch = max(1, int(BATCH_SECONDS / runs[0]))
     spent = runs[0]
     while spent < seconds or len(runs) < 2:
