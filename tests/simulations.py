@@ -49,8 +49,8 @@ def rejection_rate(method, kind, n, trials, **distortion):
 
 
 def band_coverage(band, kind, n, trials, **distortion):
-    """Of a 90% band, at ranks from the lowest forecast to the highest."""
-    covered = []
+    """A 90% band's coverage and mean width, at ranks from the lowest forecast to the highest."""
+    covered, widths = [], []
     ranks = (np.array([0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1]) * (n - 1)).astype(int)
     for seed, (y, p, truth) in enumerate(trials_of(kind, n, trials, **distortion)):
         rows, options = np.argsort(p)[ranks], {"n_resamples": 200, "random_state": seed}
@@ -61,7 +61,8 @@ def band_coverage(band, kind, n, trials, **distortion):
             target = calibre.corp_reliability(y, p).as_function()(p[rows])
         at = np.searchsorted(edges["prediction_values"], p[rows])
         covered.append((edges["lower"][at] <= target) & (target <= edges["upper"][at]))
-    return np.mean(covered, axis=0)
+        widths.append(edges["upper"][at] - edges["lower"][at])
+    return np.mean(covered, axis=0), np.mean(widths, axis=0)
 
 
 def true_error(name, kind, scale, shift):
@@ -74,12 +75,13 @@ def true_error(name, kind, scale, shift):
 
 
 def interval_coverage(name, kind, n, trials, scale=1.0, shift=0.0):
-    """Of a 95% interval for a calibration error."""
-    truth, covered = true_error(name, kind, scale, shift), 0
+    """The coverage and the mean width of a 95% interval for a calibration error."""
+    truth, covered, width = true_error(name, kind, scale, shift), 0, 0
     for seed, (y, p, _) in enumerate(trials_of(kind, n, trials, scale, shift)):
         found = calibre.bootstrap_ci(ERRORS[name], y, p, n_resamples=200, random_state=seed)
         covered += found["lower"] <= truth <= found["upper"]
-    return covered / trials
+        width += found["upper"] - found["lower"]
+    return covered / trials, width / trials
 
 
 def alarm_rate(kind, n, trials, **distortion):

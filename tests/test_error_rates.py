@@ -22,18 +22,36 @@ def test_the_power_of_the_default_test(distortion):
     assert simulations.rejection_rate("bridge", "spread", 1000, 300, **distortion) > 0.6
 
 
+#: For each kind of forecast, the most that a band's width may average over the ranks.
+WIDEST_BANDS = {
+    ("consistency", 1): {"uniform": 0.12, "rare": 0.21, "tied": 0.2},
+    ("confidence", 1): {"uniform": 0.23, "rare": 0.26, "tied": 0.25},
+    ("confidence", 0.5): {"uniform": 0.33, "rare": 0.34, "tied": 0.28},
+}
+#: The same for an interval, at each of the three distortions.
+WIDEST_INTERVALS = {
+    "expected": (0.13, 0.14, 0.18),
+    "mean": (0.08, 0.09, 0.13),
+    "plugin": (0.19, 0.21, 0.26),
+    "debiased": (0.19, 0.21, 0.26),
+    "smooth": (0.11, 0.12, 0.13),
+}
+
+
 @pytest.mark.parametrize("kind", ["uniform", "rare", "tied"])
-@pytest.mark.parametrize(
-    ("band", "scale"), [("consistency", 1), ("confidence", 1), ("confidence", 0.5)]
-)
-def test_bands_cover_pointwise_into_the_tails(band, scale, kind):
-    assert simulations.band_coverage(band, kind, 300, 400, scale=scale).min() >= 0.85
+@pytest.mark.parametrize(("band", "scale"), WIDEST_BANDS)
+def test_bands_are_narrow_and_cover_pointwise_into_the_tails(band, scale, kind):
+    coverage, widths = simulations.band_coverage(band, kind, 300, 400, scale=scale)
+    assert coverage.min() >= 0.85
+    assert widths.mean() <= WIDEST_BANDS[band, scale][kind]
 
 
-@pytest.mark.parametrize("scale", [1, 0.85, 0.4])
+@pytest.mark.parametrize(("index", "scale"), list(enumerate([1, 0.85, 0.4])))
 @pytest.mark.parametrize("name", simulations.ERRORS)
-def test_intervals_cover_the_true_error(name, scale):
-    assert simulations.interval_coverage(name, "spread", 300, 100, scale, scale - 1) >= 0.9
+def test_intervals_are_narrow_and_cover_the_true_error(name, index, scale):
+    coverage, width = simulations.interval_coverage(name, "spread", 300, 100, scale, scale - 1)
+    assert coverage >= 0.9
+    assert width <= WIDEST_INTERVALS[name][index]
 
 
 @pytest.mark.parametrize("n", [30, 1000])
