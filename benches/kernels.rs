@@ -3,11 +3,11 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use calibre::measure::{self, Binning, Estimator, LOG_CLIP, Score, Strategy, Test};
-use calibre::resample::{self, IntervalMethod, Metric, Policy, Resampling, Task};
-use calibre::{
-    Calibrator, ClassSample, Method, Result, Sample, ScoreKind, ScoreSummary, Scores, Targets,
-};
+use calibre::advice::{self, DecisionTask, Policy};
+use calibre::inference::{self, IntervalMethod, Resampling, Test};
+use calibre::measure::{self, BinnedError, DebiasedError, MeanScore, Metric, Score};
+use calibre::stream::ScoreSummary;
+use calibre::{Binning, By, Calibrator, Data, Method, Result, Scores, cv, methods};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use ndarray::Array2;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -16,7 +16,7 @@ use rand_distr::{Distribution, StandardNormal};
 
 const ROWS: [usize; 2] = [1000, 1_000_000];
 const SHAPES: [(usize, usize); 3] = [(6000, 5), (200_000, 10), (20_000, 1000)];
-const EQUAL_MASS: Binning = Binning { strategy: Strategy::Quantile, n_bins: 15 };
+const EQUAL_MASS: Binning = Binning::Quantile(15);
 
 /// The probabilities of an overconfident model, and the true classes.
 fn overconfident(rows: usize, classes: usize) -> (Array2<f64>, Vec<i64>) {
@@ -61,8 +61,7 @@ fn fit_and_apply(
     table: &Array2<f64>,
     labels: &[i64],
 ) {
-    let scores = Scores::new(table.view(), ScoreKind::Probabilities);
-    let fit = || Calibrator::fit(method, scores, labels.into(), None).map(|fitted| fitted.0);
+    let fit = || Calibrator::fit(method.clone(), &Data::new(Scores::probabilities(table), labels)?);
     time(criterion, &format!("fit {name}"), table.dim(), fit);
     // Fitted on first use, so that a filtered run skips it.
     let fitted = std::cell::LazyCell::new(|| fit().unwrap());
@@ -76,16 +75,17 @@ fn fit_and_apply(
 }
 
 fn calibrators(criterion: &mut Criterion) {
-    let binary_methods = [
-        ("isotonic", Method::Isotonic(Default::default())),
-        ("centered", Method::CENTERED),
-        ("relaxed", Method::Relaxed { min_increment: 1e-8, smoothing: false, clip_output: true }),
-        ("nearly isotonic", Method::NearlyIsotonic(Default::default())),
-        ("spline", Method::Spline(Default::default())),
-        ("platt", Method::Platt),
-        ("beta", Method::Beta),
-        ("histogram", Method::Histogram { binning: EQUAL_MASS, smoothing: true }),
-        ("venn-abers", Method::VennAbers),
+    let binary_methods: [(&str, Method); _] = [
+        ("isotonic", methods::Isotonic::default().into()),
+        ("centered", methods::CenteredIsotonic::default().into()),
+        ("relaxed", methods::Relaxed::default().min_increment(1e-8).into()),
+        ("nearly isotonic", methods::NearlyIsotonic::default().into()),
+        ("spline", methods::Spline::default().into()),
+        ("platt", methods::Platt::default().into()),
+        ("beta", methods::Beta::default().into()),
+        ("histogram", methods::Histogram::default().into()),
+        ("venn-abers", methods::VennAbers::default().into()),
+        ("auto", methods::Auto::default().into()),
     ];
     for rows in ROWS {
         let (scores, labels) = binary(rows);
@@ -94,18 +94,17 @@ fn calibrators(criterion: &mut Criterion) {
             fit_and_apply(criterion, name, method, &table, &labels);
         }
     }
-    let each = Box::new(Method::CENTERED);
-    let class_methods = [
-        ("temperature", Method::Temperature { max_log_temperature: 10.0 }),
-        ("vector", Method::Vector { shared_scale: false }),
-        ("matrix", Method::Matrix),
-        ("per-class", Method::PerClass { each, on_logits: false, smoothing: true }),
-        ("auto", Method::Auto(Default::default())),
+    let class_methods: [(&str, Method); _] = [
+        ("temperature", methods::Temperature::default().into()),
+        ("vector", methods::Vector::default().into()),
+        ("matrix", methods::Matrix::default().into()),
+        ("per-class", methods::PerClass::default().into()),
+        ("auto", methods::Auto::default().into()),
     ];
     for (rows, classes) in SHAPES {
         let (table, labels) = overconfident(rows, classes);
         for (name, method) in &class_methods {
-            if *method != Method::Matrix || classes <= calibre::limits::MATRIX_CLASSES {
+            if !matches!(method, Method::Matrix(_)) || classes <= calibre::limits::MATRIX_CLASSES {
                 fit_and_apply(criterion, name, method, &table, &labels);
             }
         }
@@ -125,30 +124,32 @@ macro_rules! time_all {
 fn binary_measures(criterion: &mut Criterion) {
     for rows in ROWS {
         let (p, y) = binary(rows);
-        let scores = Scores::new(&p[..], ScoreKind::Probabilities);
-        let few = Resampling { level: 0.9, resamples: 20, seed: 0 };
-        let binned = Metric::Binned { binning: EQUAL_MASS, norm: 2.0 };
-        time_all!(criterion, (rows, 1), sample = Sample::new(scores, y[..].into(), Targets::Labels, None);
-            "brier" => measure::brier_score(sample),
-            "log loss" => measure::mean_score(sample, Score::Log { eps: LOG_CLIP }),
+        let data = Data::new(Scores::probabilities(&p), &y).unwrap();
+        let few = Resampling::default().resamples(20);
+        let binned = BinnedError::default().binning(EQUAL_MASS).norm(2.0).into();
+        time_all!(criterion, (rows, 1), sample = data.forecasts();
             "ece" => measure::expected_calibration_error(sample, 10),
-            "equal-mass bins" => measure::bin_table(sample, EQUAL_MASS),
+            "equal-mass bins" => measure::bin_table(sample, &EQUAL_MASS),
             "sweep" => measure::sweep_calibration_error(sample, 2.0),
             "smooth ece" => measure::smooth_calibration_error(sample, None),
             "decomposition" => measure::decomposition(sample, Score::Brier),
             "reliability" => measure::reliability(sample),
-            "test" => measure::calibration_test(sample, Test::Bridge, 10),
-            "slope" => measure::calibration_slope(sample),
-            "report" => measure::report(sample, 15),
-            "summary" => ScoreSummary::of_binary(sample),
-            "confidence band" => resample::confidence_band(sample, few),
-            "bootstrap brier" => resample::bootstrap(sample, Metric::Mean(Score::Brier), IntervalMethod::Bca, few),
-            "bootstrap error" => resample::bootstrap(sample, binned, IntervalMethod::Bca, few),
+            "test" => inference::calibration_test(sample, Test::Bridge, 10),
+            "slope" => inference::calibration_slope(sample),
+            "report" => advice::report(sample, 15),
+            "confidence band" => inference::confidence_band(sample, few),
+        );
+        time_all!(criterion, (rows, 1), data = Result::Ok(data);
+            "brier" => measure::brier_score(data),
+            "log loss" => measure::log_loss(data),
+            "summary" => ScoreSummary::of(data),
+            "bootstrap brier" => inference::bootstrap(data, &MeanScore::default().into(), IntervalMethod::Bca, few),
+            "bootstrap error" => inference::bootstrap(data, &binned, IntervalMethod::Bca, few),
         );
 
         let shuffled: Vec<f64> = p.iter().rev().copied().collect();
         let (before, after) = ((p[..].into(), "before"), (shuffled[..].into(), "after"));
-        let task = Task { benefit: 1.0, cost: 0.1, capacity: None, fraction: Some(0.2) };
+        let task = DecisionTask::default().cost(0.1).fraction(Some(0.2));
         let policies = [Policy::Rank(before, None), Policy::Rank(after, None)];
         let strata: Vec<usize> = y.iter().map(|&label| label as usize).collect();
         time_all!(criterion, (rows, 1), _none = Result::Ok(());
@@ -157,10 +158,10 @@ fn binary_measures(criterion: &mut Criterion) {
             "tie preservation" => measure::tie_preservation(before, after),
             "distinct values" => measure::count_distinct(before),
             "plateaus" => measure::plateaus_by_score(before, after),
-            "decisions" => resample::compare_policies(y[..].into(), task, &policies, 0, Some(few)),
-            "folds" => calibre::assign_folds(&strata, None, 5, 0),
-            "adjust prior" => calibre::adjust_prior(&scores, &[0.5], &[0.1], &mut vec![0.0; rows]),
-            "isotonic regression" => calibre::isotonic_regression(p[..].into(), None, None, true, &mut vec![0.0; rows]),
+            "decisions" => advice::compare_policies((y[..].into(), "y"), task, &policies, 0, Some(few)),
+            "folds" => cv::assign_folds(&strata, None, 5, 0),
+            "adjust prior" => methods::adjust_prior(&p, &[0.5], &[0.1]),
+            "isotonic regression" => methods::isotonic_regression(&p, None, None, true),
         );
     }
 }
@@ -168,13 +169,12 @@ fn binary_measures(criterion: &mut Criterion) {
 fn class_measures(criterion: &mut Criterion) {
     for shape in SHAPES {
         let (table, y) = overconfident(shape.0, shape.1);
-        let scores = Scores::new(table.view(), ScoreKind::Probabilities);
-        time_all!(criterion, shape, sample = ClassSample::new(scores, y[..].into(), Targets::Labels, None);
-            "class brier" => measure::mean_class_score(sample, Score::Brier),
-            "top label" => measure::top_label(sample),
-            "classwise ece" => measure::classwise_ece(sample, Estimator::Debiased, 15),
-            "classwise decomposition" => measure::classwise_decomposition(sample, Score::Brier),
-            "profile" => measure::profile(sample),
+        time_all!(criterion, shape, data = Data::new(Scores::probabilities(&table), &y);
+            "class brier" => measure::brier_score(data),
+            "top label" => measure::top_label(data),
+            "classwise ece" => Metric::from(DebiasedError::default()).mean_over(data, By::Class),
+            "classwise decomposition" => data.map_slices(By::Class, |_, class| measure::decomposition(class, Score::Brier)),
+            "profile" => advice::profile(data),
         );
     }
 }

@@ -21,6 +21,7 @@ MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask"]
 #: The heading for the names that each submodule defines, in the order of the page.
 TOPICS = {
     "Calibrators": ["calibrators", "base", "persistence"],
+    "Weights": ["_data"],
     "Reports and tests": ["report", "significance"],
     "Scores and errors": ["metrics", "evaluation"],
     "Multiclass measures": ["multiclass"],

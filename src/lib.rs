@@ -3,62 +3,76 @@
 //! This crate is the core of the `calibre` Python package, and works without Python. A
 //! [`Calibrator`] saved from either language gives the same bits in the other.
 //!
+//! Say once what your arrays mean, in a [`Data`]. Then [`measure`] it, fit one of the
+//! [`methods`] to it, judge its noise by [`inference`], or ask for [`advice`].
+//!
 //! ```
-//! use calibre::measure::expected_calibration_error;
-//! use calibre::{Calibrator, Method, Sample, ScoreKind, Scores};
+//! use calibre::{Calibrator, Data, Scores, measure, methods};
 //!
 //! // A model that says 90% and 10%, and is right three times in four.
 //! let said = [0.9, 0.9, 0.9, 0.9, 0.1, 0.1, 0.1, 0.1];
-//! let happened = [1, 1, 1, 0, 0, 0, 0, 1];
-//! let error = expected_calibration_error(&Sample::forecasts(&said, &happened)?, 10)?;
+//! let happened = [true, true, true, false, false, false, false, true];
+//! let data = Data::new(Scores::probabilities(&said), &happened)?;
+//!
+//! let error = measure::expected_calibration_error(&data.forecasts()?, 10)?;
 //! assert!((error - 0.15).abs() < 1e-12);
 //!
-//! let method = Method::Temperature { max_log_temperature: 10.0 };
-//! let scores = Scores::new(&said[..], ScoreKind::Probabilities);
-//! let (calibrator, _warnings) = Calibrator::fit(&method, scores, happened[..].into(), None)?;
+//! let calibrator = Calibrator::fit(methods::Temperature::default(), &data)?;
 //! assert!((calibrator.transform_one(0.9)? - 0.75).abs() < 1e-6);
+//! assert!((calibrator.map().temperature().unwrap() - 2.0).abs() < 1e-5);
 //! # Ok::<(), calibre::Error>(())
 //! ```
 
 #![warn(missing_docs)]
 
+// Each module imports only from those above it, which `tests/layers.rs` checks.
 #[macro_use]
 mod error;
+
+#[macro_use]
+mod options;
+
+pub mod limits;
+
 #[macro_use]
 mod exec;
 
-mod calibrator;
-mod file;
-mod fit;
-mod input;
-mod isotonic;
-pub mod limits;
-mod map;
-mod math;
-pub mod measure;
+mod numeric;
+
+mod data;
+
 mod order;
+
+pub mod map;
+
+mod loss;
+
+pub mod cv;
+
+pub mod methods;
+
+pub mod measure;
+
+pub mod inference;
+
+pub mod advice;
+
+pub mod stream;
+
+mod format;
+
 #[cfg(feature = "python")]
 mod python;
-pub mod resample;
-mod scaling;
-mod select;
-mod summary;
+
 #[cfg(test)]
 mod testing;
 
-pub use calibrator::{Calibrator, Description};
-pub use error::{Error, Result};
+pub use data::{
+    By, Column, Data, Forecasts, Names, ScoreKind, Scores, Table, Task, WeightKind, Weights,
+};
+pub use error::{Cause, Error, Remedy, Result};
 pub use exec::{Progress, num_threads, set_num_threads, simd_name, watched};
-pub use file::FORMAT_VERSION;
-pub use fit::{IsotonicOptions, Method};
-pub use input::{
-    ClassSample, Column, Sample, ScoreKind, Scores, Table, Targets, labels_from_one_hot,
-};
-pub use isotonic::isotonic_regression;
-pub use map::{Link, OutOfBounds};
-pub use scaling::{Knots, adjust_prior};
-pub use select::{
-    AutoOptions, NearlyIsotonicOptions, Preserve, Scoring, SplineOptions, assign_folds, split_rows,
-    thin_folds,
-};
-pub use summary::{ScoreSummary, WeightedRows};
+pub use format::FORMAT_VERSION;
+pub use methods::{Calibrator, Method};
+pub use ndarray;
+pub use order::Binning;

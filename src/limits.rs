@@ -1,6 +1,6 @@
 //! Bounds on the sizes that a caller controls. Past them a call refuses at once.
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// Bins of a binned error or a histogram.
 pub const BINS: usize = 1_000_000;
@@ -8,6 +8,8 @@ pub const BINS: usize = 1_000_000;
 pub const RESAMPLES: usize = 1_000_000;
 /// Resamples of a band, each of which is a whole curve.
 pub const BAND_RESAMPLES: usize = 100_000;
+/// Cases that the caller's own metric is given, with counts written out as rows.
+pub const REPEATED_ROWS: usize = 100_000_000;
 /// Knots of a spline.
 pub const KNOTS: usize = 200;
 /// Degree of a spline.
@@ -18,6 +20,8 @@ pub const FOLDS: usize = 100_000;
 pub const CLASSES: usize = 100_000;
 /// Classes of matrix scaling, whose cost a row is their square.
 pub const MATRIX_CLASSES: usize = 500;
+/// Groups of a table.
+pub const GROUPS: usize = 1_000_000;
 /// Threads of the pool.
 pub const THREADS: usize = 1024;
 /// Bytes of a saved calibrator.
@@ -26,9 +30,8 @@ pub const FILE_BYTES: u64 = 1 << 30;
 pub const MAGNITUDE: f64 = 1e100;
 
 pub(crate) fn check(name: &str, value: usize, least: usize, most: usize) -> Result<()> {
-    ensure!(
-        (least..=most).contains(&value),
-        "{name} must be at least {least} and at most the limit of {most}, got {value}"
-    );
-    Ok(())
+    match (least..=most).contains(&value) {
+        true => Ok(()),
+        false => Err(Error::Limit { name: name.into(), value, allowed: least..=most }),
+    }
 }

@@ -70,6 +70,7 @@ def nearly_isotonic(means, totals, lam):
 
 def equal_width_bins(p, n_bins):
     edges = np.array([k / n_bins for k in range(1, n_bins)])
+    edges -= np.finfo(np.asarray(p).dtype).eps / 2
     return np.searchsorted(edges, np.asarray(p, float), side="right")
 
 

@@ -27,7 +27,11 @@ fn cases() -> Vec<(PathBuf, Case)> {
 
 fn transform(calibrator: &Calibrator, case: &Case) -> Vec<f64> {
     let (values, shape) = (case.scores.concat(), (case.scores.len(), case.scores[0].len()));
-    calibrator.transform(ArrayView2::from_shape(shape, &values[..]).unwrap()).unwrap()
+    calibrator
+        .transform(ArrayView2::from_shape(shape, &values[..]).unwrap())
+        .unwrap()
+        .into_raw_vec_and_offset()
+        .0
 }
 
 fn assert_close(found: &[f64], expected: &[f64], path: &Path) {
@@ -45,7 +49,7 @@ fn version_1_files_give_their_recorded_outputs() {
         for (row, expected) in case.scores.iter().zip(&case.outputs) {
             let found = match row[..] {
                 [score] => vec![calibrator.transform_one(score).unwrap()],
-                _ => calibrator.transform_row(row).unwrap(),
+                _ => calibrator.transform_row(row).unwrap().to_vec(),
             };
             assert_close(&found, expected, &path);
         }
@@ -60,7 +64,11 @@ fn saving_again_keeps_the_description_and_the_bits() {
         let original = Calibrator::load(&path).unwrap();
         original.save(&copy).unwrap();
         let loaded = Calibrator::load(&copy).unwrap();
-        assert_eq!(loaded.description, original.description, "{path:?}");
+        assert_eq!(
+            (loaded.origin(), loaded.schema()),
+            (original.origin(), original.schema()),
+            "{path:?}"
+        );
         assert_eq!(transform(&loaded, &case), transform(&original, &case), "{path:?}");
     }
 }
@@ -76,5 +84,5 @@ fn a_bad_file_gets_an_error_that_says_how() {
         let error = Calibrator::from_json(&bad).unwrap_err().to_string();
         assert!(error.contains(word), "{error}");
     }
-    assert!(matches!(Calibrator::load(fixture("absent.json")), Err(Error::Io(_))));
+    assert!(matches!(Calibrator::load(fixture("absent.json")), Err(Error::Io { .. })));
 }

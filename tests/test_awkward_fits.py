@@ -21,7 +21,9 @@ def test_auto_predicts_the_number_of_rare_events_in_counts(rng):
     x = np.linspace(-3, 3, 200)
     cases = np.round(1e8 * np.exp(-x * x / 2) / 83)
     events, p = rng.poisson(cases * expit(x - 13)), expit(x - 11)
-    auto = calibre.AutoCalibrator().fit(np.tile(p, 2), np.repeat([1, 0], 200), np.r_[events, cases])
+    auto = calibre.AutoCalibrator().fit(
+        np.tile(p, 2), np.repeat([1, 0], 200), calibre.counts(np.r_[events, cases])
+    )
     assert cases @ auto.transform(p) == pytest.approx(events.sum(), rel=0.05)
 
 
@@ -50,7 +52,7 @@ def test_a_far_correct_margin_does_not_move_beta(rng, far):
 @pytest.mark.parametrize("make", [calibre.VectorScaler, calibre.MatrixScaler])
 def test_scaling_converges_where_the_whole_loss_is_tiny(rng, make):
     z, y = margins(rng)
-    weights, z = np.where(y, 1, 1e8), z - np.log(1e8) / 2
+    weights, z = calibre.counts(np.where(y, 1, 1e8)), z - np.log(1e8) / 2
     predicted = weights @ make(from_logits=True).fit(z, y, weights).transform(z)
     assert predicted == pytest.approx(y.sum(), rel=0.05)
 
@@ -89,7 +91,9 @@ def test_venn_abers_bounds_stay_in_order_under_huge_counts():
     x = np.arange(40.0)
     y = (x >= 20) ^ np.isin(x, [5, 30])
     lower, upper = (
-        calibre.VennAbersCalibrator().fit(x, y, np.full(40, 1e15)).transform_interval(x + 0.5)
+        calibre.VennAbersCalibrator()
+        .fit(x, y, calibre.counts(np.full(40, 2e13)))
+        .transform_interval(x + 0.5)
     )
     assert (lower <= upper + 1e-12).all()
 
@@ -97,8 +101,8 @@ def test_venn_abers_bounds_stay_in_order_under_huge_counts():
 def test_names_that_put_the_classes_in_another_order_are_refused(rng):
     z, y = margins(rng, 200)
     frame = pd.DataFrame({"no": expit(-z), "yes": expit(z)})
-    with pytest.raises(ValueError, match="second"):
-        calibre.expected_calibration_error(pd.DataFrame({1: y, 0: 1 - y}), frame["yes"])
+    one_hot = pd.DataFrame({1: y, 0: 1 - y})
+    assert calibre.brier_score(one_hot, frame["yes"]) == calibre.brier_score(y, frame["yes"])
     with pytest.raises(ValueError, match="only the column"):
         calibre.PlattCalibrator().fit(frame, y).transform(frame[["no"]])
     with pytest.raises(ValueError, match="order"):

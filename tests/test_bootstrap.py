@@ -61,8 +61,8 @@ def test_your_own_metric_gets_zeros_and_ones():
     expected = interval(squared_error, y, p)
     assert interval(squared_error, 2 * y - 1, p) == expected
     assert interval(squared_error, y + 1, p, pos_label=2) == expected
-    P, words = np.column_stack([1 - p, p]), np.array(["b", "a"])[y]
-    assert interval(lambda y, P: squared_error(y, P[:, 1]), words, P, pos_label="a") == expected
+    P, words = np.column_stack([1 - p, p]), np.array(["a", "b"])[y]
+    assert interval(lambda y, P: squared_error(y, P[:, 1]), words, P, pos_label="b") == expected
 
 
 def test_a_resample_that_lacks_a_class_keeps_the_columns():
@@ -71,12 +71,13 @@ def test_a_resample_that_lacks_a_class_keeps_the_columns():
     interval, words = partial(calibre.bootstrap_ci, n_resamples=30), np.array(names)[y]
     expected = numbers(interval(calibre.log_loss, y, P))
     for found in [
-        interval(calibre.log_loss, y + 1, P),
-        interval(lambda y, P: calibre.log_loss(y, P), y + 1, P),
+        interval(calibre.log_loss, y + 10, P),
         interval(calibre.log_loss, words, pd.DataFrame(P, columns=names)),
         interval(partial(calibre.log_loss, classes=names), words, P),
     ]:
         assert numbers(found) == approx(expected)
+    own = partial(interval, lambda y, P: -np.log(P[np.arange(len(y)), y]).mean())
+    assert own(y + 10, P) == own(y, P)
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_a_fit_on_two_columns_takes_one_and_a_row(name):
     P = np.column_stack([1 - p, p])
     calibrator = ALL[name]().fit(P, y)
     Q = calibrator.transform(P)
-    assert_allclose(calibrator.transform(p), Q[:, 1], atol=1e-12)
+    assert_allclose(calibrator.transform(p[:, None]), Q[:, 1:], atol=1e-12)
     assert_allclose(calibrator.transform(float(p[0])), Q[0, 1], atol=1e-12)
     if name in BINARY_CALIBRATORS:
         assert_allclose(calibrator.transform(p[:2]), Q[:2, 1], atol=1e-12)

@@ -82,7 +82,8 @@ def call_and_rows(kind, name, n=75):
     rows = y, np.rint(p * 256) / 256, np.arange(n) % 3 + 1
     if name in OTHERS:
         return OTHERS[name], rows[:2]
-    return (BINARY if kind == "binary" else MULTICLASS)[name], rows
+    call = (BINARY if kind == "binary" else MULTICLASS)[name]
+    return lambda y, p, w=None: call(y, p, w if w is None else calibre.counts(w)), rows
 
 
 @each_function

@@ -83,7 +83,7 @@ def test_a_fold_that_lacks_a_class_keeps_the_columns():
     y, P = multiclass(60, 3)
     y = np.append(y[:-1] % 2, 2)
     scaler = calibre.TemperatureScaler()
-    found = calibre.cross_val_calibrate(scaler, P, y + 1)
+    found = calibre.cross_val_calibrate(scaler, P, y + 10)
     assert_allclose(found, by_hand(scaler, P, y), atol=1e-12)
 
 

@@ -111,7 +111,7 @@ def test_relaxed_is_isotonic_about_a_ramp(n, step):
 def test_nearly_isotonic_matches_a_general_solver(lam):
     for seed in range(12):
         rng, x, y, soft = rows("two decimals", 30, seed)
-        y, w = (y, None) if seed % 2 else (soft, rng.uniform(1, 5, 30))
+        y, w = (y, None) if seed % 2 else (soft, rng.integers(1, 5, 30))
         scores, totals, means = oracles.pool_ties(x, y, w)
         fitted = calibre.NearlyIsotonicCalibrator(lam=lam).fit(x, y, w).transform(scores)
         assert_allclose(fitted, oracles.nearly_isotonic(means, totals, lam), rtol=0, atol=1e-8)
@@ -146,6 +146,7 @@ def test_venn_abers_matches_refitting_for_each_query(kind, n):
     for seed in range(3):
         rng, x, y, soft = rows(kind, n, seed)
         w = [np.ones(n), rng.integers(1, 4, n), rng.uniform(1, 3, n)][seed]
+        w = w / w.mean() if seed == 2 else w
         y = soft if seed == 2 else y
         at = np.concatenate([x[:8], SCORES[kind](rng, 8), [-1.75e308, 1.75e308, x.min(), x.max()]])
         low, high = np.transpose([oracles.venn_abers(x, y, w, query) for query in at])

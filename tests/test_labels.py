@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from catalogue import BINARY, BINARY_MEASURES, CALIBRATORS, CLASS_CALIBRATORS, MULTICLASS, numbers
+from catalogue import BINARY, CALIBRATORS, CLASS_CALIBRATORS, MULTICLASS, numbers
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import binary, multiclass
 
@@ -47,25 +47,6 @@ def test_other_binary_labels_are_refused(name):
         call(np.arange(60) % 3 - 1, p)
 
 
-@pytest.mark.parametrize("name", BINARY)
-def test_a_frame_whose_first_column_is_the_event_is_refused(name):
-    call, (y, p) = BINARY[name], binary(60)
-    words, frame = np.array(["ham", "spam"])[y], pd.DataFrame({"ham": 1 - p, "spam": p})
-    expected = numbers(call(y, frame.to_numpy()))
-    assert_array_equal(numbers(call(words, frame, pos_label="spam")), expected)
-    with pytest.raises(ValueError, match="column"):
-        call(words, frame[["spam", "ham"]], pos_label="spam")
-    with pytest.raises(ValueError, match="column"):
-        call(y, pd.DataFrame({1: p, 0: 1 - p}))
-
-
-@pytest.mark.parametrize("name", BINARY_MEASURES)
-def test_measures_refuse_soft_targets(name):
-    y, p = binary(60)
-    with pytest.raises(ValueError, match=r"y_true\[3\] is 0.25"):
-        BINARY[name](np.where(np.arange(60) == 3, 0.25, y), p)
-
-
 @pytest.mark.parametrize(
     "name", [name for name in CALIBRATORS if name not in ("nearly-cv", "spline-cv", "auto")]
 )
@@ -92,9 +73,9 @@ def test_spellings_of_class_labels(name):
     for labels, table, classes in [
         (np.eye(3)[y], P, None),
         (np.eye(3, dtype=bool)[y], P, None),
-        (y + 1, P, None),
-        (y - 1, P, None),
-        (10.0 * y, P, None),
+        (y + 1, P, [1, 2, 3]),
+        (10.0 * y + 10, P, None),
+        (np.array([2, 0, 1])[y], pd.DataFrame(P, columns=[2, 0, 1]), None),
         (np.array(["10", "2", "3"])[y], P, None),
         (words, P, NAMES),
         (words.tolist(), P, np.array(NAMES)),
@@ -122,7 +103,6 @@ def test_unclear_class_labels_are_refused(name):
         (words, P, ["dog", "cat", "cat"]),
         (words, P, ["dog", "cat", "fish"]),
         (words, pd.DataFrame(P, columns=NAMES), sorted(NAMES)),
-        (y, pd.DataFrame(P, columns=[2, 0, 1]), None),
     ]:
         with pytest.raises(ValueError, match="classes"):
             call(labels, table, classes=classes)

@@ -54,6 +54,7 @@ def refitted(name):
     saved = calibre.load(fixture_path(name))
     X, y = draw(400, saved.n_features_in_)
     labels = saved.classes_[y]
+    X = np.log(X) if saved._input_kind() == "logits" else X
     return saved.clone().fit(X, labels), draw(999, saved.n_features_in_, 1)[0]
 
 
@@ -85,6 +86,23 @@ def test_version_1_pickles_give_their_recorded_outputs():
         found = calibrator.transform(CASES[name]["scores"])
         assert_allclose(found, CASES[name]["outputs"], 0, 1e-12)
         assert repr(calibrator) == repr(calibre.load(fixture_path(name)))
+
+
+def test_version_1_summaries_open_whole():
+    for name, (summary, columns) in pickle.loads(
+        (FIXTURES / "v1-summaries.pickle").read_bytes()
+    ).items():
+        for index, expected in enumerate(columns):
+            rows = summary.rows(index if len(columns) > 1 else None)
+            assert_array_equal(rows, expected)
+            assert (type(rows.sample_weight) is type(calibre.counts([1]))) == (name != "fractional")
+        assert summary.merge(summary).total_weight == 2 * summary.total_weight
+
+
+def test_version_1_pickles_of_users_calibrators_give_their_recorded_outputs():
+    for calibrator, X, expected in pickle.loads((FIXTURES / "v1-own.pickle").read_bytes()).values():
+        for each in calibrator, pickle.loads(pickle.dumps(calibrator)):
+            assert_allclose(each.transform(X), expected, 0, 1e-12)
 
 
 @each_fixture
@@ -163,8 +181,6 @@ def test_what_could_not_be_loaded_is_not_saved(path):
         with pytest.raises(TypeError, match="pickle it"):
             own.fit(p, y).save(path)
         assert_array_equal(pickle.loads(pickle.dumps(own)).transform(p), own.transform(p))
-    with pytest.raises(ValueError, match="changed since the fit"):
-        calibre.PlattCalibrator().fit(p, y).set_params(from_logits=True).save(path)
     assert not path.exists()
 
 
@@ -179,7 +195,10 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 calibrator.save(sys.argv[2])
 """
     command = [sys.executable, "-c", program, fixture_path("AutoCalibrator"), path]
-    assert "cannot save to" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert (
+        f"[Errno 27] File too large: '{path}'"
+        in subprocess.run(command, capture_output=True, text=True).stderr
+    )
     assert path.read_bytes() == old
     assert list(path.parent.iterdir()) == [path]
 
@@ -218,8 +237,8 @@ def test_an_oversized_file_is_refused_unread(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    with pytest.raises(ValueError, match=r"version 2, newer.*upgrade"):
-        load_document(path, {"format": "calibre", "version": 2, "map": "anything"})
+    with pytest.raises(ValueError, match=r"version 3, newer.*upgrade"):
+        load_document(path, {"format": "calibre", "version": 3, "map": "anything"})
 
 
 @pytest.mark.parametrize(
@@ -320,7 +339,7 @@ def assert_valid_outputs(calibrator, content):
     is_classless = type(calibrator).__name__ not in SAVED_CLASSES
     if count > 3 or is_classless or getattr(calibrator, "out_of_bounds", "clip") != "clip":
         return
-    found = calibrator.transform(table if count == 3 else p)
+    found = calibrator.transform(table if count == 3 else p[:, None])
     assert np.isfinite(found).all(), content
     if getattr(calibrator, "clip_output", True):
         assert ((found >= 0) & (found <= 1)).all(), content

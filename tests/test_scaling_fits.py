@@ -11,7 +11,8 @@ from scipy.special import expit, logit, softmax
 
 
 def weights_for(n, weighted):
-    return np.random.default_rng(n).uniform(1, 4, n) if weighted else None
+    weights = np.random.default_rng(n).uniform(1, 4, n)
+    return weights / weights.mean() if weighted else None
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 rng = np.random.default_rng(0)
 p = rng.beta(0.6, 0.9, 150_001)
 y = (rng.random(len(p)) < 0.1 + 0.7 * p).astype(int)
-weights = rng.integers(0, 4, len(p))
+weights = calibre.counts(rng.integers(0, 4, len(p)))
 P = rng.dirichlet([0.5] * 7, 20_001)
 Y = (np.log(P) / 2 + rng.gumbel(size=P.shape)).argmax(axis=1)
 FEW = {"n_resamples": 16}

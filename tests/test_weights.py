@@ -1,4 +1,6 @@
-"""Weight k is k copies of a row, and the order of rows never matters."""
+"""A count of k is k copies, sampling weights have no scale, and row order never matters."""
+
+import pickle
 
 import calibre
 import numpy as np
@@ -13,8 +15,19 @@ CASES = [("binary", name) for name in BINARY] + [("classes", name) for name in M
 #: These give each row a fold, so a row's copies and its position matter.
 FOLD_BY_ROW = ("cross_val_calibrate", "select_by_cv")
 POOLED = [case for case in CASES if case[1] not in FOLD_BY_ROW]
-# Resampling in Python draws row numbers, so another order gives other draws.
-ORDERLESS = [case for case in POOLED if case != ("classes", "bootstrap_ci")]
+DEPEND_ON_SIZE = {
+    "nearly-cv",
+    "spline-cv",
+    "platt",
+    "histogram",
+    "venn-abers",
+    "vector",
+    "matrix",
+    "per-class",
+    "auto",
+    "select_by_cv",
+    "cross_val_calibrate",
+}
 GAUGE_NOISE = {
     "debiased_calibration_error",
     "sweep_calibration_error",
@@ -32,7 +45,7 @@ GAUGE_NOISE = {
 
 def call_and_rows(kind, name, n=120):
     y, p = binary(n, 1, 0.7) if kind == "binary" else multiclass(n, 3, power=1.5)
-    w = np.random.default_rng(0).integers(0, 4, n)
+    w = calibre.counts(np.random.default_rng(0).integers(0, 4, n))
     return (BINARY if kind == "binary" else MULTICLASS)[name], y, p.round(2), w
 
 
@@ -58,7 +71,7 @@ def test_a_row_of_weight_zero_is_not_there(kind, name):
 
 
 @pytest.mark.parametrize("n", [120, 2600])
-@pytest.mark.parametrize(("kind", "name"), ORDERLESS)
+@pytest.mark.parametrize(("kind", "name"), POOLED)
 def test_the_order_of_rows_does_not_matter(kind, name, n):
     call, y, p, _ = call_and_rows(kind, name, n)
     expected, order = call(y, p), np.argsort(y, kind="stable")
@@ -67,17 +80,76 @@ def test_the_order_of_rows_does_not_matter(kind, name, n):
 
 
 @pytest.mark.parametrize(("kind", "name"), CASES)
-def test_fractional_weights(kind, name):
-    call, y, p, _ = call_and_rows(kind, name)
-    tenths = np.full(len(y), 0.1)
+def test_the_scale_of_sampling_weights_does_not_matter(kind, name):
+    call, y, p, w = call_and_rows(kind, name)
     if name in GAUGE_NOISE:
-        with pytest.raises(ValueError, match=r"whole.*use"):
-            call(y, p, tenths)
-    elif "reliability" in name or name == "nearly":
-        # Their total weights, or a penalty on a sum, are in the caller's units.
-        assert np.isfinite(numbers(call(y, p, tenths))).all()
+        return
+    found = [
+        call(y, p, weights)
+        for weights in (
+            calibre.sampling_weights(w),
+            w * 0.37,
+            w * 1000.01,
+            calibre.sampling_weights(w) * 1024,
+        )
+    ]
+    if "reliability" in name:
+        # Their total weights are in the caller's units.
+        found = [np.ravel([each])[0].event_probabilities for each in found]
+    for other in found[1:]:
+        assert_allclose(numbers(other), numbers(found[0]), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(("kind", "name"), CASES)
+def test_undeclared_whole_weights_are_refused_where_their_meaning_matters(kind, name):
+    call, y, p, w = call_and_rows(kind, name)
+    plain = np.asarray(w)
+    assert_allclose(numbers(call(y, p, plain > 0)), numbers(call(y, p, calibre.counts(plain > 0))))
+    if name in GAUGE_NOISE:
+        with pytest.raises(ValueError, match=r"counts.*sampling_weights"):
+            call(y, p, plain)
     else:
-        assert_allclose(numbers(call(y, p, tenths)), numbers(call(y, p)), rtol=1e-6, atol=1e-9)
+        assert_allclose(numbers(call(y, p, plain)), numbers(call(y, p, w)))
+    if name in DEPEND_ON_SIZE | GAUGE_NOISE and (kind, name) != ("classes", "cross_val_calibrate"):
+        with pytest.raises(ValueError, match=r"counts.*sampling_weights"):
+            call(y, p, plain * 100)
+    else:
+        assert np.isfinite(numbers(call(y, p, plain * 100))).all()
+
+
+def test_a_declaration_lasts_as_long_as_it_is_true():
+    counts, sampling = calibre.counts([1, 2, 3]), calibre.sampling_weights([1, 2, 3])
+    for weights in counts, sampling:
+        for copy in (
+            weights[1:],
+            weights[[0, 2]],
+            pickle.loads(pickle.dumps(weights)),
+            np.concatenate([weights, weights]),
+        ):
+            assert type(copy) is type(weights)
+        assert type(weights > 1) is np.ndarray
+        assert type(weights.sum()) is np.int64
+    assert type(sampling / 6) is type(sampling)
+    assert type(counts * 20) is np.ndarray
+    with pytest.raises(ValueError, match=r"weight\[1\] is 0.5.*whole"):
+        calibre.counts([1, 0.5])
+
+
+@pytest.mark.parametrize("declare", [calibre.sampling_weights, np.asarray])
+def test_a_summary_gives_counts_only_if_it_got_counts(declare):
+    _, y, p, w = call_and_rows("binary", "brier_score")
+    counted, weighted = (calibre.ScoreSummary().update(y, p, each) for each in (w, declare(w)))
+    *rows, weights = counted.rows()
+    assert calibre.calibration_test(*rows, sample_weight=weights).p_value == pytest.approx(
+        calibre.calibration_test(y, p, sample_weight=w).p_value
+    )
+    for summary in weighted, counted.merge(weighted), pickle.loads(pickle.dumps(weighted)):
+        *rows, weights = summary.rows()
+        assert calibre.brier_score(*rows, sample_weight=weights) == pytest.approx(
+            calibre.brier_score(y, p, sample_weight=w)
+        )
+        with pytest.raises(ValueError, match="number of cases is lost"):
+            calibre.calibration_test(*rows, sample_weight=weights)
 
 
 @pytest.mark.parametrize(("kind", "name"), CASES)
@@ -97,5 +169,5 @@ def test_consistency_bands_take_weights_as_copies():
     assert_allclose(
         numbers(weighted), numbers(calibre.consistency_bands(p.repeat(w), n_resamples=50))
     )
-    with pytest.raises(ValueError, match="whole"):
-        calibre.consistency_bands(p, sample_weight=w / 2)
+    with pytest.raises(ValueError, match="counts"):
+        calibre.consistency_bands(p, sample_weight=np.asarray(w))

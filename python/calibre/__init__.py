@@ -7,6 +7,7 @@ import importlib
 from types import ModuleType
 
 from calibre import _core, metrics
+from calibre._data import counts, sampling_weights
 from calibre.base import BaseCalibrator, NotFittedError
 from calibre.calibrators import (
     AutoCalibrator,
@@ -65,7 +66,7 @@ from calibre.multiclass import (
     top_label,
     top_label_ece,
 )
-from calibre.persistence import load
+from calibre.persistence import from_json, load
 from calibre.report import CalibrationReport, calibration_report
 from calibre.selection import cross_val_calibrate, make_folds, select_by_cv
 from calibre.significance import (
@@ -120,12 +121,14 @@ __all__ = [
     "consistency_bands",
     "corp_reliability",
     "correlation_metrics",
+    "counts",
     "cross_val_calibrate",
     "debiased_calibration_error",
     "decision_report",
     "detect_plateaus",
     "evaluate_decision_policy",
     "expected_calibration_error",
+    "from_json",
     "get_num_threads",
     "isotonic_regression",
     "load",
@@ -139,6 +142,7 @@ __all__ = [
     "rank_inversion_rate",
     "root_mean_squared_calibration_error",
     "run_plateau_diagnostics",
+    "sampling_weights",
     "score_decomposition",
     "select_by_cv",
     "select_decision_policy",

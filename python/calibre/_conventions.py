@@ -6,14 +6,15 @@ scikit-learn, pandas and polars are imported only by the calls that need them.
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _options
-from calibre._arrays import Array, Floats
+from calibre import _data, _options
+from calibre._data import Array, Floats
 from calibre._estimator import Estimator
 
 _Value = TypeVar("_Value")
@@ -35,10 +36,25 @@ class NotFittedError(ValueError, AttributeError):
 
     __module__ = "calibre.base"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return not_fitted_error, self.args
+
+
+@functools.cache
+def _also(theirs: type) -> type[NotFittedError]:
+    return type("NotFittedError", (NotFittedError, theirs), {"__module__": "calibre.base"})
+
+
+def not_fitted_error(message: str) -> NotFittedError:
+    """It is scikit-learn's error too, wherever a program has imported that to catch it."""
+    exceptions = sys.modules.get("sklearn.exceptions")
+    return (_also(exceptions.NotFittedError) if exceptions else NotFittedError)(message)
+
 
 class PipelineStep(Estimator):
     """An estimator whose `transform` gives one column for each that it takes."""
 
+    _takes_classes: ClassVar[bool] = False
     _n_columns: int = 1
     _columns: list[Any] | None = None
     _output: str = "default"
@@ -52,8 +68,11 @@ class PipelineStep(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return any(name.endswith("_") and not name.startswith("_") for name in vars(self))
 
+    def _reads_flat_input_as_a_row(self) -> bool:
+        return False
+
     def _not_fitted(self) -> Any:
-        raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        raise not_fitted_error(f"this {type(self).__name__} is not fitted yet; call fit first")
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags, TransformerTags
@@ -63,7 +82,7 @@ class PipelineStep(Estimator):
             estimator_type="classifier",
             target_tags=TargetTags(required=True),
             transformer_tags=TransformerTags(),
-            classifier_tags=ClassifierTags(multi_class=getattr(self, "_takes_classes", False)),
+            classifier_tags=ClassifierTags(multi_class=self._takes_classes),
             input_tags=InputTags(one_d_array=True),
         )
 
@@ -152,11 +171,10 @@ def _transform_to_frame(step: PipelineStep, X: ArrayLike) -> Any:
     if np.ndim(values) == 0:
         return values
     names = list(step.get_feature_names_out())
-    is_one_row = np.ndim(values) == 1 and len(values) == len(names) > 1
-    is_one_row = is_one_row and getattr(step, "_takes_classes", False)
+    is_one_row = np.ndim(values) == 1 and step._reads_flat_input_as_a_row()
     table = np.atleast_2d(values) if is_one_row else np.column_stack([values])
     if table.shape[1] != len(names):
-        given = _arrays.column_names(X) or [f"x{index}" for index in range(table.shape[1])]
+        given = _data.column_names(X) or [f"x{index}" for index in range(table.shape[1])]
         names = [str(name) for name in given]
     if step._output == "polars":
         import polars

@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 
 #: Far past every limit, and within what Rust's integers hold.
 _LARGEST = 2**62
-_PACKAGES = "calibre", "calibre.calibrators"
+_PACKAGES = "calibre", "calibre.calibrators", "calibre._data"
 LOG_CLIP = 2.0**-52
 
 
@@ -66,6 +66,20 @@ def seed(random_state: object) -> int:
     return int(random_state) % 2**63  # type: ignore[call-overload,no-any-return]
 
 
+def score(name: object, eps: object = LOG_CLIP) -> Any:
+    """A named proper score, as the extension takes it."""
+    is_log = choice(name, "score", "brier", "log") == "log"
+    return {"log": {"eps": real(eps, "eps")}} if is_log else "brier"
+
+
+def binning(strategy: object, n_bins: object) -> dict[str, Any]:
+    """A number of bins, or for the "uniform" strategy also a list of edges."""
+    name = choice(strategy, "strategy", "uniform", "quantile")
+    if isinstance(n_bins, str) or not isinstance(n_bins, Iterable) or name == "quantile":
+        return {name: whole(n_bins, "n_bins")}
+    return {"edges": [real(edge, "each edge of n_bins") for edge in n_bins]}
+
+
 def resampling(level: object, n_resamples: object, random_state: object) -> dict[str, Any]:
     return {
         "level": real(level, "level"),
@@ -98,9 +112,13 @@ def progress_bar(progress: object, unit: str) -> Iterator[Callable[[int, int], N
         yield show
 
 
-def warn(message: str) -> None:
+class ReversedScoresWarning(UserWarning):
+    """Events have the lower mean score, which suggests the wrong column."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the first caller outside this package, however deep the call is."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__package__", "") in _PACKAGES:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

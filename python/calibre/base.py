@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+import functools
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _labels, _options
-from calibre._arrays import Array, Floats
+from calibre import _core, _data, _options
 from calibre._conventions import NotFittedError, PipelineStep, fitted_attribute
+from calibre._data import Array, Data, Floats, Reading, Scale, Scores
+from calibre._estimator import require_calibrator
 from calibre.diagnostics import PlateauDiagnostics, run_plateau_diagnostics
 
 __all__ = ["BaseCalibrator", "NotFittedError"]
@@ -40,10 +43,13 @@ class BaseCalibrator(PipelineStep):
     array([0.25])
     """
 
-    _takes_classes: ClassVar[bool] = False
-    #: The label of each class, unless it is the class's number.
+    #: The label of each column of the fit, unless it is the column's number.
     _classes: list[Any] | None = None
+    _event_first: bool = False
 
+    # A subclass may take any of these as a parameter, with the meaning that it has in ours.
+    pos_label: object = None
+    clip_output: bool = True
     enable_diagnostics: bool = False
     #: The plateaus of the fit, if `enable_diagnostics` was set.
     diagnostics_: PlateauDiagnostics | None = None
@@ -61,50 +67,54 @@ class BaseCalibrator(PipelineStep):
         y
             The true labels, or for two classes also soft targets in [0, 1].
         sample_weight
-            Weight k counts as k copies of the row.
+            `counts` or `sampling_weights`. Plain whole numbers are taken as counts.
         """
         before = vars(self).copy()
         try:
-            wants_diagnostics = _options.flag(self.enable_diagnostics, "enable_diagnostics")
-            self._fit(X, y, sample_weight)
-            self.diagnostics_ = None
-            if wants_diagnostics:
-                scores = self._checked_rows(self._read(X, y, sample_weight))[0]
-                outputs = type(self).transform(self, scores)
-                self.diagnostics_ = run_plateau_diagnostics(scores, outputs)
+            data = self._read(X, y, sample_weight)
+            self._classes, self._columns = self._classes_of(data), _data.column_names(X)
+            self._n_columns, self._event_first = data.scores.n_columns, data.scores.event_first
+            self._fit_impl(*self._checked_rows(data))
+            self.diagnostics_ = self._diagnose(data, functools.partial(type(self).transform, self))
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
             raise
         return self
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
-        data = self._read(X, y, sample_weight)
-        self._n_columns = 1 if data[1].ndim == 1 else data[1].shape[1]
-        self._fit_impl(*self._checked_rows(data))
+    def _input_kind(self) -> Scale:
+        return "logits" if self.get_params(deep=False).get("from_logits") else "scores"
 
-    def _input_kind(self) -> str:
-        return "logits" if getattr(self, "from_logits", False) else "scores"
+    def _reading(self) -> Reading:
+        return Reading(False, self._input_kind(), None, self.pos_label, not self.clip_output)
 
-    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> _arrays.Data:
-        """The data of a fit. This also notes the labels and the names of the columns."""
-        pos_label = getattr(self, "pos_label", None)
-        if self._takes_classes:
-            data, classes = _labels.class_data(
-                y, X, sample_weight, getattr(self, "classes", None), pos_label, ("y", "X")
-            )
-        else:
-            data, classes = _labels.labelled_binary_data(y, X, sample_weight, pos_label, ("y", "X"))
-        if classes is None and getattr(self, "clip_output", True) and _has_signed_labels(data):
+    def _read(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None = None,
+    ) -> Data:
+        _options.flag(self.enable_diagnostics, "enable_diagnostics")
+        return self._reading().read(y, X, sample_weight, groups)
+
+    def _classes_of(self, data: Data) -> list[Any] | None:
+        classes = data.classes
+        if classes is None and self.clip_output and _has_signed_labels(data):
             classes = [-1, 1]
-        self._classes, self._columns = classes, _arrays.column_names(X)
-        return data
+        return (classes or [0, 1])[::-1] if data.scores.event_first else classes
 
-    def _checked_rows(self, data: _arrays.Data) -> tuple[Floats, Floats, Floats | None]:
-        scores, targets, weights = _core.checked_rows(
-            data, self._input_kind(), not getattr(self, "clip_output", True)
-        )
-        return scores, targets, None if data[2] is None else weights
+    def _diagnose(
+        self, data: Data, transform: Callable[[Floats], Floats]
+    ) -> PlateauDiagnostics | None:
+        if not self.enable_diagnostics:
+            return None
+        scores = self._checked_rows(data)[0]
+        return run_plateau_diagnostics(scores, transform(scores))
+
+    def _checked_rows(self, data: Data) -> tuple[Floats, Floats, Floats | None]:
+        scores, targets, weights = _core.checked_rows(data, not self.clip_output)
+        return scores, targets, None if data.weights is None else weights
 
     def _fit_impl(self, X: Floats, y: Floats, sample_weight: Floats | None = None) -> None:
         """Fit to checked float64 arrays of shape (n,), without the rows of weight zero."""
@@ -127,19 +137,31 @@ class BaseCalibrator(PipelineStep):
         return np.arange(count) if self._classes is None else np.array(self._classes)
 
     def _forecasts(self, X: ArrayLike) -> Floats:
-        """`transform` of a batch, as an array. A user's class gets checked scores of shape (n,)."""
+        """`transform` of a batch: the event's probabilities, or those of over two classes."""
         if not self.__sklearn_is_fitted__():
             self._not_fitted()
-        scores = _arrays.scores(X, "X")
-        if not self._takes_classes:
-            scores = _core.checked_scores(scores, self._input_kind(), "X")
-        return _arrays.scores(type(self).transform(self, scores), "transform(X)")
+        self._check_names(X)
+        scores = Scores.of(X, self._input_kind(), "X")._replace(event_first=self._event_first)
+        forecasts = type(self).transform(self, _core.checked_scores(scores))
+        return _data.table(forecasts, "transform(X)")
+
+    def _check_names(self, X: object) -> None:
+        names, columns = _data.column_names(X), self._columns
+        if names and len(names) > 1:
+            _data.require_order(names, columns, self.classes_.tolist())
+        elif names and columns and len(columns) == 2 and names[0] == columns[self._event_first]:
+            raise ValueError(
+                f"X has only the column {names[0]!r}, but one column is read as the event's, "
+                f"which in the fit was {columns[not self._event_first]!r}"
+            )
 
     def _class_forecasts(self, X: ArrayLike) -> Floats:
+        """With a column for each of `classes_`."""
         forecasts = self._forecasts(X)
         if forecasts.ndim == 2 and forecasts.shape[1] > 1:
             return forecasts
-        return _core.per_class_inputs(forecasts, "probabilities", False)
+        pairs = _core.checked_scores(Scores(forecasts, "probabilities", "transform(X)"), True)
+        return pairs[:, ::-1] if self._event_first else pairs
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Calibrated probabilities with a column for each of `classes_`, for scikit-learn."""
@@ -158,13 +180,15 @@ class BaseCalibrator(PipelineStep):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Minus the log loss, or with ``clip_output=False`` minus the squared error."""
-        forecasts, pos_label = self._forecasts(X), getattr(self, "pos_label", None)
-        classes = self._classes if pos_label is None else None
-        (labels, _, weights), _ = _labels.class_data(
-            y, forecasts, sample_weight, classes, pos_label, ("y", "X")
-        )
-        log_clip = _options.LOG_CLIP if getattr(self, "clip_output", True) else None
-        return -_core.held_out_loss((labels, forecasts, weights), log_clip)
+        forecasts, classes = self._forecasts(X), self._classes
+        classes = classes[::-1] if classes and self._event_first else classes
+        if classes in ([0, 1], [-1, 1]):
+            classes = None
+        if not self.clip_output:
+            reading = Reading(False, "scores", None, classes[1] if classes else None)
+            return -_core.squared_error(reading.read(y, forecasts, sample_weight))
+        data = Reading(True, "probabilities", classes).read(y, forecasts, sample_weight)
+        return -_core.mean_score(data, _options.score("log"))
 
     def has_diagnostics(self) -> bool:
         """Whether the last fit looked for plateaus."""
@@ -182,10 +206,21 @@ class BaseCalibrator(PipelineStep):
         return "\n".join([f"The fit has {count} plateau(s).", *self.diagnostics_["warnings"]])
 
 
-def _has_signed_labels(data: _arrays.Data) -> bool:
+def reading_of(calibrator: Any) -> Reading:
+    """How a calibrator reads its data. One from elsewhere takes binary scores of any scale."""
+    require_calibrator(calibrator)
+    if isinstance(calibrator, BaseCalibrator):
+        return calibrator._reading()
+    options = vars(calibrator)
+    scale: Scale = "logits" if options.get("from_logits") else "scores"
+    classes, real_targets = options.get("classes"), not options.get("clip_output", True)
+    return Reading("classes" in options, scale, classes, options.get("pos_label"), real_targets)
+
+
+def _has_signed_labels(data: Data) -> bool:
     """Whether binary labels are -1 and 1. The first that is not 1 tells, so few are read."""
-    labels, scores, weights = data
-    if scores.shape[1:] > (2,) or (weights is not None and len(weights) != len(labels)):
+    labels, weights = data.labels, None if data.weights is None else data.weights.values
+    if not data.is_binary or (weights is not None and len(weights) != len(labels)):
         return False
     for row, label in enumerate(labels[:8].tolist()):
         if label != 1 and (weights is None or weights[row]):

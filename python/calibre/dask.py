@@ -9,8 +9,8 @@ import functools
 import math
 from typing import Any
 
-from calibre import _arrays, _options
-from calibre._labels import Classes
+from calibre import _data, _options
+from calibre._data import Classes
 from calibre.summary import ScoreSummary
 
 try:
@@ -54,7 +54,7 @@ def summarize(
     given = {"y_pred": y_pred, "y_true": y_true, "sample_weight": sample_weight}
     given = {name: values for name, values in given.items() if values is not None or name[0] == "y"}
     arrays = {name: _whole_rows(values, name) for name, values in given.items()}
-    columns = {name: _arrays.column_names(values) for name, values in given.items()}
+    columns = {name: _data.column_names(values) for name, values in given.items()}
     summarize_chunk = functools.partial(_summarize_chunk, classes, pos_label, columns)
 
     if any(math.isnan(array.shape[0]) for array in arrays.values()):
@@ -85,7 +85,7 @@ def _whole_rows(values: Any, name: str) -> Any:
     elif dask.is_dask_collection(values):
         array = dask.array.asanyarray(values)
     else:
-        array = dask.array.from_array(_arrays.as_array(values, name), chunks=2**20)
+        array = dask.array.from_array(_data.as_array(values, name), chunks=2**20)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (n,) or (n, K), got shape {array.shape}")
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array

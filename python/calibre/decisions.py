@@ -9,8 +9,8 @@ from typing import Literal, cast
 
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
-from calibre._labels import binary_labels, label_array
+from calibre import _core, _data, _options
+from calibre._data import binary_labels, label_array
 from calibre._results import ReadOnly, Result
 from calibre.diagnostics import named_scores
 
@@ -167,9 +167,9 @@ def decision_report(
         raise ValueError(
             f"reference must be one of the policies {list(policies)}, got {reference!r}"
         )
-    available = _arrays.column_names(predictions) or list(predictions)
+    available = _data.column_names(predictions) or list(predictions)
 
-    def lookup(name: str | None) -> tuple[_arrays.Array, str] | None:
+    def lookup(name: str | None) -> tuple[_data.Array, str] | None:
         if name is not None and name not in available:
             raise ValueError(
                 f"a policy uses the prediction {name!r}, but predictions has only {available[:10]}"
@@ -220,13 +220,13 @@ def _case_ids(case_ids: Iterable[Hashable], y_true: ArrayLike) -> frozenset[Hash
     if isinstance(case_ids, str) or not isinstance(case_ids, Iterable):
         raise _options.OptionError(f"case_ids must hold one id a case, got {case_ids!r}")
     if hasattr(case_ids, "__array__"):
-        case_ids = _arrays.column_of_any(cast(ArrayLike, case_ids), "case_ids").tolist()
+        case_ids = _data.column_of_any(cast(ArrayLike, case_ids), "case_ids").tolist()
     listed = list(case_ids)
     ids, cases = frozenset(listed), len(label_array(y_true, "y_true"))
     if not set(map(type, listed)) <= {int, str}:
         for position, case in enumerate(listed):
-            if _arrays.is_missing(case):
-                _arrays.refuse_missing("case_ids", position, case)
+            if _data.is_missing(case):
+                _data.refuse_missing("case_ids", position, case)
     if not len(ids) == len(listed) == cases:
         raise ValueError(
             f"case_ids must hold {cases} distinct ids, got {len(ids)} among {len(listed)}"

@@ -6,8 +6,8 @@ from typing import Literal, NotRequired, TypedDict
 
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
-from calibre._arrays import Array
+from calibre import _core, _data, _options
+from calibre._data import Array
 
 __all__ = [
     "correlation_metrics",
@@ -54,11 +54,11 @@ class Correlations(TypedDict, total=False):
 
 
 def named_scores(values: ArrayLike, name: str) -> tuple[Array, str]:
-    array = _arrays.as_array(values, name)
+    array = _data.as_array(values, name)
     is_predict_proba = array.ndim == 2 and array.shape[1] == 2
     if is_predict_proba:
-        array = _core.checked_scores(_arrays.scores(array, name), "scores", name)
-    return _arrays.column(array, name), name
+        array = _data.event_scores(values, name)
+    return _data.column(array, name), name
 
 
 def detect_plateaus(
@@ -186,6 +186,4 @@ def rank_inversion_rate(before: ArrayLike, after: ArrayLike) -> float:
     >>> rank_inversion_rate([1, 2, 3, 4], [2, 3, 4, 1])
     0.5
     """
-    return _core.rank_inversion_rate(
-        _arrays.scores(before, "before"), _arrays.scores(after, "after")
-    )
+    return _core.rank_inversion_rate(_data.table(before, "before"), _data.table(after, "after"))

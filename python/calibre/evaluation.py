@@ -13,9 +13,8 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
-from calibre._arrays import Floats
-from calibre._labels import binary_data
+from calibre import _core, _data, _options
+from calibre._data import Floats, binary_data
 from calibre._results import Result
 from calibre.calibrators.isotonic import PiecewiseLinear
 from calibre.uncertainty import bootstrap_ci, confidence_bands, consistency_bands
@@ -66,6 +65,7 @@ def corp_reliability(
     *,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> ReliabilityDiagram:
     """A reliability diagram whose bins are chosen by isotonic regression, with nothing to tune.
 
@@ -74,9 +74,8 @@ def corp_reliability(
     >>> corp_reliability([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).event_probabilities
     array([0. , 0.5, 0.5, 1. ])
     """
-    return ReliabilityDiagram(
-        *_core.reliability(binary_data(y_true, y_pred, sample_weight, pos_label))
-    )
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    return ReliabilityDiagram(*_core.reliabilities(data, "binary")[0])
 
 
 def score_decomposition(
@@ -87,6 +86,7 @@ def score_decomposition(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     eps: float = _options.LOG_CLIP,
+    from_logits: bool = False,
 ) -> Decomposition:
     """Split a mean score into miscalibration (MCB), discrimination (DSC) and uncertainty (UNC).
 
@@ -105,19 +105,16 @@ def score_decomposition(
     >>> score_decomposition([0, 1], [0.25, 0.75])
     {'mean_score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    return decompositions(data, score, eps, "binary")[0]
+
+
+def decompositions(data: _data.Data, score: Score, eps: float, by: str) -> list[Decomposition]:
     if not callable(score):
-        return _core.decomposition(data, log_clip(score, eps))
-    (outcomes, forecasts, recalibrated, weights), base_rate = _core.recalibrated(data)
-    candidates = forecasts, recalibrated, np.full_like(forecasts, base_rate)
-    losses = [_arrays.column(score(outcomes, p), "score(y, p)") for p in candidates]
-    return _core.decompose_losses(losses, weights)
-
-
-def log_clip(score: object, eps: float) -> float | None:
-    """A named score as the extension takes it: the log score's clip, or None for Brier's."""
-    return (
-        _options.real(eps, "eps")
-        if _options.choice(score, "score", "brier", "log") == "log"
-        else None
-    )
+        return _core.decompositions(data, _options.score(score, eps), by)
+    results = []
+    for (outcomes, forecasts, recalibrated, weights), base_rate in _core.recalibrated(data, by):
+        candidates = forecasts, recalibrated, np.full_like(forecasts, base_rate)
+        losses = [_data.column(score(outcomes, p), "score(y, p)") for p in candidates]
+        results.append(_core.decompose_losses(losses, weights))
+    return results

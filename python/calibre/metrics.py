@@ -1,22 +1,24 @@
 """Scores and calibration errors, each one number.
 
 Every function takes the outcomes first. Binary predictions have shape (n,), (n, 1), or the
-(n, 2) of `predict_proba`. `sample_weight` counts weight k as k copies of a row, and
-`pos_label` names the event where labels are not bools, 0 and 1, or -1 and 1.
+(n, 2) of `predict_proba`. With `from_logits` they are logits. `pos_label` names the event
+where outcomes are not bools, -1 and 1, or numbers in [0, 1].
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, TypedDict, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from calibre import _core
-from calibre._arrays import Floats
-from calibre._labels import Classes, binary_data, class_data
-from calibre._options import LOG_CLIP, choice, flag, real, whole
+from calibre._data import Classes, Floats, binary_data, class_data
+from calibre._metric import Spec, native
+from calibre._options import LOG_CLIP, binning, flag, real, score, whole
 from calibre.diagnostics import correlation_metrics, tie_preservation_score, unique_value_counts
 
 __all__ = [
@@ -37,6 +39,8 @@ __all__ = [
 ]
 
 Strategy = Literal["uniform", "quantile"]
+#: A number of bins, or in place of equal widths their edges.
+Bins = int | Sequence[float] | Floats
 
 
 class BinDetails(TypedDict):
@@ -51,10 +55,54 @@ class BinDetails(TypedDict):
     bin_event_rates: Floats
 
 
-def _binning(strategy: str, n_bins: int) -> tuple[str, int]:
-    return choice(strategy, "strategy", "uniform", "quantile"), whole(n_bins, "n_bins")
+def _mean_score(eps: float | None = None, **_: object) -> Spec:
+    return {"name": "mean_score", "score": score("brier") if eps is None else score("log", eps)}
 
 
+def _binned(n_bins: Bins, strategy: str = "uniform", norm: float = 1, **_: object) -> Spec:
+    return {
+        "name": "binned_error",
+        "binning": binning(strategy, n_bins),
+        "norm": real(norm, "norm"),
+    }
+
+
+def _debiased(n_bins: int, squared: bool = False, **_: object) -> Spec:
+    return {
+        "name": "debiased_error",
+        "n_bins": whole(n_bins, "n_bins"),
+        "squared": flag(squared, "squared"),
+    }
+
+
+def _mean(**_: object) -> Spec:
+    return {"name": "mean_error"}
+
+
+def _smooth(bandwidth: float | None, **_: object) -> Spec:
+    return {
+        "name": "smooth_error",
+        "bandwidth": None if bandwidth is None else real(bandwidth, "bandwidth"),
+    }
+
+
+def _sweep(norm: float = 2, **_: object) -> Spec:
+    return {"name": "sweep_error", "norm": real(norm, "norm")}
+
+
+_maximum = partial(_binned, norm=math.inf)
+_root_mean_squared = partial(_binned, norm=2)
+_plugin = partial(_binned, strategy="quantile", norm=2)
+#: The binary errors that the multiclass ones are made of, each a function of `n_bins`.
+ESTIMATORS: dict[str, Callable[..., Spec]] = {
+    "debiased": _debiased,
+    "sweep": _sweep,
+    "plugin": _plugin,
+    "classic": _binned,
+}
+
+
+@native(_mean_score, takes_classes=True)
 def brier_score(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -62,6 +110,7 @@ def brier_score(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     classes: Classes = None,
+    from_logits: bool = False,
 ) -> float:
     """The mean squared error of the probabilities, summed over the classes if there are over two.
 
@@ -70,9 +119,12 @@ def brier_score(
     >>> round(brier_score([1, 1], [0.9, 0.7]), 6)
     0.05
     """
-    return _core.mean_score(class_data(y_true, y_pred, sample_weight, classes, pos_label)[0], None)
+    return _core.mean_score(
+        class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits), "brier"
+    )
 
 
+@native(_mean_score, takes_classes=True)
 def log_loss(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -81,6 +133,7 @@ def log_loss(
     eps: float = LOG_CLIP,
     pos_label: object = None,
     classes: Classes = None,
+    from_logits: bool = False,
 ) -> float:
     """The mean of minus the log of the true class's probability, binary or multiclass.
 
@@ -91,18 +144,19 @@ def log_loss(
     >>> round(log_loss(["spam"], [[0.9, 0.1]], classes=["spam", "ham"]), 6)
     0.105361
     """
-    data, _ = class_data(y_true, y_pred, sample_weight, classes, pos_label)
-    return _core.mean_score(data, real(eps, "eps"))
+    data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits)
+    return _core.mean_score(data, score("log", eps))
 
 
 def calibration_curve(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = 10,
+    n_bins: Bins = 10,
     strategy: Strategy = "uniform",
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """The event rate, the mean prediction and the number of rows of each non-empty bin.
 
@@ -114,18 +168,20 @@ def calibration_curve(
     >>> calibration_curve([0, 1, 1], [0.25, 0.25, 0.75], n_bins=2)
     (array([0.5, 1. ]), array([0.25, 0.75]), array([2, 1]))
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label)
-    counts, (*_, predictions, rates) = _core.bin_table(data, *_binning(strategy, n_bins))
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    counts, (*_, predictions, rates) = _core.bin_table(data, binning(strategy, n_bins))
     return rates, predictions, counts
 
 
+@native(_binned)
 def expected_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = 10,
+    n_bins: Bins = 10,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float:
     """ECE: the weighted mean of ``|event rate - mean prediction|`` over equal-width bins.
 
@@ -136,17 +192,19 @@ def expected_calibration_error(
     >>> expected_calibration_error([1, 0, 1, 0], [0, 0, 0.5, 0.5])
     0.25
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label)
-    return _core.plugin_error(data, "uniform", whole(n_bins, "n_bins"), 1.0)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    return _core.metric(data, _binned(n_bins), "binary")
 
 
+@native(_maximum)
 def maximum_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = 10,
+    n_bins: Bins = 10,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float:
     """MCE: the largest ``|event rate - mean prediction|`` over non-empty equal-width bins.
 
@@ -155,16 +213,18 @@ def maximum_calibration_error(
     >>> maximum_calibration_error([1, 0, 1, 0], [0, 0, 0.5, 0.5])
     0.5
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label)
-    return _core.maximum_error(data, whole(n_bins, "n_bins"))
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    return _core.metric(data, _maximum(n_bins), "binary")
 
 
+@native(_mean)
 def mean_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float:
     """The distance between the mean prediction and the event rate.
 
@@ -173,7 +233,9 @@ def mean_calibration_error(
     >>> mean_calibration_error([0, 1], [0.5, 1.0])
     0.25
     """
-    return _core.mean_error(binary_data(y_true, y_pred, sample_weight, pos_label))
+    return _core.metric(
+        binary_data(y_true, y_pred, sample_weight, pos_label, from_logits), _mean(), "binary"
+    )
 
 
 @overload
@@ -181,32 +243,36 @@ def root_mean_squared_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = ...,
+    n_bins: Bins = ...,
     strategy: Strategy = ...,
     sample_weight: ArrayLike | None = ...,
     return_details: Literal[False] = ...,
     pos_label: object = ...,
+    from_logits: bool = ...,
 ) -> float: ...
 @overload
 def root_mean_squared_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = ...,
+    n_bins: Bins = ...,
     strategy: Strategy = ...,
     sample_weight: ArrayLike | None = ...,
     return_details: Literal[True],
     pos_label: object = ...,
+    from_logits: bool = ...,
 ) -> BinDetails: ...
+@native(_root_mean_squared)
 def root_mean_squared_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = 10,
+    n_bins: Bins = 10,
     strategy: Strategy = "uniform",
     sample_weight: ArrayLike | None = None,
     return_details: bool = False,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float | BinDetails:
     """The root of the weighted mean squared gap over the bins of `calibration_curve`.
 
@@ -215,14 +281,13 @@ def root_mean_squared_calibration_error(
     >>> round(root_mean_squared_calibration_error([1, 0, 0, 0], [0.8] * 4), 6)
     0.55
     """
-    data, binning = (
-        binary_data(y_true, y_pred, sample_weight, pos_label),
-        _binning(strategy, n_bins),
-    )
-    error = _core.plugin_error(data, *binning, 2.0)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    error = _core.metric(data, _root_mean_squared(n_bins, strategy), "binary")
     if not flag(return_details, "return_details"):
         return error
-    counts, (weights, lows, highs, predictions, rates) = _core.bin_table(data, *binning)
+    counts, (weights, lows, highs, predictions, rates) = _core.bin_table(
+        data, binning(strategy, n_bins)
+    )
     return BinDetails(
         root_mean_squared_calibration_error=error,
         bin_counts=counts,
@@ -234,6 +299,7 @@ def root_mean_squared_calibration_error(
     )
 
 
+@native(_plugin)
 def plugin_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -242,6 +308,7 @@ def plugin_calibration_error(
     norm: float = 2,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float:
     """The weighted `norm`-mean of the gaps over equal-mass bins. Noise biases it upward.
 
@@ -250,10 +317,11 @@ def plugin_calibration_error(
     >>> round(plugin_calibration_error([1, 0, 0, 0], [0.8] * 4), 6)
     0.55
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label)
-    return _core.plugin_error(data, "quantile", whole(n_bins, "n_bins"), real(norm, "norm"))
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    return _core.metric(data, _plugin(n_bins, norm=norm), "binary")
 
 
+@native(_debiased)
 def debiased_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -262,6 +330,7 @@ def debiased_calibration_error(
     squared: bool = False,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float:
     """The root mean squared gap over equal-mass bins, less its noise (Kumar, Liang & Ma 2019).
 
@@ -274,9 +343,8 @@ def debiased_calibration_error(
     >>> debiased_calibration_error([0, 1, 1], [0.5] * 3)
     0.0
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label)
-    square = _core.debiased_squared_error(data, whole(n_bins, "n_bins"))
-    return square if flag(squared, "squared") else math.sqrt(max(square, 0.0))
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    return _core.metric(data, _debiased(n_bins, squared), "binary")
 
 
 @overload
@@ -288,6 +356,7 @@ def sweep_calibration_error(
     return_n_bins: Literal[False] = ...,
     sample_weight: ArrayLike | None = ...,
     pos_label: object = ...,
+    from_logits: bool = ...,
 ) -> float: ...
 @overload
 def sweep_calibration_error(
@@ -298,7 +367,9 @@ def sweep_calibration_error(
     return_n_bins: Literal[True],
     sample_weight: ArrayLike | None = ...,
     pos_label: object = ...,
+    from_logits: bool = ...,
 ) -> tuple[float, int]: ...
+@native(_sweep)
 def sweep_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -307,6 +378,7 @@ def sweep_calibration_error(
     return_n_bins: bool = False,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float | tuple[float, int]:
     """The plug-in error at the most equal-mass bins whose rates still rise (Roelofs et al. 2022).
 
@@ -318,7 +390,7 @@ def sweep_calibration_error(
     0.99
     """
     result = _core.sweep_error(
-        binary_data(y_true, y_pred, sample_weight, pos_label), real(norm, "norm")
+        binary_data(y_true, y_pred, sample_weight, pos_label, from_logits), real(norm, "norm")
     )
     return result if flag(return_n_bins, "return_n_bins") else result[0]
 
@@ -332,6 +404,7 @@ def smooth_calibration_error(
     return_bandwidth: Literal[False] = ...,
     sample_weight: ArrayLike | None = ...,
     pos_label: object = ...,
+    from_logits: bool = ...,
 ) -> float: ...
 @overload
 def smooth_calibration_error(
@@ -342,7 +415,9 @@ def smooth_calibration_error(
     return_bandwidth: Literal[True],
     sample_weight: ArrayLike | None = ...,
     pos_label: object = ...,
+    from_logits: bool = ...,
 ) -> tuple[float, float]: ...
+@native(_smooth)
 def smooth_calibration_error(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -351,6 +426,7 @@ def smooth_calibration_error(
     return_bandwidth: bool = False,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> float | tuple[float, float]:
     """Smooth ECE (Błasiok & Nakkiran 2024): an ECE with a Gaussian kernel in place of bins.
 
@@ -362,6 +438,8 @@ def smooth_calibration_error(
     >>> round(smooth_calibration_error([1, 0, 0, 0], [0.8] * 4), 6)
     0.55
     """
-    width = None if bandwidth is None else real(bandwidth, "bandwidth")
-    result = _core.smooth_error(binary_data(y_true, y_pred, sample_weight, pos_label), width)
+    width = _smooth(bandwidth)["bandwidth"]
+    result = _core.smooth_error(
+        binary_data(y_true, y_pred, sample_weight, pos_label, from_logits), width
+    )
     return result if flag(return_bandwidth, "return_bandwidth") else result[0]

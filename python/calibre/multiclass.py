@@ -1,28 +1,28 @@
 """Measures of class probabilities, of shape (n, K).
 
 Labels are column numbers or one-hot rows. For other labels, `classes` gives each column's.
-Without it, K distinct labels are matched to a data frame's column names, or else to the
+Without it, labels are matched to a data frame's column names, or else K distinct labels to the
 columns in sorted order, as scikit-learn orders them.
 """
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from calibre import _core, _options
-from calibre._arrays import Floats
-from calibre._labels import Classes, class_data
+from calibre._data import Classes, Data, Floats, class_data
+from calibre._metric import Spec, native
 from calibre.calibrators.scaling import TemperatureScaler
 from calibre.evaluation import (
     Decomposition,
     ReliabilityDiagram,
     Score,
-    log_clip,
-    score_decomposition,
+    decompositions,
 )
+from calibre.metrics import ESTIMATORS, Bins
 
 __all__ = [
     "TemperatureScaler",
@@ -34,6 +34,7 @@ __all__ = [
     "top_label_ece",
 ]
 
+T = TypeVar("T")
 Estimator = Literal["debiased", "sweep", "plugin", "classic"]
 Recommendation = Literal["none", "temperature", "per-class"]
 
@@ -56,13 +57,20 @@ class Profile(TypedDict):
     cross_validated_brier: dict[str, float]
 
 
-def _estimator(estimator: str, n_bins: int) -> tuple[str, int]:
-    name = _options.choice(estimator, "estimator", "debiased", "sweep", "plugin", "classic")
-    return name, _options.whole(n_bins, "n_bins")
+def _estimator(estimator: str, n_bins: Bins) -> Spec:
+    return ESTIMATORS[_options.choice(estimator, "estimator", *ESTIMATORS)](n_bins=n_bins)
+
+
+def _in_column_order(data: Data, results: list[T]) -> list[T]:
+    return results[::-1] if data.scores.event_first else results
 
 
 def top_label(
-    y_true: ArrayLike, y_pred: ArrayLike, *, classes: Classes = None
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    classes: Classes = None,
+    from_logits: bool = False,
 ) -> tuple[NDArray[np.bool_], Floats]:
     """Whether each row's predicted class is right, and its probability, for any binary function.
 
@@ -71,17 +79,19 @@ def top_label(
     >>> top_label([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]])
     (array([ True, False]), array([0.7, 0.6]))
     """
-    return _core.top_label(class_data(y_true, y_pred, None, classes)[0])
+    return _core.top_label(class_data(y_true, y_pred, None, classes, None, from_logits))
 
 
+@native(None)
 def top_label_ece(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = 15,
+    n_bins: Bins = 15,
     estimator: Estimator = "debiased",
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
+    from_logits: bool = False,
 ) -> float:
     """The calibration error of the predicted class's probability.
 
@@ -93,18 +103,20 @@ def top_label_ece(
     >>> top_label_ece([0, 1], [[0.75, 0.25, 0.0]] * 2, estimator="classic")
     0.25
     """
-    data, _ = class_data(y_true, y_pred, sample_weight, classes)
-    return _core.top_label_ece(data, *_estimator(estimator, n_bins))
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    return _core.metric(data, _estimator(estimator, n_bins), "top_label")
 
 
+@native(None)
 def classwise_ece(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    n_bins: int = 15,
+    n_bins: Bins = 15,
     estimator: Estimator = "debiased",
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
+    from_logits: bool = False,
 ) -> float:
     """The mean over the classes of each one's calibration error against the rest.
 
@@ -115,8 +127,8 @@ def classwise_ece(
     >>> classwise_ece([0, 1], [[0.75, 0.25]] * 2, estimator="classic")
     0.25
     """
-    data, _ = class_data(y_true, y_pred, sample_weight, classes)
-    return _core.classwise_ece(data, *_estimator(estimator, n_bins))
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    return _core.metric(data, _estimator(estimator, n_bins), "class")
 
 
 def classwise_decomposition(
@@ -127,6 +139,7 @@ def classwise_decomposition(
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
     eps: float = _options.LOG_CLIP,
+    from_logits: bool = False,
 ) -> list[Decomposition]:
     """The `score_decomposition` of each class against the rest.
 
@@ -135,19 +148,8 @@ def classwise_decomposition(
     >>> [part["miscalibration"] for part in classwise_decomposition([0, 1], [[0.75, 0.25]] * 2)]
     [0.0625, 0.0625]
     """
-    data, _ = class_data(y_true, y_pred, sample_weight, classes)
-    if not callable(score):
-        return _core.classwise_decomposition(data, log_clip(score, eps))
-    _core.mean_score(data, None)
-    labels, table, weights = data
-    if weights is not None:
-        labels, table, weights = labels[weights > 0], table[weights > 0], weights[weights > 0]
-    return [
-        score_decomposition(
-            _core.membership(labels, index), column, score=score, sample_weight=weights
-        )
-        for index, column in enumerate(_core.per_class_inputs(table, "probabilities", False).T)
-    ]
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    return _in_column_order(data, decompositions(data, score, eps, "class"))
 
 
 def classwise_reliability(
@@ -156,10 +158,13 @@ def classwise_reliability(
     *,
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
+    from_logits: bool = False,
 ) -> list[ReliabilityDiagram]:
     """The `corp_reliability` diagram of each class against the rest."""
-    data, _ = class_data(y_true, y_pred, sample_weight, classes)
-    return [ReliabilityDiagram(*arrays) for arrays in _core.classwise_reliability(data)]
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    return _in_column_order(
+        data, [ReliabilityDiagram(*arrays) for arrays in _core.reliabilities(data, "class")]
+    )
 
 
 def miscalibration_profile(
@@ -168,6 +173,7 @@ def miscalibration_profile(
     *,
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
+    from_logits: bool = False,
 ) -> Profile:
     """Find out whether a model needs no correction, one temperature, or a curve for each class.
 
@@ -181,7 +187,11 @@ def miscalibration_profile(
     >>> miscalibration_profile([0, 1] * 120 + [1, 0] * 40 + [2, 2] * 40, P)["recommendation"]
     'temperature'
     """
-    return profile_from(_core.profile(class_data(y_true, y_pred, sample_weight, classes)[0]))
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    figures = _core.profile(data)
+    return profile_from(
+        figures | {"miscalibration": _in_column_order(data, figures["miscalibration"])}
+    )
 
 
 def profile_from(figures: dict[str, Any]) -> Profile:

@@ -6,9 +6,10 @@ import os
 from typing import Any
 
 from calibre import _core
-from calibre.calibrators._native import SAVED_CLASSES, NativeCalibrator
+from calibre._data import Scale
+from calibre.calibrators._native import SAVED_CLASSES, Fit, NativeCalibrator
 
-__all__ = ["load"]
+__all__ = ["from_json", "load"]
 
 
 class RustCalibrator(NativeCalibrator):
@@ -20,8 +21,9 @@ class RustCalibrator(NativeCalibrator):
     def _method(self) -> dict[str, Any]:
         raise TypeError("this calibrator was fitted in Rust; make a new one to fit again")
 
-    def _input_kind(self) -> str:
-        return self._fitted.input
+    def _input_kind(self) -> Scale:
+        scale: Scale = self._fitted.schema["input"]
+        return scale
 
     @property
     def _takes_classes(self) -> bool:  # type: ignore[override]
@@ -30,9 +32,8 @@ class RustCalibrator(NativeCalibrator):
     def _check_saved(self) -> None:
         """There are no parameters to hold the map to."""
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file as it was loaded."""
-        self._fitted.save(path)
+    def _described(self) -> _core.Model:
+        return self._fitted
 
 
 def load(path: str | os.PathLike[str]) -> NativeCalibrator:
@@ -43,16 +44,20 @@ def load(path: str | os.PathLike[str]) -> NativeCalibrator:
     ValueError
         If the file is truncated, inconsistent, too large or from a newer release.
     """
-    try:
-        model = _core.Model.load(path)
-    except OSError as error:
-        raise type(error)(f"cannot load {os.fspath(path)!r}: {error}") from None
-    description = model.description
+    return _open(_core.Model.load(path))
+
+
+def from_json(text: str | bytes) -> NativeCalibrator:
+    """As `load`, from what `to_json` gave: for a database or an object store."""
+    return _open(_core.Model.from_json(text if isinstance(text, str) else bytes(text).decode()))
+
+
+def _open(model: _core.Model) -> NativeCalibrator:
+    description, schema = model.origin, model.schema
     try:
         calibrator = RustCalibrator() if description["calibrator"] is None else _build(description)
-        calibrator._model = model
-        calibrator._classes = _names(description["classes"])
-        calibrator._columns = _names(description["columns"])
+        classes = _names(schema["classes"]) or ([1, 0] if model.event_first else None)
+        calibrator._fit = Fit(model, classes, _names(schema["columns"]), calibrator._params())
         if calibrator._classes and len(set(calibrator._classes)) < len(calibrator._classes):
             raise ValueError("a class is listed twice")
         calibrator.diagnostics_ = model.details.get("diagnostics")

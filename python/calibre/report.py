@@ -8,16 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _findings, _options
-from calibre._labels import Classes, class_data
+from calibre._data import Classes, class_data
 from calibre._results import Result
 from calibre.evaluation import Decomposition, ReliabilityDiagram
-from calibre.metrics import brier_score
 from calibre.multiclass import profile_from
-from calibre.uncertainty import BootstrapInterval, IntervalMethod, bootstrap_ci
+from calibre.uncertainty import BootstrapInterval, IntervalMethod, interval_from
 
 __all__ = ["CalibrationReport", "calibration_report"]
 
@@ -144,6 +142,7 @@ def calibration_report(
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> CalibrationReport:
     """Say whether binary or class probabilities are calibrated, by how much, and what to do.
 
@@ -162,22 +161,16 @@ def calibration_report(
     >>> calibration_report([0, 1] * 100, [0.5] * 200).finding
     'The predictions are consistent with being calibrated (p = 1).'
     """
-    data, labels = class_data(y_true, y_pred, sample_weight, classes, pos_label)
+    data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits)
     n_bins = _options.whole(n_bins, "n_bins")
     _options.choice(interval_method, "interval_method", "bca", "basic", "percentile")
     intervals = {}
     if _options.flag(include_brier_interval, "include_brier_interval"):
-        intervals["brier_score"] = bootstrap_ci(
-            brier_score,
-            *data[:2],
-            sample_weight=data[2],
-            level=interval_level,
-            n_resamples=interval_n_resamples,
-            random_state=random_state,
-            method=interval_method,
-        )
-    if data[1].ndim == 1 or data[1].shape[1] <= 2:
-        figures = _core.report(data, n_bins)
+        resampling = _options.resampling(interval_level, interval_n_resamples, random_state)
+        interval = _core.bootstrap(data, {"name": "mean_score"}, interval_method, resampling, None)
+        intervals["brier_score"] = interval_from(interval, resampling)
+    if data.is_binary:
+        figures, outline = _core.report(data, n_bins)
         parts = figures["decomposition"]
         finding, advice = _findings.binary_findings(figures)
         extra = {
@@ -185,14 +178,14 @@ def calibration_report(
             "p_value": figures["p_value"],
         }
     else:
-        whole = _core.class_report(data, n_bins)
+        whole, outline = _core.class_report(data, n_bins)
         figures, profile = whole["top_label"], profile_from(whole["profile"])
         parts = {key: sum(part[key] for part in whole["classes"]) for key in whole["classes"][0]}
         is_off, finding, advice = _findings.class_findings(whole, profile["interpretation"])
         extra = {
             "is_miscalibrated": is_off,
             "p_value": min(1.0, 2 * min(figures["p_value"], whole["classwise_p_value"])),
-            "classes": tuple(labels or range(len(whole["classes"]))),
+            "classes": tuple(data.classes or range(len(whole["classes"]))),
             "classwise": tuple(whole["classes"]),
             "classwise_calibration_error": whole["classwise_error"],
             "recommendation": profile["recommendation"],
@@ -218,6 +211,6 @@ def calibration_report(
         intervals=intervals,
         finding=finding,
         advice=advice,
-        _diagram=ReliabilityDiagram(*map(np.array, figures["outline"].values())),
+        _diagram=ReliabilityDiagram(*outline),
         **extra,
     )

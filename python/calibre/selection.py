@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from calibre import _arrays, _core, _labels, _options
-from calibre._arrays import Array, Floats
-from calibre._estimator import clone, require_calibrator
+from calibre import _core, _data, _options
+from calibre._data import Array, Floats, Scores
+from calibre._estimator import clone
+from calibre.base import BaseCalibrator, reading_of
+from calibre.calibrators import AutoCalibrator
 
 __all__ = ["cross_val_calibrate", "make_folds", "select_by_cv"]
 
 Rows = NDArray[np.int64]
+#: A number of folds, a scikit-learn splitter, or pairs of training and held-out rows.
+Folds = Any
 
 
 def _strata(labels: Array) -> Array:
@@ -23,30 +27,25 @@ def _strata(labels: Array) -> Array:
     rows = len(labels)
     if labels.dtype.kind == "f" and not np.array_equal(labels, np.rint(labels), equal_nan=True):
         if np.isnan(labels).any():
-            _arrays.refuse_missing("y", np.isnan(labels).argmax(), np.nan)
+            _data.refuse_missing("y", np.isnan(labels).argmax(), np.nan)
         return np.zeros(rows, np.uintp)
     are_codes = labels.dtype.kind in "iu" and rows and 0 <= labels.min() <= labels.max() < rows
-    codes = labels if are_codes else _labels.factorize(labels, "y")[1]
+    codes = labels if are_codes else _data.factorize(labels, "y")[1]
     return codes.astype(np.uintp)
 
 
-def _group_codes(groups: ArrayLike) -> Array:
-    return _labels.factorize(_arrays.column_of_any(groups, "groups"), "groups")[1].astype(np.uintp)
-
-
 def _fold_numbers(
-    labels: Array, groups: ArrayLike | None, cv: int, random_state: int | None
+    labels: Array, clusters: Array | None, cv: int, random_state: int | None
 ) -> Array:
-    codes = None if groups is None else _group_codes(groups)
     return _core.assign_folds(
-        _strata(labels), codes, _options.whole(cv, "cv"), _options.seed(random_state)
+        _strata(labels), clusters, _options.whole(cv, "cv"), _options.seed(random_state)
     )
 
 
-def _splits(folds: Array) -> Iterable[tuple[Rows, Rows]]:
+def _splits(folds: Array) -> Iterator[tuple[Rows, Rows]]:
     for fold in range(int(folds.max()) + 1):
-        training, held_out = _core.split_rows(folds, fold)
-        yield training, held_out
+        is_held_out = folds == fold
+        yield np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
 
 
 def make_folds(
@@ -67,78 +66,109 @@ def make_folds(
     >>> [len(held_out) for _, held_out in make_folds([0.5] * 6, [0, 1] * 3, cv=3)]
     [2, 2, 2]
     """
-    scores, labels = _arrays.scores(X, "X"), _labels.label_array(y, "y")
+    scores, labels = _data.table(X, "X"), _data.label_array(y, "y")
     if len(scores) != len(labels):
         raise ValueError(
             f"X has {len(scores)} rows but y has {len(labels)}; they must have the same length"
         )
-    if not np.isfinite(scores).all():
-        position = np.argwhere(~np.isfinite(scores))[0].tolist()
+    if not (scores < np.inf).all():
+        position = np.argwhere(~(scores < np.inf))[0].tolist()
         raise ValueError(f"X{position} is {scores[*position]}; drop or fill in that row")
     if len(labels) * min(_options.whole(cv, "cv"), len(labels)) > 10**9:
         raise ValueError(
             f"cv={cv} folds of {len(labels)} rows pass the limit of 1e9 row numbers; use fewer"
         )
-    return list(_splits(_fold_numbers(labels, groups, cv, random_state)))
+    return list(_splits(_fold_numbers(labels, _data.codes(groups), cv, random_state)))
 
 
 class _Rows:
     """Data whose labels are encoded once, since a fold may lack some of the classes."""
 
     def __init__(
-        self, calibrator: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+        self,
+        calibrator: Any,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
     ) -> None:
-        require_calibrator(calibrator)
-        classes, pos_label = (
-            getattr(calibrator, "classes", None),
-            getattr(calibrator, "pos_label", None),
-        )
-        self.has_real_targets = not getattr(calibrator, "clip_output", True)
-        kind = calibrator._input_kind() if hasattr(calibrator, "_input_kind") else "scores"
+        self.reading = reading_of(calibrator)
         # Checked whole, so that an error gives the position in the caller's own arrays.
-        if hasattr(calibrator, "classes") and getattr(calibrator, "_takes_classes", True):
-            data, _ = _labels.class_data(y, X, sample_weight, classes, pos_label, ("y", "X"))
-            _core.checked_classes(data, kind)
-        else:
-            data, _ = _labels.labelled_binary_data(y, X, sample_weight, pos_label, ("y", "X"))
-            _core.check_rows(data, kind, self.has_real_targets)
-        _, self.scores, self.weights = data
+        self.data = data = self.reading.read(y, X, sample_weight, groups)
+        _core.check(data, self.reading.real_targets)
+        self.scores, self.clusters = data.canonical_scores(), data.clusters
+        self.weights = data.weights.resolved() if data.weights else None
         # A calibrator from elsewhere would take the label -1 for a value.
-        self.labels = data[0] if self.has_real_targets else data[0].clip(0)
+        self.labels = data.labels if self.reading.real_targets else data.labels.clip(0)
 
-    def folds(self, groups: ArrayLike | None, cv: int, random_state: int | None) -> Array:
-        if self.weights is None or self.weights.all():
-            return _fold_numbers(self.labels, groups, cv, random_state)
+    def folds(self, cv: int, random_state: int | None) -> Array:
+        clusters = self.clusters
+        if self.weights is None or self.weights.values.all():
+            return _fold_numbers(self.labels, clusters, cv, random_state)
         # Rows of weight zero train nothing. They follow their group, or else go to the first fold.
-        kept, folds = self.weights > 0, np.zeros(len(self.labels), np.uint32)
-        codes = None if groups is None else _group_codes(groups)
-        if codes is not None and len(codes) != len(kept):
-            raise ValueError(f"groups has length {len(codes)}, but there are {len(kept)} rows")
+        kept, folds = self.weights.values > 0, np.zeros(len(self.labels), np.uint32)
         folds[kept] = _fold_numbers(
-            self.labels[kept], None if codes is None else codes[kept], cv, random_state
+            self.labels[kept], None if clusters is None else clusters[kept], cv, random_state
         )
-        if codes is None:
+        if clusters is None:
             return folds
-        fold_of_group = np.zeros(len(codes), np.uint32)
-        fold_of_group[codes[kept]] = folds[kept]
-        return fold_of_group[codes]
+        fold_of_group = np.zeros(len(clusters), np.uint32)
+        fold_of_group[clusters[kept]] = folds[kept]
+        return fold_of_group[clusters]
 
-    def out_of_fold(self, calibrator: Any, folds: Array) -> Floats:
-        result = np.empty(self.scores.shape)
-        for training, held_out in _splits(folds):
+    def given_splits(self, cv: Folds) -> list[tuple[Rows, Rows]]:
+        if hasattr(cv, "split") and not isinstance(cv, str):
+            options = {} if self.clusters is None else {"groups": self.clusters}
+            cv = cv.split(self.scores, _strata(np.nan_to_num(self.labels)), **options)
+        elif isinstance(cv, str) or not isinstance(cv, Iterable):
+            raise _options.OptionError(
+                f"cv must be an integer, a splitter or pairs of rows, got {cv!r}"
+            )
+        rows = np.arange(len(self.labels))
+        splits = [(rows[training], rows[held_out]) for training, held_out in cv]
+        units = rows if self.clusters is None else self.clusters
+        if any(np.isin(units[held_out], units[training]).any() for training, held_out in splits):
+            raise ValueError("cv holds out rows or groups that it also trains on; keep them apart")
+        return splits
+
+    def held_out(
+        self, calibrator: Any, splits: Iterable[tuple[Rows, Rows]]
+    ) -> Iterator[tuple[Rows, Floats]]:
+        """Each fold's rows and their outputs. A row without a weight or a score has none."""
+        for training, rows in splits:
             copy = clone(calibrator)
-            for name in ("classes", "pos_label"):
-                if getattr(copy, name, None) is not None:
-                    setattr(copy, name, None)
-            options = {} if self.weights is None else {"sample_weight": self.weights.take(training)}
+            if self.reading.pos_label is not None:
+                copy.pos_label = None
+            if self.reading.takes_classes:
+                count = self.data.scores.n_columns
+                copy.classes = range(count) if count > 2 and self.data.classes else None
+            options = {}
+            if self.weights is not None:
+                weights = self.weights.declared(training)
+                options["sample_weight"] = (
+                    weights if isinstance(copy, BaseCalibrator) else np.asarray(weights)
+                )
+                rows = rows[~np.isnan(self.scores[rows].reshape(len(rows), -1)).any(axis=1)]
+            if self.clusters is not None and isinstance(copy, AutoCalibrator):
+                options["groups"] = self.clusters[training]
             copy.fit(self.scores.take(training, axis=0), self.labels.take(training), **options)
-            scores = self.scores.take(held_out, axis=0)
-            result[held_out] = np.reshape(copy.transform(scores), scores.shape)
-        return result
+            scores = self.scores.take(rows, axis=0)
+            yield rows, np.reshape(copy.transform(scores), scores.shape)
 
-    def keep(self, rows: Array) -> None:
-        self.scores, self.labels = self.scores[rows], self.labels[rows]
-        self.weights = None if self.weights is None else self.weights[rows]
+    def loss(self, rows: Rows, outputs: Floats, score: str) -> float:
+        weights = self.weights and self.weights._replace(values=self.weights.values[rows])
+        is_real = score == "brier" and self.data.is_binary and self.reading.real_targets
+        scores = Scores(
+            outputs, "scores" if is_real else "probabilities", "the calibrator's output"
+        )
+        data = _data.Data(self.labels[rows], "y", scores, weights)
+        return (
+            _core.squared_error(data) if is_real else _core.mean_score(data, _options.score(score))
+        )
+
+
+def _is_count(cv: Folds) -> bool:
+    return isinstance(cv, int | np.integer)
 
 
 def cross_val_calibrate(
@@ -147,14 +177,15 @@ def cross_val_calibrate(
     y: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
-    cv: int = 5,
+    cv: Folds = 5,
     random_state: int | None = 0,
     groups: ArrayLike | None = None,
 ) -> Floats:
     """Calibrate each row with a copy of `calibrator` that was fitted without it.
 
     Measure these, not the output of `fit_transform`, to learn what calibration gains. The
-    folds are those of `make_folds`, and the result has the shape of `X`.
+    folds are those of `make_folds`, unless `cv` is a splitter or pairs of training and held-out
+    rows. The result has the shape of `X`; a row of weight 0 whose score is NaN stays NaN.
 
     Examples
     --------
@@ -162,8 +193,19 @@ def cross_val_calibrate(
     >>> cross_val_calibrate(IsotonicCalibrator(), [0.4, 0.6] * 5, [0, 1] * 5)[:2]
     array([0., 1.])
     """
-    rows = _Rows(calibrator, X, y, sample_weight)
-    return rows.out_of_fold(calibrator, rows.folds(groups, cv, random_state))
+    rows = _Rows(calibrator, X, y, sample_weight, groups)
+    splits: Iterable[tuple[Rows, Rows]]
+    if _is_count(cv):
+        splits = _splits(rows.folds(cv, random_state))
+    else:
+        splits = rows.given_splits(cv)
+        held_out = np.sort(np.concatenate([[], *(split[1] for split in splits)]))
+        if not np.array_equal(held_out, np.arange(len(rows.labels))):
+            raise ValueError("cv must hold out each row exactly once, to give each one output")
+    result = np.full(rows.scores.shape, np.nan)
+    for held_out, outputs in rows.held_out(calibrator, splits):
+        result[held_out] = outputs
+    return result[:, ::-1] if rows.data.scores.event_first else result
 
 
 def select_by_cv(
@@ -173,7 +215,7 @@ def select_by_cv(
     y: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
-    cv: int = 5,
+    cv: Folds = 5,
     scoring: Literal["log_loss", "brier", "auto"] = "log_loss",
     max_cv_samples: int | None = 20_000,
     random_state: int | None = 0,
@@ -212,23 +254,23 @@ def select_by_cv(
         raise ValueError(
             "param_grid must give at least one value of each of one or more parameters"
         )
-    rows = _Rows(calibrator_factory(**grid[0]), X, y, sample_weight)
-    folds = rows.folds(groups, cv, random_state)
-    if max_cv_samples is not None:
-        if _options.whole(max_cv_samples, "max_cv_samples") < 2:
-            raise ValueError(f"max_cv_samples must be at least 2, got {max_cv_samples}")
-        if len(folds) > max_cv_samples:
-            kept = _core.thin_folds(
-                folds, _strata(rows.labels), max_cv_samples, _options.seed(random_state)
-            )
-            rows.keep(kept)
-            folds = folds[kept]
-    is_log = scoring == "log_loss" or (scoring == "auto" and not rows.has_real_targets)
+    rows = _Rows(calibrator_factory(**grid[0]), X, y, sample_weight, groups)
+    if max_cv_samples is not None and _options.whole(max_cv_samples, "max_cv_samples") < 2:
+        raise ValueError(f"max_cv_samples must be at least 2, got {max_cv_samples}")
+    if _is_count(cv):
+        folds, kept = rows.folds(cv, random_state), np.arange(len(rows.labels))
+        if max_cv_samples is not None and len(folds) > max_cv_samples:
+            strata, seed = _strata(np.nan_to_num(rows.labels)), _options.seed(random_state)
+            kept = _core.thin_folds(folds, strata, max_cv_samples, seed).astype(np.int64)
+        splits = [(kept[training], kept[held_out]) for training, held_out in _splits(folds[kept])]
+    else:
+        splits = rows.given_splits(cv)
+    is_log = scoring == "log_loss" or (scoring == "auto" and not rows.reading.real_targets)
 
     def loss(params: dict[str, Any]) -> float:
-        outputs = rows.out_of_fold(calibrator_factory(**params), folds)
-        return _core.held_out_loss(
-            (rows.labels, outputs, rows.weights), _options.LOG_CLIP if is_log else None
+        held_out, outputs = zip(*rows.held_out(calibrator_factory(**params), splits), strict=True)
+        return rows.loss(
+            np.concatenate(held_out), np.concatenate(outputs), "log" if is_log else "brier"
         )
 
     return min(grid, key=loss)

@@ -8,7 +8,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from calibre import _core, _options
-from calibre._labels import binary_data
+from calibre._data import binary_data
 from calibre._results import Result
 
 __all__ = ["CalibrationSlope", "CalibrationTest", "calibration_slope", "calibration_test"]
@@ -48,6 +48,7 @@ def calibration_test(
     n_bins: int = 10,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> CalibrationTest:
     """Test the hypothesis that held-out predictions are calibrated.
 
@@ -69,7 +70,7 @@ def calibration_test(
     """
     spelled = method.lower().replace("_", "-") if isinstance(method, str) else method
     name = _options.choice("kolmogorov-smirnov" if spelled == "ks" else spelled, "method", *_TESTS)
-    data = binary_data(y_true, y_pred, sample_weight, pos_label)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
     return CalibrationTest(
         **_core.calibration_test(data, name, _options.whole(n_bins, "n_bins")), method=name
     )
@@ -81,6 +82,7 @@ def calibration_slope(
     *,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    from_logits: bool = False,
 ) -> CalibrationSlope:
     """Logistic regression of the outcomes on the predictions' logits (Cox 1958).
 
@@ -94,5 +96,7 @@ def calibration_slope(
     0.5
     """
     return CalibrationSlope(
-        **_core.calibration_slope(binary_data(y_true, y_pred, sample_weight, pos_label))
+        **_core.calibration_slope(
+            binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+        )
     )

@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _labels
-from calibre._arrays import Array, Floats
+from calibre import _data
+from calibre._data import Array, Floats
+from calibre._data.labels import class_labels
 from calibre.base import BaseCalibrator
 from calibre.calibrators import AutoCalibrator, PerClassCalibrator
 
@@ -90,7 +91,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
-        weights = _arrays.weights(sample_weight)
+        given = _data.weights(sample_weight)
+        weights = given.resolved().declared() if given else None
         X, labels, weights = indexable(X, labels, weights)
         if weights is not None and not weights.any():
             raise ValueError("every sample_weight is zero; give some row a positive weight")
@@ -101,7 +103,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         classes = np.asarray(self.estimator.classes_) if is_frozen else np.unique(labels)
         if len(classes) < 2:
             raise ValueError(f"y holds {len(classes)} class(es); calibration needs two or more")
-        codes, _ = _labels.class_labels(labels, len(classes), classes, None, None, "y")
+        codes = class_labels(labels, len(classes), classes.tolist(), None, None, "y")[0]
         calibrator = _adapted(self.calibrator, len(classes), method == "decision_function")
 
         if is_frozen:
@@ -124,6 +126,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             weights = None if weights is None else weights[rows]
             estimator = clone(self.estimator).fit(X, labels, **fit_params)
 
+        scores = scores[:, 1] if scores.shape[1:] == (2,) else scores
         self.calibrator_ = calibrator.fit(scores, codes, sample_weight=weights)
         self.estimator_, self.classes_, self.response_method_ = estimator, classes, method
         return self
@@ -200,7 +203,7 @@ def _adapted(given: Any, n_classes: int, are_margins: bool) -> BaseCalibrator:
         )
     calibrator = clone(given, safe=False)
     for name, value in ("classes", None), ("pos_label", None), ("from_logits", are_margins):
-        if hasattr(calibrator, name):
+        if name in vars(calibrator):
             setattr(calibrator, name, value)
     if isinstance(calibrator, BaseCalibrator):
         takes_scores = not are_margins or calibrator._input_kind() != "probabilities"
@@ -263,7 +266,7 @@ def _has_rows(value: object, count: int) -> bool:
 
 def _scores(estimator: Any, method: str, X: Any, classes: Array) -> Array:
     """The classifier's output with a column for each of `classes`, or its binary margins."""
-    scores = _arrays.scores(getattr(estimator, method)(X), f"{method}(X)")
+    scores = _data.table(getattr(estimator, method)(X), f"{method}(X)")
     known = np.asarray(estimator.classes_)
     if scores.ndim == 1 or scores.shape[1] == 1:
         if len(classes) == 2:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from calibre import _arrays, _core, _options
-from calibre._arrays import Floats
-from calibre._labels import Classes, class_data
+from calibre import _core, _data, _options
+from calibre._data import Classes, Floats, class_data
 
 __all__ = ["ScoreSummary", "WeightedRows"]
 
@@ -17,7 +16,7 @@ __all__ = ["ScoreSummary", "WeightedRows"]
 class WeightedRows(NamedTuple):
     """Rows that stand for a summary's. The names are those of the metrics' arguments."""
 
-    y_true: NDArray[np.int64]
+    y_true: NDArray[Any]
     y_pred: Floats
     sample_weight: Floats
 
@@ -58,9 +57,10 @@ class ScoreSummary:
         if np.shape(y_true)[:1] == np.shape(y_pred)[:1] == (0,):
             return self
         known = self._labels if self.classes is None and self.pos_label is None else self.classes
-        data, labels = class_data(y_true, y_pred, sample_weight, known, self.pos_label)
-        if data[2] is None or data[2].any() or len(data[2]) != len(data[0]):
-            self._absorb(_core.Summary.of(data), labels)
+        data = class_data(y_true, y_pred, sample_weight, known, self.pos_label)
+        weights = data.weights
+        if weights is None or weights.values.any() or len(weights.values) != len(data.labels):
+            self._absorb(_core.Summary.of(data), data.classes)
         return self
 
     def _absorb(self, cells: _core.Summary, labels: list[Any] | None) -> None:
@@ -78,7 +78,7 @@ class ScoreSummary:
         if not isinstance(other, ScoreSummary):
             raise TypeError(f"other must be a ScoreSummary, got {type(other).__name__}")
         first, second = (self, other) if self.n_classes else (other, self)
-        if second.n_classes and _arrays.plain(first.pos_label) != _arrays.plain(second.pos_label):
+        if second.n_classes and _data.plain(first.pos_label) != _data.plain(second.pos_label):
             raise ValueError("the summaries have different values of pos_label")
         merged = ScoreSummary(classes=first.classes, pos_label=first.pos_label)
         merged._absorb(first._cells, first._labels)
@@ -91,8 +91,13 @@ class ScoreSummary:
             raise ValueError(f"the summary has {self.n_classes} classes; say which, as in rows(0)")
         if self.n_classes <= 2 and column not in (None, 1):
             raise ValueError("a binary summary holds only the positive class; call rows()")
+        index = _options.whole(column, "column") if self.n_classes > 2 else 0
+        (outcomes, scores, weights), kind, epsilon = self._cells.rows(index)
+        labels = outcomes.astype(np.int64)
         return WeightedRows(
-            *self._cells.rows(_options.whole(column, "column") if self.n_classes > 2 else 0)
+            labels if np.array_equal(labels, outcomes) else outcomes,
+            _data.widened(scores, epsilon),
+            _data.declare(weights, kind),
         )
 
     @property

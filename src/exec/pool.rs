@@ -17,13 +17,13 @@ const PARALLEL_WORK: usize = 100_000;
 /// Zero until first asked for.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 /// A pointer and not a lock, which another thread could hold at the moment of a fork.
-static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
+static WORKERS: AtomicPtr<Workers> = AtomicPtr::new(ptr::null_mut());
 
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
 }
 
-struct Pool {
+struct Workers {
     process: u32,
     workers: ThreadPool,
 }
@@ -57,9 +57,9 @@ pub fn set_num_threads(count: usize) -> Result<()> {
 
 /// This process's pool, or `None` where the system refuses more threads.
 fn pool(helpers: usize) -> Option<&'static ThreadPool> {
-    // SAFETY: `POOL` is null or comes from `Box::leak` below, and is never freed.
-    let current = unsafe { POOL.load(Ordering::Acquire).as_ref() };
-    let usable = |pool: &&Pool| {
+    // SAFETY: `WORKERS` is null or comes from `Box::leak` below, and is never freed.
+    let current = unsafe { WORKERS.load(Ordering::Acquire).as_ref() };
+    let usable = |pool: &&Workers| {
         pool.process == process::id() && pool.workers.current_num_threads() >= helpers
     };
     if let Some(pool) = current.filter(usable) {
@@ -68,8 +68,8 @@ fn pool(helpers: usize) -> Option<&'static ThreadPool> {
     // A forked child has the parent's pool but none of its threads, so it cannot drop it.
     let builder = ThreadPoolBuilder::new().num_threads(helpers);
     let workers = builder.thread_name(|index| format!("calibre-{index}")).build().ok()?;
-    let pool: &Pool = Box::leak(Box::new(Pool { process: process::id(), workers }));
-    POOL.store(ptr::from_ref(pool).cast_mut(), Ordering::Release);
+    let pool: &Workers = Box::leak(Box::new(Workers { process: process::id(), workers }));
+    WORKERS.store(ptr::from_ref(pool).cast_mut(), Ordering::Release);
     Some(&pool.workers)
 }
 

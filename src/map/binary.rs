@@ -3,16 +3,18 @@
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Curve, Link, OutOfBounds, Spline, Steps, check_coefficients, check_floor};
+use super::{Curve, Link, OutOfBounds, Spline, StepFunction, check_coefficients, check_floor};
 use crate::Result;
+use crate::data::{BLOCK, ScoreKind, Scores};
 use crate::exec::{self, LANES, Lanes, load, store};
-use crate::input::{BLOCK, ScoreKind, Scores};
-use crate::math::{Sigmoid, exp, ln, one_minus};
+use crate::numeric::{exp, ln, one_minus, to_probabilities};
+use crate::order::edge_tolerance;
 
 /// A non-decreasing function of the score that a logistic map is linear in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Feature {
+#[non_exhaustive]
+pub enum Feature {
     /// The score as it is.
     Score,
     /// `ln(p) - ln(1 - p)`.
@@ -26,7 +28,7 @@ pub(crate) enum Feature {
 impl Feature {
     /// `floor` is added under each logarithm. Logits need none.
     #[inline(always)]
-    pub fn of<S: Simd>(self, score: Lanes<S>, kind: ScoreKind, floor: f64) -> Lanes<S> {
+    pub(crate) fn of<S: Simd>(self, score: Lanes<S>, kind: ScoreKind, floor: f64) -> Lanes<S> {
         let is_logit = kind == ScoreKind::Logits;
         match self {
             Self::Score => score,
@@ -49,12 +51,34 @@ impl Feature {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
-pub(crate) enum BinaryMap {
-    Curve { curve: Curve, out_of_bounds: OutOfBounds },
-    Steps { steps: Steps },
-    VennAbers { lower: Steps, upper: Steps },
-    Logistic { features: Vec<Feature>, slopes: Vec<f64>, intercept: f64, floor: f64 },
-    Spline { spline: Spline, link: Link, clip: bool },
+#[non_exhaustive]
+pub enum BinaryMap {
+    Curve {
+        curve: Curve,
+        out_of_bounds: OutOfBounds,
+    },
+    Steps {
+        steps: StepFunction,
+    },
+    /// As `Steps`, but a score within its own rounding of an edge lies on that edge.
+    Bins {
+        steps: StepFunction,
+    },
+    VennAbers {
+        lower: StepFunction,
+        upper: StepFunction,
+    },
+    Logistic {
+        features: Vec<Feature>,
+        slopes: Vec<f64>,
+        intercept: f64,
+        floor: f64,
+    },
+    Spline {
+        spline: Spline,
+        link: Link,
+        clip: bool,
+    },
 }
 
 impl From<Curve> for BinaryMap {
@@ -64,8 +88,17 @@ impl From<Curve> for BinaryMap {
 }
 
 impl BinaryMap {
+    /// Moves checked scores of a coarse type onto the edges that they are rounded from.
+    pub(crate) fn round_to_edges(&self, values: &mut [f64], epsilon: f64) {
+        if let Self::Bins { .. } = self
+            && epsilon > f64::EPSILON
+        {
+            values.iter_mut().for_each(|value| *value += edge_tolerance(*value, epsilon));
+        }
+    }
+
     /// Calibrates checked scores in place.
-    pub fn apply(&self, values: &mut [f64], kind: ScoreKind) -> Result<()> {
+    pub(crate) fn apply(&self, values: &mut [f64], kind: ScoreKind) -> Result<()> {
         match self {
             Self::Curve { curve, out_of_bounds: OutOfBounds::Clip } => curve.apply(values),
             Self::Curve { curve, out_of_bounds } => {
@@ -74,8 +107,9 @@ impl BinaryMap {
                     (0..values.len()).filter(|&i| !range.contains(&values[i])).collect();
                 if let (Some(&row), OutOfBounds::Raise) = (outside.first(), out_of_bounds) {
                     refuse!(
-                        "X holds {}, outside the fitted range {range:?}; use \
-                         out_of_bounds=\"clip\" to give it the nearest value",
+                        Unsuitable,
+                        "a score is {}, outside the fitted range {range:?}; set out_of_bounds to \
+                         clip to give it the nearest value",
                         values[row]
                     );
                 }
@@ -83,6 +117,10 @@ impl BinaryMap {
                 outside.into_iter().for_each(|row| values[row] = f64::NAN);
             }
             Self::Steps { steps } => steps.apply(values),
+            Self::Bins { steps } => {
+                values.iter_mut().for_each(|value| *value += edge_tolerance(*value, f64::EPSILON));
+                steps.apply(values);
+            }
             Self::VennAbers { lower, upper } => {
                 let mut lows = values.to_vec();
                 lower.apply(&mut lows);
@@ -116,27 +154,29 @@ impl BinaryMap {
         Ok(())
     }
 
-    pub fn check(&self, kind: ScoreKind) -> Result<()> {
+    pub(crate) fn check(&self, kind: ScoreKind) -> Result<()> {
         match self {
             Self::Curve { curve, .. } => curve.check(),
-            Self::Steps { steps } => steps.check(),
+            Self::Steps { steps } | Self::Bins { steps } => steps.check(),
             Self::VennAbers { lower, upper } => lower.check().and_then(|()| upper.check()),
             Self::Logistic { features, slopes, intercept, floor } => {
-                ensure!(features.len() == slopes.len(), "a logistic map needs one slope a feature");
-                ensure!(features.len() <= 4, "a logistic map has too many features");
-                ensure!(kind != ScoreKind::Scores, "a logistic map needs probabilities or logits");
+                ensure!(
+                    features.len() == slopes.len(),
+                    Format,
+                    "a logistic map needs one slope a feature"
+                );
+                ensure!(features.len() <= 4, Format, "a logistic map has too many features");
+                ensure!(
+                    kind != ScoreKind::Scores,
+                    Format,
+                    "a logistic map needs probabilities or logits"
+                );
                 check_floor(*floor)?;
                 check_coefficients("slopes", slopes.iter().chain([intercept]))
             }
             Self::Spline { spline, .. } => spline.check(),
         }
     }
-}
-
-fn to_probabilities(logits: &mut [f64]) {
-    vectorized!(simd => for chunk in logits.chunks_mut(LANES) {
-        store(Sigmoid::of(load(simd, chunk, 0.0)).value, chunk);
-    });
 }
 
 /// Checks binary scores, and writes `map` of them to `out`: one value a row, or both
@@ -154,8 +194,9 @@ pub(crate) fn apply_binary(
     exec::map(tasks, 4 * rows, |(rows, out)| {
         for (rows, out) in exec::chunks(rows, BLOCK).zip(out.chunks_mut(BLOCK * width)) {
             let values = &mut out[..rows.len()];
-            scores.read_binary(rows.clone(), values)?;
+            let certain = scores.read_binary(rows.clone(), values)?;
             map(values)?;
+            certain.into_iter().for_each(|(row, probability)| values[row] = probability);
             if width == 2 {
                 for row in (0..rows.len()).rev() {
                     (out[2 * row], out[2 * row + 1]) = (1.0 - out[row], out[row]);

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{BinaryMap, check_coefficients, check_floor, smoothing_line};
 use crate::Result;
-use crate::exec::{self, LANES, Lanes};
-use crate::input::{ScoreKind, Scores, Tile};
-use crate::math::{exp, ln};
+use crate::data::{ScoreKind, Scores, Tile, normalize, softmax_rows, take_logs};
+use crate::exec::{self, Lanes};
+use crate::limits::MAGNITUDE;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
-pub(crate) enum Step {
+#[non_exhaustive]
+pub enum Step {
     /// Probabilities to logits: `ln(p + floor)`.
     Log { floor: f64 },
     /// Logits to probabilities: `softmax(z / temperature)`.
@@ -41,7 +42,8 @@ pub(crate) enum Step {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Part {
+#[non_exhaustive]
+pub struct Part {
     pub weight: f64,
     pub steps: Vec<Step>,
 }
@@ -57,6 +59,15 @@ pub(crate) fn apply_steps(steps: &[Step], tile: &mut Tile, mut kind: ScoreKind) 
 
 /// Checks scores, and writes the steps' result to `out`, row after row.
 pub(crate) fn apply_classes(steps: &[Step], scores: &Scores, out: &mut [f64]) -> Result<()> {
+    map_tiles(scores, out, |tile, _| apply_steps(steps, tile, scores.kind))
+}
+
+/// Checks scores, and writes each tile to `out` after `change`, which is told its rows.
+pub(crate) fn map_tiles(
+    scores: &Scores,
+    out: &mut [f64],
+    change: impl Fn(&mut Tile, std::ops::Range<usize>) -> Result<()> + Sync,
+) -> Result<()> {
     crate::limits::check("the number of columns", scores.columns(), 1, crate::limits::CLASSES)?;
     let rows = scores.rows();
     let columns = if out.len() == rows { 1 } else { scores.classes() };
@@ -66,8 +77,8 @@ pub(crate) fn apply_classes(steps: &[Step], scores: &Scores, out: &mut [f64]) ->
     exec::map(tasks, 5 * rows * scores.classes(), |(rows, out)| {
         let mut tile = Tile::default();
         for (rows, out) in exec::chunks(rows, tile_rows).zip(out.chunks_mut(tile_rows * columns)) {
-            tile.load(scores, rows, None)?;
-            apply_steps(steps, &mut tile, scores.kind)?;
+            tile.load(scores, rows.clone(), None)?;
+            change(&mut tile, rows)?;
             tile.store(out, columns);
         }
         Ok(())
@@ -81,6 +92,7 @@ pub(crate) fn check_steps(steps: &[Step], classes: usize, mut kind: ScoreKind) -
     let is_affine = |step: &Step| matches!(step, Step::Vector { .. } | Step::Matrix { .. });
     ensure!(
         !steps.windows(2).any(|pair| pair.iter().all(is_affine)),
+        Format,
         "it scales the logits twice in a row"
     );
     for step in steps {
@@ -89,6 +101,7 @@ pub(crate) fn check_steps(steps: &[Step], classes: usize, mut kind: ScoreKind) -
     }
     ensure!(
         !steps.is_empty() && kind == ScoreKind::Probabilities,
+        Format,
         "its steps do not end in probabilities"
     );
     Ok(())
@@ -102,9 +115,28 @@ impl Step {
         }
     }
 
-    pub fn apply(&self, tile: &mut Tile, kind: ScoreKind) -> Result<()> {
+    /// Leaves in each column the finite scores that this step's binary maps take.
+    pub(crate) fn prepare(&self, tile: &mut Tile, kind: ScoreKind) {
+        if kind != ScoreKind::Logits {
+            return;
+        }
+        tile.fill_masked(-MAGNITUDE);
+        if let Self::Positive { .. } = self {
+            let (negatives, positives) = tile.values.split_at_mut(tile.stride);
+            positives
+                .iter_mut()
+                .zip(negatives)
+                .for_each(|(score, other)| *score -= std::mem::take(other));
+        }
+    }
+
+    pub(crate) fn apply(&self, tile: &mut Tile, kind: ScoreKind) -> Result<()> {
         match self {
-            Self::Log { floor } => take_logs(tile, *floor),
+            Self::Log { floor } => {
+                take_logs(tile, *floor);
+                // Any finite value would do, since the softmax masks it again.
+                tile.fill_masked(-(tile.classes as f64).ln());
+            }
             Self::Softmax { temperature } => softmax_rows(tile, 1.0 / temperature),
             Self::Vector { scales, biases } => vectorized!(_ => {
                 let columns = tile.values.chunks_exact_mut(tile.stride);
@@ -114,25 +146,23 @@ impl Step {
             }),
             Self::Matrix { matrix, biases } => multiply(matrix, biases, &tile.clone(), tile),
             Self::PerClass { maps } => {
-                let rows = tile.rows;
+                self.prepare(tile, kind);
+                let (rows, epsilon) = (tile.rows, tile.epsilon);
                 for (class, map) in (0..tile.classes).zip(maps.iter().cycle()) {
+                    map.round_to_edges(tile.class_mut(class), epsilon);
                     map.apply(&mut tile.class_mut(class)[..rows], kind)?;
                 }
                 normalize(tile);
             }
             Self::Positive { map } => {
+                self.prepare(tile, kind);
                 let (negatives, positives) = tile.values.split_at_mut(tile.stride);
-                if kind == ScoreKind::Logits {
-                    positives
-                        .iter_mut()
-                        .zip(&*negatives)
-                        .for_each(|(score, other)| *score -= other);
-                }
                 map.apply(&mut positives[..tile.rows], kind)?;
                 for (negative, positive) in negatives.iter_mut().zip(positives) {
                     *positive = positive.clamp(0.0, 1.0);
                     *negative = 1.0 - *positive;
                 }
+                restore_masks(tile);
             }
             Self::Normalize => normalize(tile),
             Self::Reweight { factors } => {
@@ -144,6 +174,7 @@ impl Step {
             Self::Smooth { size } => {
                 let (slope, intercept) = smoothing_line(*size, tile.classes);
                 vectorized!(_ => tile.values.iter_mut().for_each(|p| *p = *p * slope + intercept));
+                restore_masks(tile);
             }
             Self::Blend { parts } => {
                 let (input, mut member) = (tile.clone(), tile.clone());
@@ -171,9 +202,14 @@ impl Step {
             Self::Softmax { .. } | Self::Vector { .. } | Self::Matrix { .. } => ScoreKind::Logits,
             _ => kind,
         };
-        ensure!(kind == needs, "a step that takes {needs:?} is given {kind:?}");
+        ensure!(kind == needs, Format, "a step that takes {needs:?} is given {kind:?}");
         let check_list = |name: &str, values: &[f64], need: usize| {
-            ensure!(values.len() == need, "it has {} {name} for {classes} classes", values.len());
+            ensure!(
+                values.len() == need,
+                Format,
+                "it has {} {name} for {classes} classes",
+                values.len()
+            );
             check_coefficients(name, values)
         };
         match self {
@@ -181,6 +217,7 @@ impl Step {
             Self::Softmax { temperature } => {
                 ensure!(
                     (1e-200..=1e200).contains(temperature),
+                    Format,
                     "its temperature {temperature} is out of range"
                 );
             }
@@ -196,21 +233,24 @@ impl Step {
                 let count = maps.len();
                 ensure!(
                     count == 1 || count == classes,
+                    Format,
                     "it has {count} maps for {classes} classes"
                 );
                 maps.iter().try_for_each(|map| map.check(kind))?;
             }
             Self::Positive { map } => {
-                ensure!(classes == 2, "it has a two-class map for {classes} classes");
+                ensure!(classes == 2, Format, "it has a two-class map for {classes} classes");
                 map.check(kind)?;
             }
             Self::Normalize | Self::Reweight { .. } => {}
-            Self::Smooth { size } => ensure!(*size > 0.0, "its smoothing size is not positive"),
+            Self::Smooth { size } => {
+                ensure!(*size > 0.0, Format, "its smoothing size is not positive")
+            }
             Self::Blend { parts } => {
                 let total: f64 = parts.iter().map(|part| part.weight).sum();
                 let convex =
                     (total - 1.0).abs() < 1e-6 && parts.iter().all(|part| part.weight >= 0.0);
-                ensure!(convex, "its blend's weights are not shares that sum to 1");
+                ensure!(convex, Format, "its blend's weights are not shares that sum to 1");
                 parts.iter().try_for_each(|part| check_steps(&part.steps, classes, kind))?;
             }
             Self::KeepLeader { steps } => check_steps(steps, classes, kind)?,
@@ -219,53 +259,10 @@ impl Step {
     }
 }
 
-pub(crate) fn take_logs(tile: &mut Tile, floor: f64) {
-    vectorized!(simd => for chunk in tile.values.chunks_exact_mut(LANES) {
-        ln(Lanes::from_slice(simd, chunk) + floor).store_slice(chunk);
-    });
-}
-
-pub(crate) fn softmax_rows(tile: &mut Tile, scale: f64) {
-    vectorized!(simd => for start in tile.starts() {
-        softmax(simd, tile, start, scale);
-    });
-}
-
-/// Turns one vector of rows of logits into `softmax(scale * z)`.
-/// Returns each row's largest logit, and the sum of exponentials relative to it.
-#[inline(always)]
-pub(crate) fn softmax<S: Simd>(
-    simd: S,
-    tile: &mut Tile,
-    start: usize,
-    scale: f64,
-) -> (Lanes<S>, Lanes<S>) {
-    let top = tile.top(simd, start);
-    let mut sum = Lanes::splat(simd, 0.0);
-    for class in 0..tile.classes {
-        let power = exp((tile.get(simd, class, start) - top) * scale);
-        sum += power;
-        tile.set(class, start, power);
+fn restore_masks(tile: &mut Tile) {
+    if !tile.masked.is_empty() {
+        normalize(tile);
     }
-    let inverse = Lanes::splat(simd, 1.0) / sum;
-    for class in 0..tile.classes {
-        tile.set(class, start, tile.get(simd, class, start) * inverse);
-    }
-    (top, sum)
-}
-
-/// Divides each row by its sum. A row of zeros says nothing, so it becomes uniform.
-fn normalize(tile: &mut Tile) {
-    vectorized!(simd => for start in tile.starts() {
-        let mut sum = Lanes::splat(simd, 0.0);
-        for class in 0..tile.classes {
-            sum += tile.get(simd, class, start).max(0.0);
-        }
-        let (empty, uniform) = (sum.simd_eq(0.0), Lanes::splat(simd, 1.0 / tile.classes as f64));
-        for class in 0..tile.classes {
-            tile.set(class, start, empty.select(uniform, tile.get(simd, class, start).max(0.0) / sum));
-        }
-    });
 }
 
 /// Writes `matrix @ input + biases` to a tile of the same shape.

@@ -48,7 +48,7 @@ pub(super) fn share_of_way(left: f64, value: f64, right: f64) -> f64 {
 
 pub(super) fn check_increasing(name: &str, values: &[f64]) -> Result<()> {
     let valid = values.iter().all(|value| value.is_finite()) && values.is_sorted_by(|a, b| a < b);
-    ensure!(valid, "its {name} are not in increasing order");
+    ensure!(valid, Format, "its {name} are not in increasing order");
     Ok(())
 }
 
@@ -68,14 +68,15 @@ pub enum OutOfBounds {
 /// Linear between knots, and constant beyond them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Curve {
+#[non_exhaustive]
+pub struct Curve {
     pub x: Vec<f64>,
     pub y: Vec<f64>,
 }
 
 impl Curve {
     /// The curve through points in score order, without the knots inside its flat stretches.
-    pub fn through(points: impl Iterator<Item = (f64, f64)>) -> Self {
+    pub(crate) fn through(points: impl Iterator<Item = (f64, f64)>) -> Self {
         let room = points.size_hint().0.clamp(32, 1024);
         let mut curve = Self { x: Vec::with_capacity(room), y: Vec::with_capacity(room) };
         for (x, y) in points {
@@ -91,20 +92,16 @@ impl Curve {
         curve
     }
 
-    pub fn constant(value: f64) -> Self {
-        Self { x: vec![0.0], y: vec![value] }
-    }
-
-    pub fn map_values(mut self, change: impl Fn(f64) -> f64) -> Self {
+    pub(crate) fn map_values(mut self, change: impl Fn(f64) -> f64) -> Self {
         self.y.iter_mut().for_each(|value| *value = change(*value));
         self
     }
 
-    pub fn clipped(self) -> Self {
+    pub(crate) fn clipped(self) -> Self {
         self.map_values(|value| value.clamp(0.0, 1.0))
     }
 
-    pub fn apply(&self, values: &mut [f64]) {
+    pub(crate) fn apply(&self, values: &mut [f64]) {
         let (x, y) = (&self.x[..], &self.y[..self.x.len()]);
         if x.len() == 1 {
             return values.fill(y[0]);
@@ -119,9 +116,13 @@ impl Curve {
         });
     }
 
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let (knots, values) = (self.x.len(), self.y.len());
-        ensure!(knots == values && knots > 0, "a curve has {knots} knots and {values} values");
+        ensure!(
+            knots == values && knots > 0,
+            Format,
+            "a curve has {knots} knots and {values} values"
+        );
         check_increasing("knots", &self.x)?;
         super::check_coefficients("curve's values", &self.y)
     }
@@ -135,14 +136,15 @@ fn pair(values: &[f64], first: usize) -> &[f64; 2] {
 /// A step function: `values[k]` holds where `k` of the edges are at or below the score.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Steps {
+#[non_exhaustive]
+pub struct StepFunction {
     pub edges: Vec<f64>,
     pub values: Vec<f64>,
 }
 
-impl Steps {
+impl StepFunction {
     /// Starts at `first`, and takes each new value from its edge on.
-    pub fn new(first: f64, changes: impl Iterator<Item = (f64, f64)>) -> Self {
+    pub(crate) fn new(first: f64, changes: impl Iterator<Item = (f64, f64)>) -> Self {
         let mut steps = Self { edges: vec![], values: vec![first] };
         for (edge, value) in changes {
             if steps.values.last() != Some(&value) && edge.is_finite() {
@@ -153,15 +155,19 @@ impl Steps {
         steps
     }
 
-    pub fn apply(&self, values: &mut [f64]) {
+    pub(crate) fn apply(&self, values: &mut [f64]) {
         map_ranked(&self.edges, values, |rank, _| self.values[rank]);
     }
 
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let (edges, values) = (self.edges.len(), self.values.len());
-        ensure!(values == edges + 1, "a step function has {edges} edges and {values} values");
+        ensure!(
+            values == edges + 1,
+            Format,
+            "a step function has {edges} edges and {values} values"
+        );
         let probabilities = self.values.iter().all(|value| (0.0..=1.0).contains(value));
-        ensure!(probabilities, "a step function has values outside [0, 1]");
+        ensure!(probabilities, Format, "a step function has values outside [0, 1]");
         check_increasing("edges", &self.edges)
     }
 }

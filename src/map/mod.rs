@@ -1,29 +1,77 @@
 //! Fitted maps: how they are applied, and what makes a saved one valid.
+//!
+//! `docs/file-format.md` gives each variant's formula, in the names of its fields.
+
+#![allow(missing_docs, reason = "the fields are the terms of those formulas")]
 
 mod binary;
 mod classes;
 mod curve;
 mod spline;
 
-pub(crate) use binary::{BinaryMap, Feature, apply_binary};
-pub(crate) use classes::{
-    Part, Step, apply_classes, apply_steps, check_steps, multiply, softmax, softmax_rows, take_logs,
-};
-pub use curve::OutOfBounds;
-pub(crate) use curve::{Curve, Steps};
-pub use spline::Link;
-pub(crate) use spline::{Basis, Polynomial, Spline, combine, evaluate};
+pub(crate) use binary::apply_binary;
+pub use binary::{BinaryMap, Feature};
+#[cfg(feature = "python")]
+pub(crate) use classes::map_tiles;
+pub use classes::{Part, Step};
+pub(crate) use classes::{apply_classes, apply_steps, check_steps, multiply};
+pub use curve::{Curve, OutOfBounds, StepFunction};
+use serde::{Deserialize, Serialize};
+pub use spline::{Basis, Link, Spline};
+pub(crate) use spline::{Polynomial, combine, evaluate};
 
 use crate::Result;
 
+/// What a fit leaves. It holds no training rows beyond its own knots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Map {
+    /// From the event's score to its probability.
+    Binary(BinaryMap),
+    /// From a row of scores to a row of probabilities.
+    Steps(Vec<Step>),
+}
+
+impl Map {
+    /// What the logits are divided by, after temperature, vector or matrix scaling.
+    pub fn temperature(&self) -> Option<f64> {
+        let Self::Steps(steps) = self else { return None };
+        let steps = if let [Step::KeepLeader { steps }] = &steps[..] { steps } else { steps };
+        steps.iter().find_map(|step| match step {
+            Step::Softmax { temperature } => Some(*temperature),
+            _ => None,
+        })
+    }
+
+    /// The knots, after any of the isotonic fits.
+    pub fn curve(&self) -> Option<&Curve> {
+        if let Self::Binary(BinaryMap::Curve { curve, .. }) = self { Some(curve) } else { None }
+    }
+
+    /// The intercept and the slopes of the log odds, after Platt scaling or beta calibration.
+    pub fn coefficients(&self) -> Option<(f64, &[f64])> {
+        match self {
+            Self::Binary(BinaryMap::Logistic { intercept, slopes, .. }) => {
+                Some((*intercept, slopes))
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Coefficients of a saved map must be small enough that no sum of products overflows.
 fn check_coefficients<'a>(name: &str, values: impl IntoIterator<Item = &'a f64>) -> Result<()> {
-    ensure!(values.into_iter().all(|value| value.abs() <= 1e200), "its {name} are out of range");
+    ensure!(
+        values.into_iter().all(|value| value.abs() <= 1e200),
+        Format,
+        "its {name} are out of range"
+    );
     Ok(())
 }
 
 fn check_floor(floor: f64) -> Result<()> {
-    ensure!((0.0..=1.0).contains(&floor), "its floor {floor} is not in [0, 1]");
+    ensure!((0.0..=1.0).contains(&floor), Format, "its floor {floor} is not in [0, 1]");
     Ok(())
 }
 

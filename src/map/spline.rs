@@ -24,24 +24,25 @@ pub enum Link {
 /// The B-splines on some knots, which continue outwards at their end spacing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Basis {
+#[non_exhaustive]
+pub struct Basis {
     pub knots: Vec<f64>,
     pub degree: usize,
 }
 
 impl Basis {
-    pub fn intervals(&self) -> usize {
+    pub(crate) fn intervals(&self) -> usize {
         self.knots.len() - 1
     }
 
     /// The number of B-splines. There is one increment fewer.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.intervals() + self.degree
     }
 
     /// Replaces each score with `at(interval, position in [0, 1])`.
     #[inline(always)]
-    pub fn locate(&self, scores: &mut [f64], mut at: impl FnMut(usize, f64) -> f64) {
+    pub(crate) fn locate(&self, scores: &mut [f64], mut at: impl FnMut(usize, f64) -> f64) {
         let knots = &self.knots;
         map_ranked(&knots[1..knots.len() - 1], scores, |interval, score| {
             at(interval, share_of_way(knots[interval], score, knots[interval + 1]).clamp(0.0, 1.0))
@@ -49,7 +50,7 @@ impl Basis {
     }
 
     /// The B-splines `interval..=interval + degree` there, by the Cox-de Boor recursion.
-    pub fn pieces(&self, interval: usize) -> Vec<Polynomial> {
+    pub(crate) fn pieces(&self, interval: usize) -> Vec<Polynomial> {
         let (left, right) = (self.knots[interval], self.knots[interval + 1]);
         // Far knots count as merely very far, so that their differences stay finite.
         let local = |knot: usize| share_of_way(left, self.knots[knot], right).clamp(-1e150, 1e150);
@@ -82,7 +83,7 @@ impl Basis {
 
     /// Writes, row by row, how much of each increment a score has gained.
     #[cfg(feature = "python")]
-    pub fn design(&self, mut scores: Vec<f64>, out: &mut [f64]) {
+    pub(crate) fn design(&self, mut scores: Vec<f64>, out: &mut [f64]) {
         let pieces: Vec<_> = (0..self.intervals()).map(|interval| self.pieces(interval)).collect();
         let mut rows = out.chunks_exact_mut(self.size() - 1);
         self.locate(&mut scores, |interval, position| {
@@ -98,7 +99,7 @@ impl Basis {
         });
     }
 
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         limits::check("the number of knots", self.knots.len(), 2, limits::KNOTS)?;
         limits::check("degree", self.degree, 1, limits::DEGREE)?;
         check_increasing("knots", &self.knots)
@@ -133,7 +134,8 @@ pub(crate) fn evaluate(polynomial: &Polynomial, degree: usize, position: f64) ->
 /// A non-decreasing spline, constant beyond its knots, before its link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Spline {
+#[non_exhaustive]
+pub struct Spline {
     pub basis: Basis,
     pub intercept: f64,
     pub increments: Vec<f64>,
@@ -142,11 +144,11 @@ pub(crate) struct Spline {
 }
 
 impl Spline {
-    pub fn new(basis: Basis, intercept: f64, increments: Vec<f64>) -> Self {
+    pub(crate) fn new(basis: Basis, intercept: f64, increments: Vec<f64>) -> Self {
         Self { basis, intercept, increments, polynomials: OnceLock::new() }
     }
 
-    pub fn apply(&self, values: &mut [f64]) {
+    pub(crate) fn apply(&self, values: &mut [f64]) {
         let basis = &self.basis;
         let polynomials = self.polynomials.get_or_init(|| {
             let pieces: Vec<_> = (0..basis.intervals()).map(|index| basis.pieces(index)).collect();
@@ -155,12 +157,13 @@ impl Spline {
         basis.locate(values, |interval, at| evaluate(&polynomials[interval], basis.degree, at));
     }
 
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.basis.check()?;
         let (have, need) = (self.increments.len(), self.basis.size() - 1);
-        ensure!(have == need, "a spline has {have} increments where its knots need {need}");
+        ensure!(have == need, Format, "a spline has {have} increments where its knots need {need}");
         ensure!(
             self.increments.iter().all(|&step| step >= 0.0),
+            Format,
             "a spline's increment is negative"
         );
         super::check_coefficients("increments", self.increments.iter().chain([&self.intercept]))

@@ -1,11 +1,12 @@
 //! CORP reliability diagrams and score decompositions (Dimitriadis, Gneiting & Jordan 2021).
 
+use ndarray::Array1;
 use serde::Serialize;
 
-use super::{Score, mean_score};
-use crate::input::{Column, Sample};
-use crate::isotonic::{Mass, blocks, blocks_of_ties, isotonic_curve};
-use crate::order::{self, Tie};
+use crate::data::{Column, Forecasts};
+use crate::loss::{Score, mean_score};
+use crate::methods::isotonic_curve;
+use crate::order::{self, Run, Tie, blocks, blocks_of_ties};
 use crate::{Result, exec};
 
 /// `mean_score = miscalibration - discrimination + uncertainty`.
@@ -35,7 +36,7 @@ impl Decomposition {
 
     /// From the `(weight, events)` of the isotonic fit's blocks.
     fn of_blocks(
-        sample: &Sample,
+        sample: &Forecasts,
         score: Score,
         blocks: impl Iterator<Item = (f64, f64)>,
     ) -> Result<Self> {
@@ -52,7 +53,7 @@ impl Decomposition {
         ))
     }
 
-    pub(super) fn of_masses(sample: &Sample, blocks: &[Mass]) -> Result<Self> {
+    pub(crate) fn of_runs(sample: &Forecasts, blocks: &[Run]) -> Result<Self> {
         Self::of_blocks(
             sample,
             Score::Brier,
@@ -65,13 +66,18 @@ impl Decomposition {
     pub fn of_losses(losses: [Column; 3], weights: &[f64]) -> Result<Self> {
         let mut means = [0.0; 3];
         for (mean, losses) in means.iter_mut().zip(losses) {
-            ensure!(losses.len() == weights.len(), "score must return one loss for each row");
-            *mean = crate::math::dot(&losses.to_finite("score(y, p)")?, weights)
+            ensure!(
+                losses.len() == weights.len(),
+                Shape,
+                "score must return one loss for each row"
+            );
+            *mean = crate::numeric::dot(&losses.to_finite("score(y, p)")?, weights)
                 / weights.iter().sum::<f64>();
         }
         let [forecasts, recalibrated, constant] = means;
         ensure!(
             recalibrated <= forecasts.min(constant) + 1e-9 * recalibrated.abs().max(1e-3),
+            Unsuitable,
             "score is not a proper scoring rule with lower as better: recalibration raised it"
         );
         Ok(Self::new(forecasts, recalibrated, constant))
@@ -83,11 +89,11 @@ impl Decomposition {
 /// ```
 /// use calibre::measure::{Score, decomposition};
 ///
-/// let sample = calibre::Sample::forecasts(&[0.2, 0.8], &[0, 1])?;
+/// let sample = calibre::Forecasts::new(&[0.2, 0.8], &[0, 1])?;
 /// assert_eq!(decomposition(&sample, Score::Brier)?.discrimination, 0.25);
 /// # Ok::<(), calibre::Error>(())
 /// ```
-pub fn decomposition(sample: &Sample, score: Score) -> Result<Decomposition> {
+pub fn decomposition(sample: &Forecasts, score: Score) -> Result<Decomposition> {
     score.check()?;
     let blocks = blocks(sample, false)?;
     Decomposition::of_blocks(sample, score, blocks.iter().map(|block| (block.weight, block.events)))
@@ -97,72 +103,86 @@ pub fn decomposition(sample: &Sample, score: Score) -> Result<Decomposition> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recalibrated {
     /// Zeros and ones.
-    pub outcomes: Vec<f64>,
+    pub outcomes: Array1<f64>,
     /// The forecasts, clamped to [0, 1].
-    pub forecasts: Vec<f64>,
+    pub forecasts: Array1<f64>,
     /// The isotonic fit at each forecast.
-    pub recalibrated: Vec<f64>,
+    pub recalibrated: Array1<f64>,
     /// Proportional to the given weights.
-    pub weights: Vec<f64>,
+    pub weights: Array1<f64>,
     /// The weighted event rate.
     pub base_rate: f64,
 }
 
 /// What is needed to decompose a score that this crate does not know.
-pub fn recalibrated(sample: &Sample) -> Result<Recalibrated> {
-    let rows = sample.to_rows()?;
+pub fn recalibrated(sample: &Forecasts) -> Result<Recalibrated> {
+    let mut rows = sample.to_rows()?;
+    // A soft outcome becomes the event and the non-event that it stands for.
+    for row in 0..rows.x.len() {
+        let (x, y, w) = (rows.x[row], rows.y[row], rows.w[row]);
+        if y.fract() != 0.0 {
+            (rows.y[row], rows.w[row]) = (1.0, w * y);
+            rows.push(x, 0.0, w * (1.0 - y));
+        }
+    }
     let mut recalibrated = rows.x.clone();
     isotonic_curve(sample, true)?.apply(&mut recalibrated);
     let base_rate = sample.survey()?.base_rate();
     Ok(Recalibrated {
-        outcomes: rows.y,
-        forecasts: rows.x,
-        recalibrated,
-        weights: rows.w,
+        outcomes: rows.y.into(),
+        forecasts: rows.x.into(),
+        recalibrated: recalibrated.into(),
+        weights: rows.w.into(),
         base_rate,
     })
 }
 
 /// The isotonic fit at each distinct forecast.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Reliability {
     /// The distinct forecasts, in increasing order.
-    pub predictions: Vec<f64>,
+    pub predictions: Array1<f64>,
     /// The fitted event probability at each.
-    pub probabilities: Vec<f64>,
+    pub probabilities: Array1<f64>,
     /// The total weight at each.
-    pub weights: Vec<f64>,
+    pub weights: Array1<f64>,
 }
 
 impl Reliability {
     /// Enough of a diagram to draw it: both ends of each block, and some 2000 points
     /// between them, each with the weight since the point before.
-    pub(super) fn outline(ties: &[Tie], blocks: &[Mass]) -> Self {
-        let (mut outline, mut start) = (Self::default(), 0);
+    pub(crate) fn outline(ties: &[Tie], blocks: &[Run]) -> Self {
+        let ([mut predictions, mut probabilities, mut weights], mut start) =
+            (<[Vec<f64>; 3]>::default(), 0);
         for block in blocks {
             let members = &ties[std::mem::replace(&mut start, block.end)..block.end];
             for group in
                 [&members[..1]].into_iter().chain(members[1..].chunks(ties.len().div_ceil(2000)))
             {
-                outline.predictions.push(group[group.len() - 1].score);
-                outline.probabilities.push(block.rate());
-                outline.weights.push(group.iter().map(|tie| tie.weight).sum());
+                predictions.push(group[group.len() - 1].score);
+                probabilities.push(block.rate());
+                weights.push(group.iter().map(|tie| tie.weight).sum());
             }
         }
-        outline
+        Self {
+            predictions: predictions.into(),
+            probabilities: probabilities.into(),
+            weights: weights.into(),
+        }
     }
 }
 
 /// The data of a CORP reliability diagram.
-pub fn reliability(sample: &Sample) -> Result<Reliability> {
+pub fn reliability(sample: &Forecasts) -> Result<Reliability> {
     let ties = order::ties(sample)?;
     let mut probabilities = Vec::with_capacity(ties.len());
     for block in blocks_of_ties(&ties)? {
         probabilities.resize(block.end, block.rate());
     }
     Ok(Reliability {
-        predictions: exec::from_fn(ties.len(), |index| ties[index].score)?,
-        probabilities,
-        weights: exec::from_fn(ties.len(), |index| ties[index].weight * sample.weights.unit)?,
+        predictions: exec::from_fn(ties.len(), |index| ties[index].score)?.into(),
+        probabilities: probabilities.into(),
+        weights: exec::from_fn(ties.len(), |index| ties[index].weight * sample.weights.unit)?
+            .into(),
     })
 }

@@ -2,15 +2,15 @@
 
 use serde::Serialize;
 
-use crate::input::{BLOCK, Column, Table};
+use crate::data::{BLOCK, Column, Table};
 use crate::order::{sort, sort_key};
-use crate::{Result, exec, math};
+use crate::{Result, exec, numeric};
 
 /// A column with the name that errors call it by.
 pub type Named<'a> = (Column<'a>, &'a str);
 
 fn keys((column, name): Named) -> Result<Vec<i64>> {
-    ensure!(column.len() > 0, "{name} is empty; give at least one row");
+    ensure!(column.len() > 0, Shape, "{name} is empty; give at least one row");
     let mut keys = vec![0; column.len()];
     let are_finite = exec::fill(&mut keys, |rows, keys| {
         let (mut buffer, mut is_finite) = ([0.0; BLOCK], true);
@@ -33,6 +33,7 @@ fn require_same_length(first: Named, second: Named) -> Result<()> {
     let (rows, others) = (first.0.len(), second.0.len());
     ensure!(
         rows == others,
+        Shape,
         "{} has {rows} rows but {} has {others}; they must have the same length",
         first.1,
         second.1
@@ -57,42 +58,9 @@ fn pairs_among(count: usize) -> f64 {
 
 /// The number of distinct values.
 pub fn count_distinct(values: Named) -> Result<usize> {
-    let keys = keys(values)?;
-    // An odd multiplier loses nothing, and scatters the keys. They are then dealt by their top
-    // bits into piles small enough to count in a table that fits the cache.
-    let bits = (keys.len() / 4096).max(1).ilog2().min(10);
-    let parts = exec::tasks_for(keys.len()).min(8);
-    let dealt = exec::map(exec::split(keys.len(), parts), 3 * keys.len(), |part| {
-        let mut piles = Vec::from_iter(
-            (0..1 << bits).map(|_| Vec::with_capacity((part.len() >> bits) * 5 / 4)),
-        );
-        for &key in &keys[part] {
-            let scattered = (key as u64 ^ (key as u64 >> 32)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-            let pile = &mut piles[(scattered >> 32 >> (32 - bits)) as usize];
-            // Calibrated scores often have few values, and then most rows repeat their pile's last.
-            if pile.last() != Some(&scattered) {
-                pile.push(scattered);
-            }
-        }
-        Ok(piles)
-    })?;
-    let counts = exec::map(0..1 << bits, 3 * keys.len(), |pile: usize| {
-        let keys = || dealt.iter().flat_map(|piles| &piles[pile]);
-        let size = (8 * keys().count()).next_power_of_two().max(2);
-        // Most keys are alone in their slot. Only the others need comparing.
-        let slot = |key: u64| (key << bits >> (64 - size.ilog2())) as usize;
-        let mut loads = vec![0u8; size];
-        keys().for_each(|&key| loads[slot(key)] = loads[slot(key)].saturating_add(1));
-        let (mut crowded, mut count) = (vec![0; size / 8 + 1], 0);
-        keys().for_each(|&key| {
-            (crowded[count], count) = (key, count + usize::from(loads[slot(key)] > 1))
-        });
-        crowded.truncate(count);
-        sort(&mut crowded, |&key| key)?;
-        crowded.dedup();
-        Ok(keys().count() - count + crowded.len())
-    })?;
-    Ok(counts.iter().sum())
+    let mut keys = keys(values)?;
+    sort(&mut keys, |&key| key)?;
+    Ok(keys.chunk_by(|a, b| a == b).count())
 }
 
 /// The share of pairs that are tied both before and after, or neither (the Rand index).
@@ -113,8 +81,8 @@ pub fn spearman(values: Named, others: &[Named]) -> Result<Vec<f64>> {
     let correlate = |&other| {
         require_same_length(values, other)?;
         let other = centered_ranks(other)?;
-        Ok((math::dot(&ranks, &other)
-            / (math::dot(&ranks, &ranks) * math::dot(&other, &other)).sqrt())
+        Ok((numeric::dot(&ranks, &other)
+            / (numeric::dot(&ranks, &ranks) * numeric::dot(&other, &other)).sqrt())
         .clamp(-1.0, 1.0))
     };
     others.iter().map(correlate).collect()
@@ -137,11 +105,12 @@ pub fn rank_inversion_rate(before: Table, after: Table) -> Result<f64> {
     let (rows, columns) = before.dim();
     ensure!(
         before.dim() == after.dim(),
+        Shape,
         "before has shape {:?} but after has {:?}; they must match",
         before.dim(),
         after.dim()
     );
-    ensure!(columns > 0, "before has no columns");
+    ensure!(columns > 0, Shape, "before has no columns");
     let counts =
         exec::map(0..columns, if columns > 1 { 50 * rows * columns } else { 0 }, |column| {
             let name = |table: &str| {
@@ -223,7 +192,7 @@ fn value_of(key: i64) -> f64 {
 
 /// The runs of at least `min_width` equal values, in the order given.
 pub fn plateaus(values: Named, min_width: usize) -> Result<Vec<Plateau>> {
-    ensure!(min_width >= 2, "min_width must be at least 2, got {min_width}");
+    ensure!(min_width >= 2, BadOption, "min_width must be at least 2, got {min_width}");
     Ok(runs(&keys(values)?, min_width))
 }
 

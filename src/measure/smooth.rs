@@ -5,18 +5,36 @@
 use fearless_simd::prelude::*;
 use serde::Serialize;
 
+use super::{Gaps, IntervalRule, Measure};
 use crate::exec::{self, LANES, Lanes};
-use crate::input::Sample;
-use crate::{Result, math};
+use crate::{Forecasts, Result, numeric};
 
 const FINEST_INTERVALS: usize = 8192;
 const LEAST_BANDWIDTH: f64 = 1e-3;
 /// From this bandwidth on, the reflected kernel is flat to the last bit.
 const FLAT_BANDWIDTH: f64 = 3.0;
 
+options! {
+    /// An ECE with a Gaussian kernel in place of bins.
+    SmoothError {
+        /// The kernel's standard deviation. `None` takes the one that equals the error.
+        bandwidth: Option<f64> = None,
+    }
+}
+
+impl Measure for SmoothError {
+    fn value(&self, forecasts: &Forecasts) -> Result<f64> {
+        Ok(smooth_calibration_error(forecasts, self.bandwidth)?.error)
+    }
+
+    fn interval_rule(&self) -> IntervalRule {
+        IntervalRule::Norm { gaps: Gaps::Smooth { bandwidth: self.bandwidth }, squared: false }
+    }
+}
+
 /// A smooth ECE and its bandwidth.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct SmoothError {
+pub struct Smoothed {
     /// The integral of the smoothed residuals' absolute value.
     pub error: f64,
     /// The kernel's standard deviation.
@@ -44,7 +62,7 @@ impl Residuals {
         let position = prediction * f64::from(intervals);
         let node = (position as i32).min(intervals - 1);
         let upper = residual * (position - f64::from(node));
-        math::add_into(&mut self.0[node as usize..][..2], &[residual - upper, upper]);
+        numeric::add_into(&mut self.0[node as usize..][..2], &[residual - upper, upper]);
     }
 
     fn halved(&self) -> Self {
@@ -94,29 +112,31 @@ impl Residuals {
 }
 
 /// Smooth ECE at `bandwidth`, or else at the bandwidth that equals its own error.
-pub fn smooth_calibration_error(sample: &Sample, bandwidth: Option<f64>) -> Result<SmoothError> {
+pub fn smooth_calibration_error(sample: &Forecasts, bandwidth: Option<f64>) -> Result<Smoothed> {
     if let Some(bandwidth) = bandwidth {
         let valid = (LEAST_BANDWIDTH..f64::INFINITY).contains(&bandwidth);
-        ensure!(valid, "bandwidth must be finite and at least {LEAST_BANDWIDTH}, got {bandwidth}");
+        ensure!(
+            valid,
+            BadOption,
+            "bandwidth must be finite and at least {LEAST_BANDWIDTH}, got {bandwidth}"
+        );
     }
     let start = || Residuals::for_bandwidth(bandwidth.unwrap_or(LEAST_BANDWIDTH));
     let parts =
         sample.scan_in(exec::tasks_for(sample.len() / 4).min(16), start, |grid, block| {
             block.rows().for_each(|(x, y, w)| grid.add(x, w * (y - x)));
         })?;
-    let residuals = Residuals(math::sum_lists(parts.into_iter().map(|grid| grid.0).collect()));
+    let residuals = Residuals(numeric::sum_lists(parts.into_iter().map(|grid| grid.0).collect()));
     let weight = sample.survey()?.weight;
-    let at = |bandwidth: f64| SmoothError {
-        error: residuals.smoothed_norm(bandwidth) / weight,
-        bandwidth,
-    };
+    let at =
+        |bandwidth: f64| Smoothed { error: residuals.smoothed_norm(bandwidth) / weight, bandwidth };
     Ok(bandwidth.map_or_else(|| fixed_point(at), at))
 }
 
 /// The error falls as the bandwidth grows, so any bandwidth and its error bracket the
 /// fixed point. The Illinois method then closes in.
-fn fixed_point(at: impl Fn(f64) -> SmoothError) -> SmoothError {
-    let excess = |point: &SmoothError| point.error - point.bandwidth;
+fn fixed_point(at: impl Fn(f64) -> Smoothed) -> Smoothed {
+    let excess = |point: &Smoothed| point.error - point.bandwidth;
     let mut far = at(0.02);
     let mut near = at(far.error.max(LEAST_BANDWIDTH));
     let mut far_excess = excess(&far);

@@ -5,15 +5,33 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::bins::{EqualMass, running_sums};
-use super::errors::{check_norm, plugin_error, power_mean};
-use crate::input::Sample;
-use crate::order::{self, Pool, Tie};
-use crate::{Result, exec, limits};
+use super::binned::{check_norm, plugin_error, power_mean};
+use super::{IntervalRule, Measure};
+use crate::numeric::running_sums;
+use crate::order::{self, EqualMass, Pool, Tie};
+use crate::{Forecasts, Result, exec, limits};
+
+options! {
+    /// The binned error at the most equal-mass bins whose event rates still rise.
+    SweepError {
+        /// The power of the mean.
+        norm: f64 = 2.0,
+    }
+}
+
+impl Measure for SweepError {
+    fn value(&self, forecasts: &Forecasts) -> Result<f64> {
+        Ok(sweep_calibration_error(forecasts, self.norm)?.error)
+    }
+
+    fn interval_rule(&self) -> IntervalRule {
+        IntervalRule::None
+    }
+}
 
 /// The sweep's error, and the bins that it ended on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct SweepError {
+pub struct Sweep {
     /// The plug-in error over those bins.
     pub error: f64,
     /// How many of them hold rows.
@@ -21,13 +39,13 @@ pub struct SweepError {
 }
 
 /// The sweep's error. Where even two bins fall, it is the error over those two.
-pub fn sweep_calibration_error(sample: &Sample, norm: f64) -> Result<SweepError> {
+pub fn sweep_calibration_error(sample: &Forecasts, norm: f64) -> Result<Sweep> {
     check_norm(norm)?;
-    sample.weights.require_whole("the sweep", "plugin_calibration_error")?;
+    sample.weights.require_counts("the sweep")?;
     sweep_ties(&order::ties(sample)?, norm)
 }
 
-pub(super) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<SweepError> {
+pub(crate) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<Sweep> {
     let falls = |index: &usize| {
         ties[*index].events * ties[index + 1].weight > ties[index + 1].events * ties[*index].weight
     };
@@ -35,7 +53,7 @@ pub(super) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<SweepError> {
     let descents: Vec<usize> = (0..ties.len() - 1).filter(falls).take(10_000).collect();
     if descents.is_empty() {
         let gaps = ties.iter().map(|tie| ((tie.rate() - tie.score).abs(), tie.weight));
-        return Ok(SweepError { error: power_mean(gaps, norm), n_bins: ties.len() });
+        return Ok(Sweep { error: power_mean(gaps, norm), n_bins: ties.len() });
     }
     let (weights, events) = exec::join(
         2 * ties.len(),
@@ -71,5 +89,5 @@ pub(super) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<SweepError> {
         Ok(Vec::from_iter(ranges.iter().map(|bin| Pool::of(&ties[bin.clone()], |tie| tie.into()))))
     };
     let bins = exec::map(ranges.chunks(ranges.len().div_ceil(16)), ties.len(), pool_all)?.concat();
-    Ok(SweepError { error: plugin_error(&bins, norm), n_bins: bins.len() })
+    Ok(Sweep { error: plugin_error(&bins, norm), n_bins: bins.len() })
 }

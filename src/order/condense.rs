@@ -7,8 +7,8 @@
 use super::grid::{Grid, Locator};
 use super::ties::pool_ties;
 use super::{Pool, Tie};
-use crate::input::{BLOCK, Block, Sample};
-use crate::{Result, exec, math};
+use crate::data::{BLOCK, Block, Sample};
+use crate::{Result, exec, numeric};
 
 /// Fewer rows than this are simply sorted.
 pub(crate) const SORT_BELOW: usize = 1500;
@@ -55,7 +55,7 @@ pub(crate) fn condense<const SUMS: usize>(
     for index in 1..pools.len() {
         pools[index].low = pools[index].low.max(pools[index - 1].high);
     }
-    ensure!(!pools.is_empty(), "the scores changed while being read");
+    ensure!(!pools.is_empty(), Unsuitable, "the scores changed while being read");
     Ok(pools)
 }
 
@@ -63,9 +63,9 @@ fn total<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> [f64; 4] {
     // Several sums side by side, so that no addition waits for the one before.
     let (groups, rest) = buckets.as_flattened().as_chunks::<8>();
     let (mut lanes, mut sums) = ([0.0; 8], [0.0; 4]);
-    groups.iter().for_each(|group| math::add_into(&mut lanes, group));
-    math::add_into(&mut lanes, rest);
-    lanes.chunks(SUMS).for_each(|part| math::add_into(&mut sums, part));
+    groups.iter().for_each(|group| numeric::add_into(&mut lanes, group));
+    numeric::add_into(&mut lanes, rest);
+    lanes.chunks(SUMS).for_each(|part| numeric::add_into(&mut sums, part));
     sums
 }
 
@@ -111,7 +111,7 @@ fn add_up<const SUMS: usize>(
     })?;
     let (sums, tags): (Vec<_>, _) = parts.into_iter().map(|part| (part.0, part.1)).unzip();
     let sums = sums.into_iter().reduce(|mut sums, part| {
-        math::add_into(sums.as_flattened_mut(), part.as_flattened());
+        numeric::add_into(sums.as_flattened_mut(), part.as_flattened());
         sums
     });
     Ok((sums.unwrap_or_default(), tags))

@@ -2,8 +2,8 @@
 
 use fearless_simd::{f64x8, prelude::*, u64x8};
 
+use crate::data::{BLOCK, Block};
 use crate::exec::{LANES, Lanes, load};
-use crate::input::{BLOCK, Block};
 
 /// The range of keys is cut into this many cells at most.
 const CELL_BITS: u32 = 11;

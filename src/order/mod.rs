@@ -1,11 +1,41 @@
 //! Putting rows in score order, doing as little sorting as the question needs.
 
+mod bins;
+mod blocks;
 mod condense;
 mod grid;
+mod hull;
+mod pav;
 mod ties;
 
-pub(crate) use condense::{SORT_BELOW, condense};
+pub use bins::Binning;
+pub(crate) use bins::{EqualMass, bins_of_ties, edge_tolerance, equal_width_bin};
+pub(crate) use blocks::{blocks, blocks_of_ties};
+use condense::{SORT_BELOW, condense};
+pub(crate) use hull::blocks_of_points;
+pub(crate) use pav::{pav, pool_violators};
 pub(crate) use ties::{Tie, sort, ties};
+
+/// The totals of consecutive items, and the index after the last.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Run {
+    pub weight: f64,
+    pub events: f64,
+    pub end: usize,
+}
+
+impl Run {
+    pub fn rate(&self) -> f64 {
+        self.events / self.weight
+    }
+
+    pub fn totals(&self) -> Totals {
+        [self.weight, self.events]
+    }
+}
+
+/// A weight, and the events within it.
+pub(crate) type Totals = [f64; 2];
 
 /// Rows that are neighbours in score order, taken as one.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use super::grid::Grid;
 use super::sort_key;
-use crate::input::{Sample, Targets};
+use crate::data::{Sample, Targets};
 use crate::{Result, exec};
 
 /// All the rows with one score.

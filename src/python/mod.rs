@@ -1,10 +1,13 @@
 //! The private extension `calibre._core`. It converts arguments and results, and nothing else.
 
+mod advice;
+mod arrays;
 mod convert;
+mod inference;
 mod measure;
 mod memory;
 mod model;
-mod resample;
+mod ranks;
 mod rows;
 mod summary;
 
@@ -15,25 +18,29 @@ mod _core {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use super::advice::{class_report, compare_policies, profile, report};
+    #[pymodule_export]
+    use super::inference::{
+        binomial_intervals, bootstrap, bootstrap_with, calibration_slope, calibration_test,
+        confidence_band, consistency_band,
+    };
+    #[pymodule_export]
     use super::measure::{
-        bin_table, calibration_slope, calibration_test, class_report, classwise_decomposition,
-        classwise_ece, classwise_reliability, count_distinct, debiased_squared_error,
-        decompose_losses, decomposition, maximum_error, mean_error, mean_score, plateaus,
-        plateaus_by_score, plugin_error, profile, rank_inversion_rate, recalibrated, reliability,
-        report, smooth_error, spearman, sweep_error, tie_preservation, top_label, top_label_ece,
+        bin_table, decompose_losses, decompositions, mean_score, metric, recalibrated,
+        reliabilities, smooth_error, sweep_error, top_label,
     };
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]
-    use super::resample::{
-        binomial_intervals, bootstrap, check_resampling, compare_policies, confidence_band,
-        consistency_band, interval_from_draws, resample_rows, whole_weights,
+    use super::ranks::{
+        count_distinct, plateaus, plateaus_by_score, rank_inversion_rate, spearman,
+        tie_preservation,
     };
     #[pymodule_export]
     use super::rows::{
-        adjust_prior, assign_folds, check_rows, checked_classes, checked_rows, checked_scores,
-        finish_per_class, from_one_hot, held_out_loss, interpolate, isotonic_regression,
-        membership, per_class_inputs, spline_design, split_rows, thin_folds,
+        adjust_prior, assign_folds, check, checked_rows, checked_scores, from_one_hot, interpolate,
+        isotonic_regression, require_labels_from_zero, spline_design, squared_error, thin_folds,
+        weight_kind,
     };
     #[pymodule_export]
     use super::summary::Summary;

@@ -1,14 +1,16 @@
-//! Bindings that give one value a row: fits without a model, folds, and the checks and
-//! arithmetic around calibrators that users write in Python.
+//! Bindings that give one value a row: fits without a model, folds, and the checks around
+//! calibrators that users write in Python.
 
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArrayDyn, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::convert::{AnyColumn, AnyTable, Data, Floats, Plain, filled, run};
-use crate::map::{Basis, BinaryMap, Curve, Step, apply_binary, apply_classes};
-use crate::measure::{self, Score};
-use crate::{ClassSample, Sample, ScoreKind, Scores, Targets};
+use super::arrays::{AnyColumn, AnyTable, PyData, PyScores, PyWeights, names};
+use super::convert::{Floats, Object, filled, run, to_python};
+use crate::data::{Targets, labels_from_one_hot};
+use crate::loss::{Score, mean_score};
+use crate::map::{Basis, BinaryMap, Curve, apply_binary};
+use crate::{Data, ScoreKind, Scores, Task, cv, methods};
 
 type Array<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
 
@@ -16,27 +18,33 @@ type Array<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
 pub fn isotonic_regression<'py>(
     py: Python<'py>,
     targets: AnyColumn,
-    scores: Option<AnyTable>,
-    weights: Option<AnyColumn>,
+    scores: Option<PyScores>,
+    weights: Option<PyWeights>,
     increasing: bool,
 ) -> Array<'py> {
-    let scores =
-        scores.as_ref().map(|scores| Scores::new(scores.view(), ScoreKind::Scores).named("x", "y"));
-    let (targets, weights) = (targets.view(), weights.as_ref().map(AnyColumn::view));
+    let scores = scores.as_ref().map(|scores| scores.view("y"));
+    let (targets, weights) = (targets.view(), weights.as_ref().map(PyWeights::view));
     filled(py, &[targets.len()], |out| {
-        crate::isotonic_regression(targets, scores, weights, increasing, out)
+        methods::isotonic_regression_into(
+            targets,
+            scores,
+            weights,
+            names("x", "y"),
+            increasing,
+            out,
+        )
     })
 }
 
 #[pyfunction]
 pub fn adjust_prior<'py>(
     py: Python<'py>,
-    p: AnyTable,
+    p: PyScores,
     from_prior: Vec<f64>,
     to_prior: Vec<f64>,
 ) -> Array<'py> {
-    let scores = Scores::new(p.view(), ScoreKind::Probabilities).named("p", "y");
-    filled(py, p.shape(), |out| crate::adjust_prior(&scores, &from_prior, &to_prior, out))
+    let scores = p.view("y");
+    filled(py, p.0.shape(), |out| methods::adjust_prior_into(&scores, &from_prior, &to_prior, out))
 }
 
 #[pyfunction]
@@ -71,114 +79,37 @@ pub fn spline_design<'py>(
 #[pyfunction]
 pub fn from_one_hot<'py>(
     py: Python<'py>,
-    columns: Vec<AnyColumn>,
+    values: AnyColumn,
+    classes: usize,
     name: &str,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-    let columns = Vec::from_iter(columns.iter().map(AnyColumn::view));
-    Ok(run(py, || crate::labels_from_one_hot(&columns, name))?.into_pyarray(py))
+    let values = values.view();
+    Ok(run(py, || labels_from_one_hot(values, classes, name))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn require_labels_from_zero(py: Python, data: PyData) -> PyResult<()> {
+    data.run(py, |data| data.require_labels_from_zero())
+}
+
+/// Checks weights, and gives what they are taken to be.
+#[pyfunction]
+pub fn weight_kind<'py>(py: Python<'py>, weights: PyWeights, name: &str) -> PyResult<Object<'py>> {
+    let weights = weights.view();
+    to_python(py, &run(py, || weights.resolve(name))?)
 }
 
 #[pyfunction]
 pub fn assign_folds<'py>(
     py: Python<'py>,
     strata: PyReadonlyArray1<usize>,
-    groups: Option<PyReadonlyArray1<usize>>,
+    groups: Option<PyReadonlyArray1<u32>>,
     count: usize,
     seed: u64,
 ) -> PyResult<Bound<'py, PyArray1<u32>>> {
     let (strata, groups) =
         (strata.as_slice()?, groups.as_ref().map(|groups| groups.as_slice()).transpose()?);
-    Ok(run(py, || crate::assign_folds(strata, groups, count, seed))?.into_pyarray(py))
-}
-
-/// The scores, targets and weights of the binary rows that have weight.
-#[pyfunction]
-pub fn checked_rows<'py>(
-    py: Python<'py>,
-    data: Data,
-    kind: Plain<ScoreKind>,
-    real_targets: bool,
-) -> PyResult<[Floats<'py>; 3]> {
-    let (labels, scores, weights) = data.views(kind.0);
-    let targets = if real_targets { Targets::Real } else { Targets::Soft };
-    let rows = run(py, || Sample::new(scores, labels, targets, weights)?.to_rows())?;
-    Ok([rows.x, rows.y, rows.w].map(|list| list.into_pyarray(py)))
-}
-
-/// Checks every row, and gives each class's weight.
-#[pyfunction]
-pub fn checked_classes(py: Python, data: Data, kind: Plain<ScoreKind>) -> PyResult<Vec<f64>> {
-    let (labels, scores, weights) = data.views(kind.0);
-    run(py, || {
-        let sample = ClassSample::new(scores, labels, Targets::Soft, weights)?;
-        if sample.classes() == 2 {
-            crate::fit::Findings::default().inspect(&sample.binary(), false)?;
-        }
-        sample.needs_floor().map(|_| sample.class_weights)
-    })
-}
-
-/// The positive class's checked score for each row.
-#[pyfunction]
-pub fn checked_scores<'py>(
-    py: Python<'py>,
-    scores: AnyTable,
-    kind: Plain<ScoreKind>,
-    name: &str,
-) -> Array<'py> {
-    let scores = Scores::new(scores.view(), kind.0).named(name, "y");
-    filled(py, &[scores.rows()], |out| apply_binary(&scores, out, |_| Ok(())))
-}
-
-/// Checked scores with a column for each class, as probabilities if `softmax`.
-#[pyfunction]
-pub fn per_class_inputs<'py>(
-    py: Python<'py>,
-    scores: AnyTable,
-    kind: Plain<ScoreKind>,
-    softmax: bool,
-) -> Array<'py> {
-    let scores = Scores::new(scores.view(), kind.0);
-    let steps = Vec::from_iter(softmax.then_some(Step::Softmax { temperature: 1.0 }));
-    filled(py, &[scores.rows(), scores.classes()], |out| apply_classes(&steps, &scores, out))
-}
-
-/// Normalises the rows that per-class calibrators gave, and smooths them for a sample size.
-#[pyfunction]
-pub fn finish_per_class<'py>(py: Python<'py>, outputs: AnyTable, size: Option<f64>) -> Array<'py> {
-    let scores = Scores::new(outputs.view(), ScoreKind::Logits).named("the per-class output", "y");
-    let steps =
-        Vec::from_iter([Step::Normalize].into_iter().chain(size.map(|size| Step::Smooth { size })));
-    filled(py, outputs.shape(), |out| apply_classes(&steps, &scores, out))
-}
-
-/// The mean held-out loss of a calibrator's outputs, whose targets may be soft or real.
-#[pyfunction]
-pub fn held_out_loss(py: Python, data: Data, log_clip: Option<f64>) -> PyResult<f64> {
-    let (score, is_binary) =
-        (super::measure::score(log_clip), matches!(data.1.shape(), [_] | [_, 1]));
-    let (kind, targets) = match score {
-        Score::Brier if is_binary => (ScoreKind::Scores, Targets::Real),
-        _ => (ScoreKind::Probabilities, Targets::Soft),
-    };
-    let (labels, scores, weights) = data.views(kind);
-    let scores = scores.named("the calibrator's output", "y");
-    run(py, || match is_binary {
-        true => measure::mean_score(&Sample::new(scores, labels, targets, weights)?, score),
-        false => {
-            measure::mean_class_score(&ClassSample::new(scores, labels, targets, weights)?, score)
-        }
-    })
-}
-
-/// How far each checked label belongs to one class.
-#[pyfunction]
-pub fn membership<'py>(py: Python<'py>, labels: AnyColumn, column: usize) -> PyResult<Floats<'py>> {
-    let labels = labels.view().to_finite("y")?.into_iter();
-    Ok(PyArray1::from_iter(
-        py,
-        labels.map(|label| crate::input::membership(label.max(0.0), column as f64)),
-    ))
+    Ok(run(py, || cv::assign_folds(strata, groups, count, seed))?.into_pyarray(py))
 }
 
 #[pyfunction]
@@ -190,29 +121,45 @@ pub fn thin_folds<'py>(
     seed: u64,
 ) -> PyResult<Bound<'py, PyArray1<usize>>> {
     let (folds, strata) = (folds.as_slice()?, strata.as_slice()?);
-    Ok(py.detach(|| crate::thin_folds(folds, strata, most, seed)).into_pyarray(py))
+    Ok(py.detach(|| cv::thin_folds(folds, strata, most, seed)).into_pyarray(py))
 }
 
+fn targets(are_real: bool) -> Targets {
+    if are_real { Targets::Real } else { Targets::Outcomes }
+}
+
+/// Checks every row.
 #[pyfunction]
-pub fn split_rows<'py>(
+pub fn check(py: Python, data: PyData, real_targets: bool) -> PyResult<()> {
+    data.run(py, |data: &Data| match data.task() {
+        Task::Binary => data.binary(targets(real_targets))?.survey().map(drop),
+        Task::Multiclass => data.classes()?.needs_floor().map(drop),
+    })
+}
+
+/// The scores, targets and weights of the binary rows that have weight.
+#[pyfunction]
+pub fn checked_rows<'py>(
     py: Python<'py>,
-    folds: PyReadonlyArray1<u32>,
-    fold: u32,
-) -> PyResult<[Bound<'py, PyArray1<i64>>; 2]> {
-    let folds = folds.as_slice()?;
-    Ok(<[_; 2]>::from(run(py, || crate::split_rows(folds, fold))?)
-        .map(|rows| rows.into_pyarray(py)))
+    data: PyData,
+    real_targets: bool,
+) -> PyResult<[Floats<'py>; 3]> {
+    let rows = data.run(py, |data| data.binary(targets(real_targets))?.to_rows())?;
+    Ok([rows.x, rows.y, rows.w].map(|list| list.into_pyarray(py)))
 }
 
-/// Checks every binary row.
+/// The event's checked score for each row, or if `as_pairs` both classes' probabilities.
 #[pyfunction]
-pub fn check_rows(
-    py: Python,
-    data: Data,
-    kind: Plain<ScoreKind>,
-    real_targets: bool,
-) -> PyResult<()> {
-    let (labels, scores, weights) = data.views(kind.0);
-    let targets = if real_targets { Targets::Real } else { Targets::Soft };
-    run(py, || Sample::new(scores, labels, targets, weights)?.survey().map(drop))
+#[pyo3(signature = (scores, as_pairs=false))]
+pub fn checked_scores<'py>(py: Python<'py>, scores: PyScores, as_pairs: bool) -> Array<'py> {
+    let scores = scores.view("y");
+    filled(py, &[scores.rows(), 2][..1 + usize::from(as_pairs)], |out| {
+        apply_binary(&scores, out, |_| Ok(()))
+    })
+}
+
+/// The mean squared error of outputs for real targets.
+#[pyfunction]
+pub fn squared_error(py: Python, data: PyData) -> PyResult<f64> {
+    data.run(py, |data| mean_score(&data.binary(Targets::Real)?, Score::Brier))
 }

@@ -1,10 +1,11 @@
 //! The binding of a score summary. It is immutable; Python swaps in the merged one.
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use super::convert::{Data, Floats};
-use crate::{ScoreSummary, WeightedRows};
+use super::arrays::PyData;
+use super::convert::{Floats, Object, to_python};
+use crate::stream::{ScoreSummary, WeightedRows};
 
 #[pyclass(frozen, module = "calibre._core")]
 pub struct Summary(ScoreSummary);
@@ -22,11 +23,8 @@ impl Summary {
     }
 
     #[staticmethod]
-    fn of(py: Python, data: Data) -> PyResult<Self> {
-        Ok(Self(match data.1.shape() {
-            [_] | [_, 1 | 2] => data.binary(py, ScoreSummary::of_binary)?,
-            _ => data.classes(py, ScoreSummary::of_classes)?,
-        }))
+    fn of(py: Python, data: PyData) -> PyResult<Self> {
+        data.run(py, ScoreSummary::of).map(Self)
     }
 
     fn merge(&self, other: &Self) -> PyResult<Self> {
@@ -37,9 +35,14 @@ impl Summary {
         &self,
         py: Python<'py>,
         column: usize,
-    ) -> PyResult<(Bound<'py, PyArray1<i64>>, Floats<'py>, Floats<'py>)> {
-        let WeightedRows { outcomes, scores, weights } = self.0.rows(column)?;
-        Ok((outcomes.into_pyarray(py), scores.into_pyarray(py), weights.into_pyarray(py)))
+    ) -> PyResult<([Floats<'py>; 3], Object<'py>, f64)> {
+        let WeightedRows { outcomes, scores, weights, weight_kind, epsilon } =
+            self.0.rows(column)?;
+        Ok((
+            [outcomes, scores, weights].map(|list| list.into_pyarray(py)),
+            to_python(py, &weight_kind)?,
+            epsilon,
+        ))
     }
 
     #[getter]

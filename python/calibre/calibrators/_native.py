@@ -7,103 +7,147 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _labels, _options
-from calibre._arrays import FLOAT_TYPES, Array, Floats
+from calibre import _core, _data, _options
+from calibre._data import FLOAT_TYPES, Array, Data, Floats, Reading, Scale
+from calibre._estimator import clone
 from calibre.base import BaseCalibrator
 
 #: The classes that a saved file may name.
 SAVED_CLASSES: dict[str, type[NativeCalibrator]] = {}
 
 
-class NativeCalibrator(BaseCalibrator):
-    _model: _core.Model | None = None
+class Fit(NamedTuple):
+    """All that a fit leaves. It is replaced whole, so other threads see one fit or the other."""
 
-    pos_label: object = None
-    classes: _labels.Classes = None
+    model: _core.Model
+    classes: list[Any] | None
+    columns: list[Any] | None
+    #: The parameters as they were, which a saved file describes.
+    params: dict[str, Any]
+    #: For each class that has one, a calibrator that runs in Python.
+    parts: dict[int, Any] | None = None
+
+
+class NativeCalibrator(BaseCalibrator):
+    _fit: Fit | None = None
+
+    classes: _data.Classes = None
 
     def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("calibre.calibrators.") and not cls.__name__.startswith("_"):
+        if (
+            cls.__module__.startswith("calibre.calibrators.")
+            and "._" not in f"{cls.__module__}.{cls.__name__}"
+        ):
             SAVED_CLASSES[cls.__name__] = cls
 
     def _method(self) -> dict[str, Any]:
         """The checked settings, as the Rust `Method`."""
         raise NotImplementedError
 
-    def _input_kind(self) -> str:
-        if not hasattr(self, "from_logits"):
-            return "scores"
-        return "logits" if _options.flag(self.from_logits, "from_logits") else "probabilities"
+    def _input_kind(self) -> Scale:
+        return "scores"
+
+    def _reading(self) -> Reading:
+        scale = self._input_kind()
+        return Reading(
+            self._takes_classes, scale, self.classes, self.pos_label, not self.clip_output
+        )
 
     def _flags(self, *names: str) -> dict[str, bool]:
         return {name: _options.flag(getattr(self, name), name) for name in names}
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
-        self._fit_model(self._read(X, y, sample_weight), None)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        return self._fit_data(self._read(X, y, sample_weight), X)
 
-    def _fit_model(self, data: _arrays.Data, progress: Callable[[int, int], None] | None) -> None:
-        self._model, messages = _core.Model.fit(self._method(), self._input_kind(), data, progress)
-        for message in messages:
-            _options.warn(message)
+    fit.__doc__ = BaseCalibrator.fit.__doc__
+
+    def _fit_data(
+        self, data: Data, X: object, progress: Callable[[int, int], None] | None = None
+    ) -> Self:
+        return self._keep(_core.Model.fit(self._method(), data, progress), data, X)
+
+    def _keep(
+        self, model: _core.Model, data: Data, X: object, parts: dict[int, Any] | None = None
+    ) -> Self:
+        for message, is_reversed in model.warnings:
+            _options.warn(message, _options.ReversedScoresWarning if is_reversed else UserWarning)
+        fit = Fit(model, self._classes_of(data), _data.column_names(X), self._params(), parts)
+        self.diagnostics_, self._fit = self._diagnose(data, model.transform), fit
+        return self
+
+    def _params(self) -> dict[str, Any]:
+        params = self.get_params(deep=False)
+        mutable = {
+            name: clone(value)
+            for name, value in params.items()
+            if isinstance(value, BaseCalibrator | list)
+        }
+        return params | mutable
 
     def transform(self, X: ArrayLike) -> Floats:
         """Calibrated probabilities as float64, in the shape of `X`.
 
         Binary scores may be a number, or have shape (n,), (n, 1) or (n, 2). Class scores
-        have shape (n, K), or (K,) for one row.
+        have shape (n, K). After a fit on two or more columns, a calibrator that takes classes
+        reads flat input as one row.
         """
-        model = self._model or self._not_fitted()
+        model = (self._fit or self._not_fitted()).model
         if type(X) is float:
             return model.transform_one(X)
         if type(X) is np.ndarray and X.dtype in FLOAT_TYPES and 0 < X.ndim < 3 and X.flags.aligned:
             return model.transform(X)
-        scores = self._scores(X)
+        given = _data.as_array(X, "X")
+        scores = self._scores(X, given)
         if scores.ndim == 0:
             return model.transform_one(float(scores))  # type: ignore[return-value]
-        return model.transform(scores)
+        return model.transform(scores, _data.rounding_of(X, given))
 
     def _forecasts(self, X: ArrayLike) -> Floats:
-        scores = _arrays.scores(self._scores(X), "X")
-        # As one column, two binary scores cannot be taken for one row of two classes.
-        forecasts = type(self).transform(self, scores[:, None] if scores.ndim == 1 else scores)
-        return forecasts if self._takes_classes else forecasts[:, -1]
+        given = _data.as_array(X, "X")
+        self._scores(X, given)
+        # This is a batch, whatever flat input means to `transform`.
+        forecasts = type(self).transform(self, given[:, None] if given.ndim == 1 else given)
+        if _data.table(forecasts, "X").shape[1] > 2:
+            return forecasts
+        return forecasts[:, 0 if self._event_first else -1]
 
-    def _scores(self, X: ArrayLike) -> Array:
+    def _scores(self, X: ArrayLike, given: Array) -> Array:
         """The scores of a transform, which may be a scalar."""
-        scores, names = _arrays.floats(X, "X"), _arrays.column_names(X)
-        if self._takes_classes and scores.shape == (self.n_features_in_,):
+        scores = _data.floats(given, "X")
+        if scores.ndim == 1 and self._reads_flat_input_as_a_row() and hasattr(X, "iloc"):
             # One row of a frame is a series that has the columns' names as its index.
-            index = list(getattr(X, "index", ())) if hasattr(X, "iloc") else []
-            names = index if all(isinstance(name, str) for name in index) else None
-        if names and len(names) > 1:
-            self._check_column_order(names)
-        elif names and self._columns and names == self._columns[:-1]:
-            raise ValueError(
-                f"X has only the column {names[0]!r}, but one column is read as the event's, "
-                f"which in the fit was {self._columns[1]!r}"
-            )
-        return scores if scores.ndim == 0 else _arrays.scores(scores, "X")
+            names = list(X.index)  # type: ignore[union-attr,arg-type]
+            if all(isinstance(name, str) for name in names):
+                _data.require_order(names, self._columns, self.classes_.tolist())
+        self._check_names(X)
+        return scores if scores.ndim == 0 else _data.table(scores, "X")
 
-    def _check_column_order(self, names: list[Any]) -> None:
-        fitted = self._columns or self._classes or []
-        if names == list(range(len(names))) and not self._columns:
-            return
-        places = {name: place for place, name in enumerate(fitted)}
-        if names != fitted and any(
-            places.get(name, place) != place for place, name in enumerate(names)
-        ):
-            raise ValueError(
-                f"X has the columns {names[:10]}, but the calibrator was fitted on the order "
-                f"{fitted[:10]}; put the columns in that order"
-            )
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None
+
+    def _reads_flat_input_as_a_row(self) -> bool:
+        return self._fitted.reads_flat_input_as_a_row
 
     @property
     def _fitted(self) -> _core.Model:
-        return self._model or self._not_fitted()
+        return (self._fit or self._not_fitted()).model
+
+    @property
+    def _classes(self) -> list[Any] | None:  # type: ignore[override]
+        return self._fit.classes if self._fit else None
+
+    @property
+    def _columns(self) -> list[Any] | None:  # type: ignore[override]
+        return self._fit.columns if self._fit else None
+
+    @property
+    def _event_first(self) -> bool:  # type: ignore[override]
+        return self._fitted.event_first
 
     @property
     def n_features_in_(self) -> int:
@@ -115,28 +159,27 @@ class NativeCalibrator(BaseCalibrator):
 
         The write is atomic: if it fails, a file that was at `path` is still whole.
         """
+        self._described().save(path)
+
+    def to_json(self) -> str:
+        """The content of the file that `save` writes, for `calibre.from_json`."""
+        return self._described().to_json()
+
+    def _described(self) -> _core.Model:
         if not is_built_in(self):
             refuse_to_save(self)
-        model = self._fitted
-        try:
-            self._check_saved()
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"the parameters have changed since the fit ({error}); fit again before saving"
-            ) from error
-        description = {**_recipe(self), "classes": self._classes, "columns": self._columns}
+        fit: Fit = self._fit or self._not_fitted()
+        if fit.parts is not None:
+            refuse_to_save(fit.params["calibrator"])
         details = {"diagnostics": self.diagnostics_} if self.diagnostics_ else {}
-        plain = json.loads(json.dumps([description, details], default=_to_json))
-        try:
-            model.described(*plain).save(path)
-        except OSError as error:
-            raise type(error)(f"cannot save to {os.fspath(path)!r}: {error}") from None
+        parts = [_recipe(type(self), fit.params), fit.classes, fit.columns, details]
+        return fit.model.described(*json.loads(json.dumps(parts, default=_to_json)))
 
     def _check_saved(self) -> None:
         """Raise unless the parameters are valid and the loaded map is of this class."""
         self._method()
-        if self._input_kind() != self._fitted.input:
-            raise ValueError(f"the map takes {self._fitted.input}; see from_logits")
+        if self._input_kind() != (scale := self._fitted.schema["input"]):
+            raise ValueError(f"the map takes {scale}; see from_logits")
         fitted = self._fitted.map
         if ("steps" in fitted) != self._takes_classes:
             raise ValueError("the map is of another kind")
@@ -152,21 +195,38 @@ class NativeCalibrator(BaseCalibrator):
         values = binary["curve"]["y"] if binary["kind"] == "curve" else [0.0]
         is_bounded = min(values) >= 0 and max(values) <= 1
         is_unclipped = binary.get("link") == "identity" and not binary["clip"]
-        if getattr(self, "clip_output", True) and (is_unclipped or not is_bounded):
+        if self.clip_output and (is_unclipped or not is_bounded):
             raise ValueError("the map leaves [0, 1]; see clip_output")
-        if binary.get("out_of_bounds", "clip") != getattr(self, "out_of_bounds", "clip"):
+        if binary.get("out_of_bounds", "clip") != self.get_params().get("out_of_bounds", "clip"):
             raise ValueError("the map has another out_of_bounds")
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if self._model is not None:
-            state["_model"] = self._model.to_json()
+        if fit := state.pop("_fit", None):
+            state |= {f"_{name}": value for name, value in fit._asdict().items()}
+            state["_model"] = fit.model.to_json()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = state.copy()
+        text, classes, columns, params, parts = (
+            state.pop(f"_{name}", None) for name in Fit._fields
+        )
         super().__setstate__(state)
-        if isinstance(state.get("_model"), str):
-            self._model = _core.Model.from_json(state["_model"])
+        if text is not None:
+            # The first release did not keep the parameters of the fit.
+            self._fit = Fit(
+                _core.Model.from_json(text), classes, columns, params or self._params(), parts
+            )
+
+
+class ScaledCalibrator(NativeCalibrator):
+    """One that reads its scores as probabilities, or as logits."""
+
+    from_logits: bool
+
+    def _input_kind(self) -> Scale:
+        return _data.scale_of(self.from_logits)
 
 
 def is_built_in(value: object) -> bool:
@@ -180,20 +240,20 @@ def refuse_to_save(value: object) -> NoReturn:
     )
 
 
-def _recipe(calibrator: NativeCalibrator) -> dict[str, Any]:
+def _recipe(cls: type, given: dict[str, Any]) -> dict[str, Any]:
     # JSON has no infinity, and as a bound or a penalty the largest float does the same.
     params = {
         name: math.copysign(sys.float_info.max, value)
         if isinstance(value, float | np.floating) and math.isinf(value)
         else value
-        for name, value in calibrator.get_params(deep=False).items()
+        for name, value in given.items()
     }
-    return {"calibrator": type(calibrator).__name__, "params": params}
+    return {"calibrator": cls.__name__, "params": params}
 
 
 def _to_json(value: object) -> object:
     if isinstance(value, NativeCalibrator) and is_built_in(value):
-        return _recipe(value)
+        return _recipe(type(value), value.get_params(deep=False))
     if isinstance(value, np.generic | range) or hasattr(value, "__array__"):
         return np.asarray(value).tolist()
     raise TypeError(f"{value!r} cannot be saved as JSON; use strings, numbers or bools, or pickle")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
 from calibre import _options
-from calibre._labels import Classes
+from calibre._data import Classes
 from calibre._results import Result
-from calibre.calibrators._native import NativeCalibrator
+from calibre.calibrators._native import ScaledCalibrator
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class CandidateTable(tuple[Candidate, ...]):
         return "\n".join([f"{'method':<24}{'log loss':>10}{'weight':>8}", *rows])
 
 
-class AutoCalibrator(NativeCalibrator):
+class AutoCalibrator(ScaledCalibrator):
     """A blend of the methods with the best cross-validated log loss.
 
     The candidates are: no change; a temperature, fitted to plain and to smoothed labels; a
@@ -83,7 +83,7 @@ class AutoCalibrator(NativeCalibrator):
     def _method(self) -> dict[str, Any]:
         keep = self.preserve
         return {
-            "method": "auto",
+            "name": "auto",
             "preserve": None
             if keep is None
             else _options.choice(keep, "preserve", "argmax", "ranking"),
@@ -91,9 +91,17 @@ class AutoCalibrator(NativeCalibrator):
             "random_state": _options.seed(self.random_state),
         }
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """As `BaseCalibrator.fit`. Rows that share a value of `groups` stay in one fold."""
         with _options.progress_bar(self.progress, "fit") as show:
-            self._fit_model(self._read(X, y, sample_weight), show)
+            return self._fit_data(self._read(X, y, sample_weight, groups), X, show)
 
     @property
     def candidates_(self) -> CandidateTable:

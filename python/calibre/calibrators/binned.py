@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _options
-from calibre._arrays import Floats
+from calibre import _data, _options
+from calibre._data import Floats, Scale
 from calibre.calibrators._native import NativeCalibrator
 
 
@@ -20,7 +21,7 @@ class HistogramCalibrator(NativeCalibrator):
     Parameters
     ----------
     n_bins
-        The number of bins to aim for.
+        The number of bins to aim for, or with the "uniform" strategy a list of edges.
     strategy
         Bins of equal mass, or of equal width.
     smoothing, pos_label, enable_diagnostics
@@ -36,7 +37,7 @@ class HistogramCalibrator(NativeCalibrator):
     def __init__(
         self,
         *,
-        n_bins: int = 10,
+        n_bins: int | Sequence[float] = 10,
         strategy: Literal["quantile", "uniform"] = "quantile",
         smoothing: bool = True,
         pos_label: object = None,
@@ -48,14 +49,13 @@ class HistogramCalibrator(NativeCalibrator):
         self.pos_label = pos_label
         self.enable_diagnostics = enable_diagnostics
 
-    def _input_kind(self) -> str:
+    def _input_kind(self) -> Scale:
         return "probabilities"
 
     def _method(self) -> dict[str, Any]:
         return {
-            "method": "histogram",
-            "n_bins": _options.whole(self.n_bins, "n_bins"),
-            "strategy": _options.choice(self.strategy, "strategy", "quantile", "uniform"),
+            "name": "histogram",
+            "binning": _options.binning(self.strategy, self.n_bins),
             **self._flags("smoothing"),
         }
 
@@ -92,7 +92,7 @@ class VennAbersCalibrator(NativeCalibrator):
         self.enable_diagnostics = enable_diagnostics
 
     def _method(self) -> dict[str, Any]:
-        return {"method": "venn_abers"}
+        return {"name": "venn_abers"}
 
     def _check_saved(self) -> None:
         super()._check_saved()
@@ -100,6 +100,6 @@ class VennAbersCalibrator(NativeCalibrator):
 
     def transform_interval(self, X: ArrayLike) -> tuple[Floats, Floats]:
         """`p0` and `p1` for the positive class, one of each a row. A wide gap means little data."""
-        scores = self._scores(X)
+        scores = self._scores(X, _data.as_array(X, "X"))
         lower, upper = self._fitted.transform_interval(np.atleast_1d(scores))
         return (lower[0], upper[0]) if scores.ndim == 0 else (lower, upper)

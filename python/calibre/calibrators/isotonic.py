@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
-from calibre._arrays import Floats
+from calibre import _core, _data, _options
+from calibre._data import Floats
 from calibre._results import Result
 from calibre.calibrators._native import NativeCalibrator
 
@@ -25,7 +25,7 @@ class PiecewiseLinear(Result):
     y: Floats
 
     def __call__(self, scores: ArrayLike) -> Floats:
-        at = _arrays.floats(scores, "scores")
+        at = _data.floats(scores, "scores")
         return _core.interpolate(self.x, self.y, at.ravel()).reshape(at.shape)[()]
 
 
@@ -47,7 +47,7 @@ class IsotonicCalibrator(_CurveCalibrator):
     y_min, y_max
         Bounds on the fitted values.
     increasing
-        Whether the fit rises or falls.
+        Whether the fit rises or falls. "auto" follows the sign of Spearman's correlation.
     out_of_bounds
         For a score beyond those of the fit, give the nearest value or NaN, or raise.
     smoothing
@@ -70,7 +70,7 @@ class IsotonicCalibrator(_CurveCalibrator):
         *,
         y_min: float | None = None,
         y_max: float | None = None,
-        increasing: bool = True,
+        increasing: bool | Literal["auto"] = True,
         out_of_bounds: Literal["clip", "nan", "raise"] = "clip",
         enable_diagnostics: bool = False,
         smoothing: bool = False,
@@ -88,13 +88,16 @@ class IsotonicCalibrator(_CurveCalibrator):
 
     def _method(self) -> dict[str, Any]:
         return {
-            "method": "isotonic",
+            "name": "isotonic",
             "y_min": None if self.y_min is None else _options.real(self.y_min, "y_min"),
             "y_max": None if self.y_max is None else _options.real(self.y_max, "y_max"),
             "out_of_bounds": _options.choice(
                 self.out_of_bounds, "out_of_bounds", "clip", "nan", "raise"
             ),
-            **self._flags("increasing", "smoothing", "clip_output"),
+            "increasing": None
+            if _options.is_auto(self.increasing)
+            else _options.flag(self.increasing, "increasing"),
+            **self._flags("smoothing", "clip_output"),
         }
 
 
@@ -125,7 +128,7 @@ class CenteredIsotonicCalibrator(_CurveCalibrator):
         self.pos_label = pos_label
 
     def _method(self) -> dict[str, Any]:
-        return {"method": "centered_isotonic", **self._flags("smoothing", "clip_output")}
+        return {"name": "centered_isotonic", **self._flags("smoothing", "clip_output")}
 
 
 class RelaxedPAVACalibrator(_CurveCalibrator):
@@ -163,7 +166,7 @@ class RelaxedPAVACalibrator(_CurveCalibrator):
     def _method(self) -> dict[str, Any]:
         step = _options.real(self.min_increment, "min_increment")
         return {
-            "method": "relaxed",
+            "name": "relaxed",
             "min_increment": step,
             **self._flags("smoothing", "clip_output"),
         }
@@ -218,7 +221,7 @@ class NearlyIsotonicCalibrator(_CurveCalibrator):
 
     def _method(self) -> dict[str, Any]:
         return {
-            "method": "nearly_isotonic",
+            "name": "nearly_isotonic",
             "lam": None if _options.is_auto(self.lam) else _options.real(self.lam, "lam"),
             "cv": _options.whole(self.cv, "cv"),
             "scoring": _options.choice(self.scoring, "scoring", "auto", "log_loss", "brier"),
@@ -248,6 +251,6 @@ def isotonic_regression(
     >>> isotonic_regression([1, 3, 2])
     array([1. , 2.5, 2.5])
     """
-    scores = None if x is None else _arrays.scores(x, "x")
-    weights, rising = _arrays.weights(sample_weight), _options.flag(increasing, "increasing")
-    return _core.isotonic_regression(_arrays.column(y, "y"), scores, weights, rising)
+    scores = None if x is None else _data.Scores.of_event(x, "scores", "x")
+    weights, rising = _data.weights(sample_weight), _options.flag(increasing, "increasing")
+    return _core.isotonic_regression(_data.column(y, "y"), scores, weights, rising)

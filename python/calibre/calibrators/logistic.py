@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
-from calibre.calibrators._native import NativeCalibrator
+from calibre import _options
+from calibre.calibrators._native import ScaledCalibrator
 
 
-class _LogisticCalibrator(NativeCalibrator):
+class _LogisticCalibrator(ScaledCalibrator):
     def __init__(
         self,
         *,
@@ -42,6 +43,8 @@ class PlattCalibrator(_LogisticCalibrator):
 
     Parameters
     ----------
+    slope
+        1 holds the slope there, and fits only the intercept, by maximum likelihood.
     from_logits
         Whether the scores are logits or margins, and not probabilities.
     pos_label, enable_diagnostics
@@ -54,8 +57,33 @@ class PlattCalibrator(_LogisticCalibrator):
     array([0.35, 0.5 , 0.65])
     """
 
+    slope: Literal[1] | None = None
+
+    def __init__(
+        self,
+        *,
+        from_logits: bool = False,
+        pos_label: object = None,
+        enable_diagnostics: bool = False,
+        slope: Literal[1] | None = None,
+    ) -> None:
+        super().__init__(
+            from_logits=from_logits, pos_label=pos_label, enable_diagnostics=enable_diagnostics
+        )
+        self.slope = slope
+
     def _method(self) -> dict[str, Any]:
-        return {"method": "platt"}
+        if self.slope is not None and _options.real(self.slope, "slope") != 1:
+            raise ValueError(f"slope must be 1, or None to fit it, got {self.slope!r}")
+        return {"name": "platt", "unit_slope": self.slope is not None}
+
+    def _params(self) -> dict[str, Any]:
+        # Left out unless it is set, so that the first release can still open the file.
+        return {
+            name: value
+            for name, value in super()._params().items()
+            if (name, value) != ("slope", None)
+        }
 
     @property
     def slope_(self) -> float:
@@ -78,7 +106,7 @@ class BetaCalibrator(_LogisticCalibrator):
     """
 
     def _method(self) -> dict[str, Any]:
-        return {"method": "beta"}
+        return {"name": "beta"}
 
     @property
     def a_(self) -> float:

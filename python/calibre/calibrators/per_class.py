@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import os
+import json
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
-from calibre._arrays import Array, Floats
-from calibre._estimator import clone, require_calibrator
-from calibre._labels import Classes
-from calibre.calibrators._native import NativeCalibrator, is_built_in, refuse_to_save
+from calibre import _core, _data, _options
+from calibre._data import Classes, Floats, Scale
+from calibre._estimator import clone
+from calibre.base import BaseCalibrator, reading_of
+from calibre.calibrators._native import ScaledCalibrator, is_built_in
 from calibre.calibrators.isotonic import CenteredIsotonicCalibrator
 
 
-class PerClassCalibrator(NativeCalibrator):
+class PerClassCalibrator(ScaledCalibrator):
     """Calibrate each class against the rest, and normalise the rows.
 
     It corrects classes that are distorted in different ways, and so can change the predicted
@@ -41,8 +41,6 @@ class PerClassCalibrator(NativeCalibrator):
     """
 
     _takes_classes = True
-    #: Set instead of a model, where the binary calibrator runs in Python.
-    _copies: _FittedCopies | None = None
 
     def __init__(
         self,
@@ -65,101 +63,85 @@ class PerClassCalibrator(NativeCalibrator):
 
     @property
     def _on_logits(self) -> bool:
-        return _options.flag(getattr(self._each, "from_logits", False), "from_logits")
+        return reading_of(self._each).scale == "logits"
 
-    def _input_kind(self) -> str:
+    def _input_kind(self) -> Scale:
         return "logits" if self._on_logits else super()._input_kind()
 
-    def _method(self) -> dict[str, Any]:
-        each = self._each._method()
-        return {
-            "method": "per_class",
-            "each": each,
-            "on_logits": self._on_logits,
-            **self._flags("smoothing"),
-        }
+    def _frame_options(self) -> dict[str, Any]:
+        return {"on_logits": self._on_logits, **self._flags("smoothing")}
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+    def _method(self) -> dict[str, Any]:
+        return {"name": "per_class", "each": self._each._method(), **self._frame_options()}
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         each = self._each
-        require_calibrator(each)
-        if getattr(each, "pos_label", None) is not None:
+        if reading_of(each).pos_label is not None:
             raise ValueError(
                 "each class is its calibrator's event; set pos_label on PerClassCalibrator"
             )
-        self._model = self._copies = None
+        data = self._read(X, y, sample_weight)
         if is_built_in(each):
-            super()._fit(X, y, sample_weight)
-        else:
-            data = self._read(X, y, sample_weight)
-            smoothing = _options.flag(self.smoothing, "smoothing")
-            self._copies = _FittedCopies(each, data, self._input_kind(), self._on_logits, smoothing)
+            return self._fit_data(data, X)
+        frame, classes = _core.Model.frame(self._frame_options(), data)
+        kind = data.weights.resolved().kind if data.weights else None
+        parts, is_ours = {}, isinstance(each, BaseCalibrator)
+        for index, (scores, targets, weights) in classes:
+            # A calibrator from elsewhere has no use for a declaration.
+            given = _data.declare(weights, kind) if kind and is_ours else weights
+            with warnings.catch_warnings():
+                # Among many classes, a rare one can run backwards by chance.
+                warnings.simplefilter("ignore", _options.ReversedScoresWarning)
+                parts[index] = clone(each)
+                scores = scores.view(_data.Margins) if is_ours and self._on_logits else scores
+                parts[index].fit(scores, targets, **({"sample_weight": given} if kind else {}))
+        return self._keep(frame, data, X, parts)
 
     def transform(self, X: ArrayLike) -> Floats:
         """Calibrated probabilities as float64, in the shape of `X`."""
-        return (
-            super().transform(X)
-            if self._copies is None
-            else self._copies.transform(self._scores(X))
-        )
+        fit = self._fit or self._not_fitted()
+        if fit.parts is None:
+            return super().transform(X)
+        scores = self._scores(X, _data.as_array(X, "X"))
+        if scores.size == 0:
+            return np.empty(scores.shape)
+        table = scores.reshape(1, 1) if scores.ndim == 0 else scores
+        inputs = fit.model.class_inputs(table)
+        outputs = [
+            (index, _data.column(part.transform(inputs[:, index].copy()), "the per-class output"))
+            for index, part in fit.parts.items()
+        ]
+        return fit.model.transform_around(table, outputs).reshape(scores.shape)[()]
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns that the fit saw."""
-        return super().n_features_in_ if self._copies is None else self._copies.n_columns
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted calibrator as JSON, unless its binary calibrator is your own."""
-        if self._copies is not None:
-            refuse_to_save(self._each)
-        super().save(path)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = state.copy()
+        if copies := state.pop("_copies", None):
+            state["_model"], state["_parts"] = copies.migrated()
+        super().__setstate__(state)
 
 
 class _FittedCopies:
-    """A user's binary calibrator, fitted to each class that occurs."""
+    """How the first release pickled a user's calibrator for each class. It is only read."""
 
-    def __init__(
-        self, each: Any, data: _arrays.Data, kind: str, on_logits: bool, smoothing: bool
-    ) -> None:
-        labels, scores, weights = data
-        class_weights = _core.checked_classes(data, kind)
-        if weights is not None:
-            kept = weights > 0
-            labels, scores, weights = labels[kept], scores[kept], weights[kept]
-        self.kind, self.softmax = kind, kind == "logits" and not on_logits
-        self.n_columns = 1 if scores.ndim == 1 else scores.shape[1]
-        self.size = sum(class_weights) if smoothing else None
-        inputs = _core.per_class_inputs(scores, kind, self.softmax)
-        options = {} if weights is None else {"sample_weight": weights}
-        self.parts: list[Any] = []
-        for index, weight in enumerate(class_weights):
-            if weight in (0, sum(class_weights)):
-                self.parts.append(float(weight > 0))
-                continue
-            self.parts.append(clone(each))
-            with warnings.catch_warnings():
-                # Among many classes, a rare one can run backwards by chance.
-                warnings.filterwarnings("ignore", "the scores run against")
-                self.parts[-1].fit(inputs[:, index], _core.membership(labels, index), **options)
+    kind: str
+    softmax: bool
+    n_columns: int
+    size: float | None
+    #: A calibrator, or a constant for a class that never or always occurred.
+    parts: list[Any]
 
-    def transform(self, scores: Array) -> Floats:
-        count = len(self.parts)
-        if scores.size == 0:
-            return np.empty(scores.shape)
-        is_row = scores.ndim == 0 or (
-            scores.ndim == 1 and (count > 2 or len(scores) == self.n_columns == 2)
-        )
-        table = _core.per_class_inputs(
-            scores[np.newaxis] if is_row else scores, self.kind, self.softmax
-        )
-        if table.shape[1] != count:
-            raise ValueError(
-                f"X has shape {scores.shape}, but the calibrator was fitted on {count} classes"
-            )
-        for index, part in enumerate(self.parts):
-            table[:, index] = (
-                part
-                if isinstance(part, float)
-                else np.ravel(part.transform(table[:, index].copy()))
-            )
-        result = _core.finish_per_class(table, self.size)
-        return (result if result.size == scores.size else result[:, 1]).reshape(scores.shape)[()]
+    def migrated(self) -> tuple[str, dict[int, Any]]:
+        """The saved form of its frame, and its calibrators."""
+        ends = [[part] * 2 if isinstance(part, float) else [0, 1] for part in self.parts]
+        maps = [
+            {"kind": "curve", "curve": {"x": [0, 1], "y": y}, "out_of_bounds": "clip"} for y in ends
+        ]
+        steps = [
+            *([{"kind": "softmax", "temperature": 1}] if self.softmax else []),
+            {"kind": "per_class", "maps": maps},
+            *([{"kind": "smooth", "size": self.size}] if self.size else []),
+        ]
+        frame = {"format": "calibre", "version": 1, "params": {}, "details": {}}
+        frame |= {"input": self.kind, "n_columns": self.n_columns, "map": {"steps": steps}}
+        parts = {i: part for i, part in enumerate(self.parts) if not isinstance(part, float)}
+        return json.dumps(frame), parts

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
-from calibre._arrays import Floats
-from calibre._labels import Classes
-from calibre.calibrators._native import NativeCalibrator
+from calibre import _core, _data, _options
+from calibre._data import Classes, Floats
+from calibre.calibrators._native import ScaledCalibrator
 
 
-class _Scaler(NativeCalibrator):
+class _Scaler(ScaledCalibrator):
     _takes_classes = True
 
     def _steps(self, kind: str) -> list[Any]:
@@ -29,7 +28,7 @@ class _Scaler(NativeCalibrator):
     def floor_(self) -> float:
         """The fitted `f` in ``log(p + f)``. It is 0 unless the fit met a zero, or a true
         class under 2**-52."""
-        first = self._steps("log")[:1] if self._fitted.input == "probabilities" else []
+        first = self._steps("log")[:1] if self._fitted.schema["input"] == "probabilities" else []
         return float(first[0]["floor"]) if first else 0.0
 
 
@@ -72,7 +71,7 @@ class TemperatureScaler(_Scaler):
 
     def _method(self) -> dict[str, Any]:
         bound = _options.real(self.max_log_temperature, "max_log_temperature")
-        return {"method": "temperature", "max_log_temperature": bound}
+        return {"name": "temperature", "max_log_temperature": bound}
 
 
 class VectorScaler(_Scaler):
@@ -109,7 +108,7 @@ class VectorScaler(_Scaler):
         self.pos_label = pos_label
 
     def _method(self) -> dict[str, Any]:
-        return {"method": "vector", **self._flags("shared_scale")}
+        return {"name": "vector", **self._flags("shared_scale")}
 
     @property
     def coef_(self) -> Floats:
@@ -138,7 +137,7 @@ class MatrixScaler(_Scaler):
         self.pos_label = pos_label
 
     def _method(self) -> dict[str, Any]:
-        return {"method": "matrix"}
+        return {"name": "matrix"}
 
     @property
     def coef_(self) -> Floats:
@@ -170,10 +169,14 @@ def adjust_prior(p: ArrayLike, *, from_prior: ArrayLike, to_prior: ArrayLike) ->
     array([0.1, 0.5])
     """
     old, new = (
-        _arrays.column(np.atleast_1d(_arrays.floats(prior, name)), name).tolist()
+        _data.column(np.atleast_1d(_data.floats(prior, name)), name).tolist()
         for prior, name in ((from_prior, "from_prior"), (to_prior, "to_prior"))
     )
-    given = _arrays.floats(p, "p")
+    given = _data.floats(p, "p")
     is_one_row = given.ndim == 1 and len(old) > 2
-    table = given[np.newaxis] if given.ndim == 0 or is_one_row else _arrays.scores(given, "p")
-    return _core.adjust_prior(table, old, new).reshape(given.shape)[()]
+    table = given[np.newaxis] if given.ndim == 0 or is_one_row else _data.table(given, "p")
+    scores = _data.Scores.of_event(table if table.shape != given.shape else p, "probabilities", "p")
+    if scores.event_first and len(old) == len(new) == 1:
+        # One number is the event's share, and the names put the event first.
+        old, new = [old[0], 1 - old[0]], [new[0], 1 - new[0]]
+    return _core.adjust_prior(scores._replace(event_first=False), old, new).reshape(given.shape)[()]

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
-from calibre._arrays import Floats
+from calibre import _core, _data, _options
+from calibre._data import Floats
 from calibre._results import Result
 from calibre.calibrators._native import NativeCalibrator
 from calibre.calibrators.isotonic import PiecewiseLinear, Scoring
@@ -28,7 +28,7 @@ class SplineBasis(Result):
 
     def design(self, x: ArrayLike) -> Floats:
         """Each function at each score, with shape (n, `n_basis_`)."""
-        return _core.spline_design(self.knots.tolist(), self.degree, _arrays.column(x, "x"))
+        return _core.spline_design(self.knots.tolist(), self.degree, _data.column(x, "x"))
 
 
 class SplineCalibrator(NativeCalibrator):
@@ -95,7 +95,7 @@ class SplineCalibrator(NativeCalibrator):
     def _method(self) -> dict[str, Any]:
         most = self.max_cv_samples
         return {
-            "method": "spline",
+            "name": "spline",
             "n_knots": None
             if _options.is_auto(self.n_knots)
             else _options.whole(self.n_knots, "n_knots"),

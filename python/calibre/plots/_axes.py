@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from calibre import _options
-from calibre._arrays import Array
+from calibre._data import Array
 from calibre.plots._checks import require_length
 from calibre.plots._style import SEMANTIC
 

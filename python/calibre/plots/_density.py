@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-from calibre._arrays import Array
+from calibre._data import Array
 from calibre.plots._axes import even_steps
 from calibre.plots._style import SEMANTIC
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from calibre._arrays import Array
+from calibre._data import Array
 
 _CELLS = 2000
 #: Even steps in the logit, so that the tails keep their detail on log and logit axes.

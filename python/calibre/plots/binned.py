@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options, metrics
-from calibre._arrays import Floats
+from calibre import _core, _data, _options, metrics
+from calibre._data import Floats
 from calibre.metrics import BinDetails, Strategy
 from calibre.plots._axes import (
     CURVE_LAYER,
@@ -107,14 +107,10 @@ def plot_calibration_curve(
 def _check_intervals(level: float, sample_weight: ArrayLike | None) -> None:
     if not 0 < _options.real(level, "level") < 1:
         raise ValueError(f"level must be between 0 and 1, or None, got {level!r}")
-    weights = _arrays.weights(sample_weight)
-    if weights is None:
-        return
-    fractions = np.flatnonzero(weights > np.floor(weights))
-    if len(fractions):
+    weights = _data.weights(sample_weight)
+    if weights is not None and weights.resolved().kind != "counts":
         raise ValueError(
-            f"sample_weight[{fractions[0]}] is {weights[fractions[0]]}, but binomial intervals "
-            "need whole numbers; pass level=None to draw without them"
+            "binomial intervals need counts as sample_weight; pass level=None to draw without them"
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core, _options
+from calibre import _data, _options
 from calibre.base import NotFittedError
 from calibre.diagnostics import unique_value_counts
 from calibre.evaluation import ReliabilityDiagram
@@ -50,10 +50,10 @@ def plot_calibrator_comparison(
     require_named(calibrators, "calibrators")
     if not 2 <= _options.whole(n_grid, "n_grid") <= _MOST_GRID_POINTS:
         raise ValueError(f"n_grid must be from 2 to {_MOST_GRID_POINTS}, got {n_grid}")
-    given = _arrays.scores(input_scores, "input_scores")
+    given = _data.table(input_scores, "input_scores")
     if given.size == 0:
         raise ValueError("input_scores is empty, so there is no range to draw")
-    scores = _core.checked_scores(given, "scores", "input_scores")
+    scores = _data.event_scores(given, "input_scores")
     labels = [_label(*item, scores, annotate_distinct) for item in calibrators.items()]
     observed = None if reference is None else visible_curve(reference, "reference")
 
@@ -77,7 +77,7 @@ def plot_calibrator_comparison(
     return ax
 
 
-def _label(name: str, calibrator: Any, scores: _arrays.Floats, count_distinct: bool) -> str:
+def _label(name: str, calibrator: Any, scores: _data.Floats, count_distinct: bool) -> str:
     try:
         outputs = calibrator.transform(scores if count_distinct else scores[:1])
     except NotFittedError as error:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from calibre import _options
-from calibre._arrays import Floats
+from calibre._data import Floats
 from calibre.plots._axes import given_panels, new_axes
 from calibre.plots._checks import require_keys, require_named
 from calibre.plots._style import SEMANTIC

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from calibre import _options, metrics
-from calibre._labels import binary_data
+from calibre._data import binary_data
 from calibre.plots._axes import new_axes
 from calibre.plots._style import SEMANTIC
 from calibre.plots._text import show_legend
@@ -48,7 +48,8 @@ def plot_ece_bin_sensitivity(
     counts = sorted(_options.whole(count, "each of n_bins") for count in tried)
     if not counts or counts[0] < 1:
         raise ValueError(f"n_bins must list at least one number, each 1 or more, got {n_bins!r}")
-    rows = binary_data(y_true, y_pred, None, None)[:2]
+    data = binary_data(y_true, y_pred, None, None)
+    rows = data.labels, data.canonical_scores()
     curves = []
     if "plugin" in estimators:
         plugin = partial(metrics.plugin_calibration_error, *rows, norm=norm)

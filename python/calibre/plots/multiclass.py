@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from calibre import _arrays, _options
+from calibre import _data, _options
 from calibre.evaluation import ReliabilityDiagram
 from calibre.plots._axes import given_panels, new_axes
 from calibre.plots._checks import require_keys, require_length
@@ -119,7 +119,7 @@ def plot_miscalibration_profile(
         Whether the profile's advice goes under the bars, and its characters a line.
     """
     require_keys(profile, "profile", _PROFILE_KEYS, "miscalibration_profile")
-    values = _arrays.column(profile["classwise_miscalibration"], "classwise_miscalibration")
+    values = _data.column(profile["classwise_miscalibration"], "classwise_miscalibration")
     positions = range(len(values))
     names = [str(name) for name in (positions if class_names is None else class_names)]
     require_length(names, "class_names", len(values))

@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from calibre import _arrays, _options
-from calibre._arrays import Array
+from calibre import _data, _options
+from calibre._data import Array
 from calibre.evaluation import ReliabilityDiagram
 from calibre.plots._axes import (
     CURVE_LAYER,
@@ -122,7 +122,7 @@ def visible_curve(diagram: ReliabilityDiagram, name: str) -> tuple[Array, Array]
 
 def _visible_band(band: Mapping[str, Any]) -> tuple[Array, Array, Array]:
     require_keys(band, "bands", _BAND_KEYS, "consistency_bands or confidence_bands")
-    values, lower, upper = (_arrays.column(band[key], f"bands[{key!r}]") for key in _BAND_KEYS)
+    values, lower, upper = (_data.column(band[key], f"bands[{key!r}]") for key in _BAND_KEYS)
     require_length(lower, "bands['lower']", len(values))
     require_length(upper, "bands['upper']", len(values))
     kept = visible(values)

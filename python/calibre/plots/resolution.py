@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from calibre import _arrays, _core
-from calibre._arrays import Floats
+from calibre import _data
+from calibre._data import Floats
 from calibre.diagnostics import unique_value_counts
 from calibre.plots._axes import new_axes
 from calibre.plots._checks import require_length, require_named
@@ -81,10 +81,10 @@ def plot_resolution_loss(
 
 
 def _finite(values: ArrayLike, name: str) -> Floats:
-    array = _arrays.scores(values, name)
+    array = _data.table(values, name)
     if array.size == 0:
         raise ValueError(f"{name} is empty, so there is nothing to draw")
-    return _core.checked_scores(array, "scores", name)
+    return _data.event_scores(array, name)
 
 
 def plot_resolution_frontier(

@@ -1,0 +1,112 @@
+//! Which kind of miscalibration a multiclass model has, decided by cross-validation.
+
+use serde::Serialize;
+
+use crate::Result;
+use crate::cv::{ClassFolds, cross_validate};
+use crate::data::{By, ClassSample, Data};
+use crate::loss::{Score, class_losses};
+use crate::measure::decomposition;
+use crate::methods::PerClass;
+use crate::methods::fitting::{Findings, FitClasses, TemperatureRules, fit_temperature};
+
+const FOLDS: usize = 5;
+
+/// The corrections, simplest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Recommendation {
+    /// Leave the probabilities alone.
+    None,
+    /// One temperature for all classes.
+    Temperature,
+    /// One centered isotonic curve for each class.
+    PerClass,
+}
+
+/// Where the miscalibration lies, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Profile {
+    /// Each class's Brier MCB against the rest.
+    pub miscalibration: Vec<f64>,
+    /// Their population standard deviation over their mean.
+    pub spread: f64,
+    /// The simplest correction within one paired standard error of the best.
+    pub recommendation: Recommendation,
+    /// The held-out Brier score of each correction, simplest first, if there are two rows.
+    pub held_out_brier: Option<[f64; 3]>,
+    /// The number of cases.
+    pub size: f64,
+}
+
+/// Profiles a model's probabilities.
+pub fn profile(data: &Data) -> Result<Profile> {
+    data.weights.require_counts("the profile's advice")?;
+    let parts = data.map_slices(By::Class, |_, class| decomposition(class, Score::Brier))?;
+    Profile::of(&data.class_forecasts()?, parts.iter().map(|part| part.miscalibration).collect())
+}
+
+impl Profile {
+    pub(super) fn of(sample: &ClassSample, miscalibration: Vec<f64>) -> Result<Self> {
+        let classes = miscalibration.len() as f64;
+        let mean = miscalibration.iter().sum::<f64>() / classes;
+        let variance =
+            miscalibration.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / classes;
+        let spread = if mean > 0.0 { variance.sqrt() / mean } else { 0.0 };
+        let size = sample.size();
+        if size < 2.0 {
+            return Ok(Self {
+                miscalibration,
+                spread,
+                recommendation: Recommendation::None,
+                held_out_brier: None,
+                size,
+            });
+        }
+        let (means, recommendation) = compare_corrections(sample)?;
+        // As `mean_class_score`, which counts only one of two classes.
+        let scale = if sample.classes() == 2 { 0.5 } else { 1.0 };
+        Ok(Self {
+            miscalibration,
+            spread,
+            recommendation,
+            held_out_brier: Some(means.map(|mean| mean * scale)),
+            size,
+        })
+    }
+}
+
+fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation)> {
+    let folds = ClassFolds::new(sample, FOLDS, usize::MAX, 0)?;
+    let choices = [Recommendation::None, Recommendation::Temperature, Recommendation::PerClass];
+    let prepare = |fold| Ok((folds.training(fold)?, folds.held_out(fold)?));
+    // Large fits run in turn, each in parallel, which shares the work out more evenly.
+    let values = sample.len() * sample.classes();
+    let work = if values < 200_000 { 50 * values } else { 0 };
+    let losses =
+        cross_validate(&choices, folds.count(), work, prepare, |choice, (training, held_out)| {
+            let steps = match choice {
+                Recommendation::None => Vec::new(),
+                Recommendation::Temperature => {
+                    fit_temperature(training, TemperatureRules::default())?
+                        .steps(sample.scores.kind)
+                }
+                Recommendation::PerClass => {
+                    PerClass::default().fit(training, &mut Findings::default())?
+                }
+            };
+            class_losses(held_out, &steps, Score::Brier)
+        })?;
+    let (size, losses_of) = (sample.size(), |method: usize| losses[method].iter().flatten());
+    let means = [0, 1, 2].map(|method| losses_of(method).sum::<f64>() / size);
+    let best = (0..3).min_by(|&a, &b| means[a].total_cmp(&means[b])).unwrap_or(0);
+    let is_close = |method: &usize| {
+        let excess = means[*method] - means[best];
+        let rows = losses_of(*method).zip(losses_of(best)).zip(folds.weights());
+        let squares =
+            rows.map(|((loss, least), weight)| weight * ((loss - least) / weight - excess).powi(2));
+        // The constant lets a gain that is only rounding count as none.
+        excess <= (squares.sum::<f64>() / (size - 1.0) / size).sqrt() + 1e-12
+    };
+    Ok((means, choices[(0..3).find(is_close).unwrap_or(best)]))
+}

@@ -1,0 +1,149 @@
+//! Dealing by content, as calibrators do inside their own fits.
+//!
+//! Rows are dealt by class and by a hash of their scores, so the folds do not depend on
+//! row order, and a whole-number weight is dealt as repeated rows would be.
+//!
+//! Equal rows may be separate cases that share a score, or copies made by oversampling or
+//! class weights. Copies must stay in one fold, or held-out rows would be training rows too.
+//! So equal rows are parted only where the data show that they are cases: where their score
+//! occurs with another label, or where they make up much of their class.
+
+use super::folds::Hand;
+use crate::data::{ClassSample, Rows, ScoreKind};
+use crate::numeric::hash;
+use crate::order::{sort, sort_key};
+use crate::{Result, limits};
+
+/// Equal rows that hold more than this share of their class are taken as separate cases.
+const HEAVY_SHARE: f64 = 0.125;
+
+/// Stands in for minus infinity, which would make all masked rows equal.
+const MASKED_LOGIT: f64 = -1e4;
+
+/// A row, and where it stands in the dealing order.
+#[derive(Clone, Copy)]
+pub(super) struct Card {
+    /// A hash of the scores, and the scores themselves as one number.
+    place: (u64, i64),
+    label: f64,
+    row: usize,
+    weight: f64,
+}
+
+impl Card {
+    fn new(row: usize, label: f64, content: f64, weight: f64, seed: u64) -> Self {
+        // In single precision, so that noise in a score's last bits does not move its row.
+        let scattered = hash(hash(0, seed), (content as f32 + 0.0).to_bits().into());
+        Self { place: (scattered, sort_key(content)), label, row, weight }
+    }
+
+    fn class(&self) -> usize {
+        (self.label + 0.5).clamp(0.0, limits::CLASSES as f64) as usize
+    }
+}
+
+/// Calls `deal` with each set of cards that stays together, and how many cases it stands for.
+fn for_each_unit(
+    cards: &[Card],
+    class_weights: &[f64],
+    whole: bool,
+    mut deal: impl FnMut(&[Card], u64),
+) {
+    for tie in cards.chunk_by(|a, b| a.place == b.place) {
+        for equal in tie.chunk_by(|a, b| a.label == b.label) {
+            let weight: f64 = equal.iter().map(|card| card.weight).sum();
+            if equal.len() == tie.len() && weight <= HEAVY_SHARE * class_weights[equal[0].class()] {
+                deal(equal, 1);
+            } else {
+                equal
+                    .chunks(1)
+                    .for_each(|card| deal(card, if whole { card[0].weight as u64 } else { 1 }));
+            }
+        }
+    }
+}
+
+/// Keeps one in `spacing` of a class's units, at `boost` times the weight.
+#[derive(Clone, Copy)]
+struct Thinning {
+    spacing: u64,
+    boost: f64,
+}
+
+/// How to leave about `most` units. The largest class gives up the most, since with rare
+/// events nearly all the information is in the others.
+fn thinnings(units: &[u64], most: u64) -> Vec<Thinning> {
+    let top = (0..units.len()).max_by_key(|&class| units[class]).unwrap_or(0);
+    let rest = units.iter().sum::<u64>() - units[top];
+    let spacing = (rest + units[top].min(rest)).div_ceil(most).max(1);
+    let boost = units[top].div_ceil(spacing).div_ceil((most - rest / spacing).max(1)).max(1);
+    let mut thinnings = vec![Thinning { spacing, boost: 1.0 }; units.len()];
+    thinnings[top] = Thinning { spacing: spacing * boost, boost: boost as f64 };
+    thinnings
+}
+
+pub(super) fn cards_of_rows(rows: &Rows, seed: u64) -> Vec<Card> {
+    (0..rows.x.len())
+        .map(|row| Card::new(row, rows.y[row], rows.x[row], rows.w[row], seed))
+        .collect()
+}
+
+pub(super) fn cards_of_classes(sample: &ClassSample, seed: u64) -> Result<Vec<Card>> {
+    // One number that tells rows apart. For two classes it is the binary score.
+    let mixture: Vec<f64> = match (sample.classes(), sample.scores.kind) {
+        (2, ScoreKind::Logits) => vec![-1.0, 1.0],
+        (2, _) => vec![0.0, 1.0],
+        (classes, _) => (0..classes).map(|class| (class as f64 + 2.0).sqrt()).collect(),
+    };
+    let parts = sample.scan(Vec::new, |cards, rows| {
+        let mut contents = vec![0.0; rows.tile.rows];
+        for (class, share) in mixture.iter().enumerate() {
+            contents
+                .iter_mut()
+                .zip(rows.tile.class(class))
+                .for_each(|(sum, value)| *sum += share * value.max(MASKED_LOGIT));
+        }
+        let outcomes = contents.into_iter().zip(rows.labels).zip(rows.weights);
+        cards.extend(
+            outcomes.map(|((content, &label), &weight)| Card::new(0, label, content, weight, seed)),
+        );
+    })?;
+    let cards = parts.into_iter().flatten().enumerate().map(|(row, card)| Card { row, ..card });
+    Ok(cards.filter(|card| card.weight > 0.0).collect())
+}
+
+pub(super) fn deal(mut cards: Vec<Card>, count: usize, most_cases: usize) -> Result<Vec<Hand>> {
+    sort(&mut cards, |card| (card.place, sort_key(card.label)))?;
+    let whole = cards.iter().all(|card| card.weight.fract() == 0.0);
+    let mut class_weights =
+        vec![0.0; cards.iter().map(Card::class).max().map_or(0, |last| last + 1)];
+    cards.iter().for_each(|card| class_weights[card.class()] += card.weight);
+    let mut units = vec![0; class_weights.len()];
+    for_each_unit(&cards, &class_weights, whole, |cards, cases| units[cards[0].class()] += cases);
+    let count = (count as u64).min(units.iter().sum());
+    let thinnings = thinnings(&units, (most_cases as u64).max(2 * count));
+
+    // Each class takes up the round where the one before left off. To thin a class, its
+    // units also go to slots that are not folds.
+    let mut dealt = 0;
+    let first_slots = units.iter().zip(&thinnings).map(|(units, thinning)| {
+        let fold = dealt % count;
+        dealt += units.div_ceil(thinning.spacing);
+        fold * thinning.spacing
+    });
+    let mut next_slots: Vec<u64> = first_slots.collect();
+    let mut hands = vec![Vec::new(); count as usize];
+    for_each_unit(&cards, &class_weights, whole, |cards, cases| {
+        let Thinning { spacing, boost } = thinnings[cards[0].class()];
+        let (slots, next) = (count * spacing, &mut next_slots[cards[0].class()]);
+        let slot = std::mem::replace(next, (*next + cases) % slots);
+        for place in
+            (slot.next_multiple_of(spacing)..slot + cases.min(slots)).step_by(spacing as usize)
+        {
+            let received = (slot + cases - place).div_ceil(slots) as f64;
+            let share = |card: &Card| (card.row, card.weight / cases as f64 * received * boost);
+            hands[(place / spacing % count) as usize].extend(cards.iter().map(share));
+        }
+    });
+    Ok(hands)
+}

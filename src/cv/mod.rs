@@ -1,0 +1,37 @@
+//! Cross-validation: dealing rows to folds, and the loop over them.
+
+mod equal_rows;
+mod folds;
+mod whole_rows;
+
+pub(crate) use folds::{ClassFolds, Deck, Folds};
+pub use whole_rows::{assign_folds, thin_folds};
+
+use crate::{Result, exec};
+
+/// What `judge` says of each candidate on each fold, as `[candidate][fold]`.
+///
+/// `prepare` does the work that a fold's candidates share. Those later in the list start
+/// first, so the costly ones belong there. `work` is as in [`exec::map`].
+pub(crate) fn cross_validate<C: Sync, F: Send + Sync, T: Send>(
+    candidates: &[C],
+    folds: usize,
+    work: usize,
+    prepare: impl Fn(usize) -> Result<F> + Sync,
+    judge: impl Fn(&C, &F) -> Result<T> + Sync,
+) -> Result<Vec<Vec<T>>> {
+    // Few at a time, since a prepared fold is as large as the sample.
+    const FOLDS_AT_ONCE: usize = 6;
+    let mut results = Vec::from_iter(candidates.iter().map(|_| Vec::new()));
+    for batch in exec::chunks(0..folds, FOLDS_AT_ONCE) {
+        let prepared = exec::map(batch, work, &prepare)?;
+        let indices = (0..candidates.len()).rev();
+        let tasks = indices.flat_map(|index| prepared.iter().map(move |fold| (index, fold)));
+        for (index, result) in
+            exec::map(tasks, work, |(index, fold)| Ok((index, judge(&candidates[index], fold)?)))?
+        {
+            results[index].push(result);
+        }
+    }
+    Ok(results)
+}

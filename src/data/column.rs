@@ -1,0 +1,193 @@
+//! Borrowed arrays of any numeric type and stride.
+
+use std::ops::Range;
+
+use ndarray::{Array1, ArrayView1, s};
+
+use crate::exec::Place;
+use crate::{Error, Result};
+
+/// A number that is read as `f64`.
+pub(super) trait Number: Copy + Send + Sync {
+    fn widen(self) -> f64;
+
+    #[inline(always)]
+    fn widen_all(values: &[Self], out: &mut [f64]) {
+        out.iter_mut().zip(values).for_each(|(out, value)| *out = value.widen());
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty),+) => {$(
+        impl Number for $number {
+            #[inline(always)]
+            fn widen(self) -> f64 {
+                self as f64
+            }
+        }
+    )+};
+}
+numbers!(f64, f32, i32, i16, i8, u64, u32, u16, u8);
+
+impl Number for bool {
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        f64::from(self)
+    }
+}
+
+impl Number for i64 {
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        self as f64
+    }
+
+    /// AVX2 cannot convert 64-bit integers. Labels are small and rarely negative, and
+    /// such an integer can be placed in the mantissa of 2^52 instead.
+    #[inline(always)]
+    fn widen_all(values: &[Self], out: &mut [f64]) {
+        const TWO_TO_52: f64 = (1u64 << 52) as f64;
+        let mut all_bits = 0;
+        for (out, &value) in out.iter_mut().zip(values) {
+            all_bits |= value;
+            *out = f64::from_bits(value as u64 | TWO_TO_52.to_bits()) - TWO_TO_52;
+        }
+        if all_bits >> 52 != 0 {
+            out.iter_mut().zip(values).for_each(|(out, value)| *out = value.widen());
+        }
+    }
+}
+
+/// Conversions from what owns a flat list, by way of its slice or its view.
+macro_rules! from_owners {
+    ($view:ident: $number:ty) => {
+        impl<'a, const N: usize> From<&'a [$number; N]> for $view<'a> {
+            fn from(values: &'a [$number; N]) -> Self {
+                values[..].into()
+            }
+        }
+
+        impl<'a> From<&'a Vec<$number>> for $view<'a> {
+            fn from(values: &'a Vec<$number>) -> Self {
+                values[..].into()
+            }
+        }
+
+        impl<'a> From<&'a Array1<$number>> for $view<'a> {
+            fn from(values: &'a Array1<$number>) -> Self {
+                values.view().into()
+            }
+        }
+    };
+}
+pub(super) use from_owners;
+
+macro_rules! column {
+    ($($variant:ident($number:ty)),+) => {
+        /// A borrowed list of numbers. It converts from a slice, an array, a `Vec` or an `ndarray`.
+        #[derive(Clone, Copy, Debug)]
+        pub enum Column<'a> {$(
+            #[doc = concat!("Values of type `", stringify!($number), "`.")]
+            $variant(ArrayView1<'a, $number>),
+        )+}
+
+        $(
+            impl<'a> From<ArrayView1<'a, $number>> for Column<'a> {
+                fn from(view: ArrayView1<'a, $number>) -> Self {
+                    Self::$variant(view)
+                }
+            }
+
+            impl<'a> From<&'a [$number]> for Column<'a> {
+                fn from(values: &'a [$number]) -> Self {
+                    Self::$variant(values.into())
+                }
+            }
+
+            from_owners!(Column: $number);
+        )+
+
+        impl Column<'_> {
+            pub(crate) fn len(&self) -> usize {
+                match self { $(Self::$variant(view) => view.len(),)+ }
+            }
+
+            pub(crate) fn get(&self, row: usize) -> f64 {
+                match self { $(Self::$variant(view) => view[row].widen(),)+ }
+            }
+
+            /// Copies `rows` into `out`, which has their length.
+            pub(crate) fn copy(&self, rows: Range<usize>, out: &mut [f64]) {
+                match self { $(Self::$variant(view) => copy(view, rows, out),)+ }
+            }
+
+            pub(crate) fn place(&self, row: usize) -> Place {
+                match self { $(Self::$variant(view) => Place::new(view.as_ptr(), view.strides()[0], row),)+ }
+            }
+
+            /// The same view with a shorter lifetime, which `ndarray` does not coerce to.
+            pub(crate) fn reborrow(&self) -> Column<'_> {
+                match self { $(Self::$variant(view) => Column::$variant(view.view()),)+ }
+            }
+        }
+    };
+}
+column!(
+    F64(f64),
+    F32(f32),
+    I64(i64),
+    I32(i32),
+    I16(i16),
+    I8(i8),
+    U64(u64),
+    U32(u32),
+    U16(u16),
+    U8(u8),
+    Bool(bool)
+);
+
+fn copy<T: Number>(view: &ArrayView1<T>, rows: Range<usize>, out: &mut [f64]) {
+    match view.as_slice() {
+        Some(values) => vectorized!(_ => T::widen_all(&values[rows], out)),
+        None => ndarray::aview_mut1(out)
+            .zip_mut_with(&view.slice(s![rows]), |out, value| *out = value.widen()),
+    }
+}
+
+impl<'a> Column<'a> {
+    /// The values themselves, where they need no conversion.
+    pub(crate) fn as_slice(&self) -> Option<&'a [f64]> {
+        match self {
+            Self::F64(view) => view.to_slice(),
+            _ => None,
+        }
+    }
+
+    /// The values of `rows`, in place where possible and otherwise in `buffer`.
+    pub(crate) fn read<'b>(&'b self, rows: Range<usize>, buffer: &'b mut [f64]) -> &'b [f64] {
+        if let Some(values) = self.as_slice() {
+            return &values[rows];
+        }
+        let buffer = &mut buffer[..rows.len()];
+        self.copy(rows, buffer);
+        buffer
+    }
+
+    /// A copy of the values, each through `convert`.
+    pub(crate) fn to_vec<T>(self, convert: impl Fn(f64) -> T) -> Vec<T> {
+        let (mut values, mut buffer) = (Vec::with_capacity(self.len()), [0.0; super::BLOCK]);
+        for rows in crate::exec::chunks(0..self.len(), super::BLOCK) {
+            values.extend(self.read(rows, &mut buffer).iter().map(|&value| convert(value)));
+        }
+        values
+    }
+
+    /// A copy of the values, which must all be finite.
+    pub(crate) fn to_finite(self, name: &str) -> Result<Vec<f64>> {
+        let values = self.to_vec(|value| value);
+        if let Some(row) = values.iter().position(|value| !value.is_finite()) {
+            return Err(Error::not_finite(name, &[row], values[row]));
+        }
+        Ok(values)
+    }
+}

@@ -1,0 +1,48 @@
+//! Reading a matrix column by column.
+
+use std::sync::Mutex;
+
+use super::Table;
+use crate::Result;
+use crate::exec::{self, LANES};
+
+/// The most columns that are copied at a time.
+const WIDEST_STRIP: usize = 2 * LANES;
+
+/// Runs `task` on each column. Those of a row-major table are first copied, a strip at a
+/// time since neighbours share cache lines. The copies of a large table stay under a
+/// quarter of its size.
+pub(super) fn map_columns<T: Send>(
+    table: &Table,
+    task: impl Fn(usize, Table) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let ((rows, columns), threads) = (table.dim(), exec::num_threads());
+    let growth = if matches!(table, Table::F32(_)) { 2 } else { 1 };
+    let widest = match rows * columns {
+        ..4_000_000 => columns.div_ceil(threads),
+        _ => columns / (4 * threads * growth),
+    };
+    let work = 8 * rows * columns;
+    if table.has_contiguous_columns() || widest < 2 {
+        return exec::map(0..columns, work, |column| task(column, table.single(column)));
+    }
+    let widest = widest.min(WIDEST_STRIP);
+    let strips = columns.div_ceil(widest).next_multiple_of(threads).min(columns);
+    // Many strips are whole vectors wide. A few share the columns evenly.
+    let span =
+        if widest == WIDEST_STRIP && strips > 8 * threads { widest * strips } else { columns };
+    // An odd number of cache lines apart, so that the columns do not evict each other.
+    let stride = (rows.div_ceil(LANES) | 1) * LANES;
+    let spare_copies = Mutex::new(Vec::new());
+    let results = exec::map(0..strips, work, |strip| {
+        let [first, end] = [strip, strip + 1].map(|strip| columns.min(strip * span / strips));
+        let spare = spare_copies.lock().ok().and_then(|mut copies| copies.pop());
+        let mut copy: Vec<f64> = spare.unwrap_or_else(|| vec![0.0; widest * stride]);
+        table.transpose(0..rows, first..end, &mut copy, stride);
+        let members = (first..end).zip(copy.chunks(stride));
+        let results = exec::map(members, 0, |(column, values)| task(column, values[..rows].into()));
+        spare_copies.lock().map(|mut copies| copies.push(copy)).ok();
+        results
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}

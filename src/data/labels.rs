@@ -1,0 +1,65 @@
+//! Labels that are not plainly column numbers.
+
+#[cfg(feature = "python")]
+use super::{BLOCK, Column};
+use super::{Data, Task};
+use crate::{Result, exec, numeric};
+
+/// The class numbers of one-hot rows, which stand one after another in `values`.
+#[cfg(feature = "python")]
+pub(crate) fn labels_from_one_hot(values: Column, classes: usize, name: &str) -> Result<Vec<i32>> {
+    let rows = values.len() / classes.max(1);
+    let parts = exec::map(
+        exec::chunks(0..rows, (8 * BLOCK).div_ceil(classes.max(1))),
+        values.len(),
+        |part| {
+            let mut buffer = vec![0.0; part.len() * classes];
+            let entries = values.read(part.start * classes..part.end * classes, &mut buffer);
+            let labels = part.zip(entries.chunks(classes)).map(|(row, entries)| {
+            let marked = entries.iter().filter(|&&entry| entry != 0.0).count();
+            match entries.iter().position(|&entry| entry == 1.0) {
+                Some(class) if marked == 1 => Ok(class as i32),
+                _ => refuse!(
+                    Unsuitable,
+                    "row {row} of {name} is not one-hot (a single 1 among zeros); give one label a \
+                     row, and check that the labels and the scores are not swapped"
+                ),
+            }
+        });
+            labels.collect::<Result<Vec<_>>>()
+        },
+    )?;
+    Ok(exec::concat(parts))
+}
+
+impl Data<'_> {
+    /// Refuses labels that seem to count from 1 in a sample that lacks the last class: none is
+    /// 0, and the predicted class is the label less one far more often than the label.
+    pub fn require_labels_from_zero(&self) -> Result<()> {
+        const LEVEL: f64 = 1e-6;
+        if self.task() != Task::Multiclass {
+            return Ok(());
+        }
+        let sample = self.classes()?;
+        if sample.class_weights[0] > 0.0 {
+            return Ok(());
+        }
+        let parts = sample.scan(|| [0.0; 2], |[below, equal], rows| vectorized!(simd => for start in rows.tile.starts() {
+            let (leaders, (labels, weights)) = (rows.tile.leader(simd, start).1, rows.outcomes(simd, start));
+            for lane in (0..exec::LANES).filter(|&lane| weights[lane] > 0.0) {
+                *below += f64::from(leaders[lane] == labels[lane] - 1.0);
+                *equal += f64::from(leaders[lane] == labels[lane]);
+            }
+        }))?;
+        let [below, equal] = numeric::sum_lists(parts);
+        ensure!(
+            numeric::binomial_tail(below, below + equal, 0.5) >= LEVEL,
+            Unsuitable,
+            NameTheClasses,
+            "{} seems to count from 1: none is 0, and the predicted class is the label less one in \
+             {below} rows but the label in {equal}",
+            self.scores.names.labels
+        );
+        Ok(())
+    }
+}

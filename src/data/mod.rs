@@ -1,0 +1,36 @@
+//! The data and what it means. Every input rule lives here.
+//!
+//! The caller's arrays are never copied whole. They are read a cache-sized piece at a
+//! time as `f64`, so each kernel is written once, whatever the type and the layout.
+
+mod block;
+mod classes;
+mod column;
+mod columns;
+mod declared;
+mod labels;
+mod outcomes;
+mod rowwise;
+mod sample;
+mod scores;
+mod slices;
+mod survey;
+mod table;
+mod tile;
+mod weights;
+
+pub(crate) use block::{BLOCK, Block};
+pub(crate) use classes::{ClassRows, ClassSample, LabelledTile};
+pub use column::Column;
+pub use declared::{Data, Forecasts, Task};
+#[cfg(feature = "python")]
+pub(crate) use labels::labels_from_one_hot;
+pub(crate) use rowwise::{normalize, softmax, softmax_rows, take_logs};
+pub(crate) use sample::{Rows, Sample, Targets, membership};
+pub use scores::{Names, ScoreKind, Scores};
+pub use slices::By;
+pub(crate) use survey::Survey;
+pub use table::Table;
+pub(crate) use tile::Tile;
+pub(crate) use weights::RowWeights;
+pub use weights::{WeightKind, Weights};

@@ -1,0 +1,344 @@
+//! Binary scores with their targets and weights, read in checked blocks.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::scores::clamp_to_unit;
+use super::{BLOCK, Block, Column, RowWeights, ScoreKind, Scores, Survey};
+
+use crate::exec::{self, LANES};
+use crate::{Result, limits, numeric};
+
+/// What the targets of a binary sample may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Targets {
+    /// The caller's labels, 0 and 1 or -1 and 1, or numbers in [0, 1].
+    Outcomes,
+    /// The same, but made by this crate, so that they cannot have been swapped with the scores.
+    Soft,
+    /// Any finite numbers.
+    Real,
+    /// Class numbers, of which this one is the event.
+    Class(usize),
+}
+
+/// How far a label belongs to a class. It is a hat and not an equality, so that a soft
+/// binary target `t` gives `1 - t` and `t`.
+#[inline(always)]
+pub(crate) fn membership(label: f64, class: f64) -> f64 {
+    let share = 1.0 - (label - class).abs();
+    if share > 0.0 { share } else { 0.0 }
+}
+
+/// Binary scores with their outcomes and weights, as kernels read them.
+///
+/// The values are checked during the first pass over them, so a bad one is reported
+/// by the first function that is given the sample.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Sample<'a> {
+    pub(crate) scores: Scores<'a>,
+    pub(super) targets: Column<'a>,
+    pub(crate) target_kind: Targets,
+    pub(crate) weights: RowWeights<'a>,
+    pub(crate) clusters: Option<&'a [u32]>,
+    /// Whether this is one class of several, whose tasks already keep the threads busy.
+    pub(crate) is_one_of_many: bool,
+    survey: OnceLock<Survey>,
+    /// Whether later passes can skip the survey, because the first had nothing to change.
+    clean: OnceLock<bool>,
+}
+
+/// Rows of a sample that this crate owns: a fold, or a subsample.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rows {
+    pub x: Vec<f64>,
+    pub y: Vec<f64>,
+    pub w: Vec<f64>,
+}
+
+impl Rows {
+    pub fn push(&mut self, x: f64, y: f64, w: f64) {
+        self.x.push(x);
+        self.y.push(y);
+        self.w.push(w);
+    }
+
+    pub fn sample(&self, kind: ScoreKind, targets: Targets) -> Sample<'_> {
+        let weighted = self.w.iter().any(|&weight| weight != 1.0);
+        let weights = RowWeights::rescaled(weighted.then_some(&self.w));
+        Sample::of(Scores::new(&self.x[..], kind), self.y[..].into(), targets, weights)
+    }
+}
+
+impl<'a> Sample<'a> {
+    pub(crate) fn of(
+        scores: Scores<'a>,
+        targets: Column<'a>,
+        target_kind: Targets,
+        weights: RowWeights<'a>,
+    ) -> Self {
+        let (survey, clean) = Default::default();
+        let is_one_of_many = matches!(target_kind, Targets::Class(_));
+        Self {
+            scores,
+            targets,
+            target_kind,
+            weights,
+            clusters: None,
+            is_one_of_many,
+            survey,
+            clean,
+        }
+    }
+
+    /// The number of rows, those of weight zero included.
+    pub(crate) fn len(&self) -> usize {
+        self.scores.rows()
+    }
+
+    pub(crate) fn kind(&self) -> ScoreKind {
+        self.scores.kind
+    }
+
+    pub(crate) fn survey(&self) -> Result<&Survey> {
+        if self.survey.get().is_none() {
+            self.scan(|| (), |(), _| ())?;
+        }
+        let name = self.scores.names.scores;
+        let all_masked =
+            || crate::Error::Unsuitable(cause!("every row of {name} masks one of its two classes"));
+        self.survey.get().ok_or_else(all_masked)
+    }
+
+    /// One pass in as many parts as suits a small state.
+    pub(crate) fn scan<A: Send>(
+        &self,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        self.scan_in(exec::tasks_for(self.len()), start, step)
+    }
+
+    /// Adds up `N` sums over the blocks.
+    pub(crate) fn sum<const N: usize>(
+        &self,
+        terms: impl Fn(&Block) -> [f64; N] + Sync,
+    ) -> Result<[f64; N]> {
+        let add = |sums: &mut [f64; N], block: &Block| numeric::add_into(sums, &terms(block));
+        Ok(numeric::sum_lists(self.scan(|| [0.0; N], add)?))
+    }
+
+    /// Folds the blocks of each of at most `parts` row ranges into a state of its own.
+    pub(crate) fn scan_in<A: Send>(
+        &self,
+        parts: usize,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        self.scan_parts(exec::split(self.len(), parts).map(|rows| (rows, &start)), step)
+    }
+
+    /// Another pass over the parts of [`Self::scan_in`], from one given state each.
+    pub(crate) fn rescan<A: Send>(
+        &self,
+        states: Vec<A>,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        let parts = exec::split(self.len(), states.len()).zip(states);
+        self.scan_parts(parts.map(|(rows, state)| (rows, || state)), step)
+    }
+
+    fn scan_parts<A: Send>(
+        &self,
+        parts: impl Iterator<Item = (Range<usize>, impl FnOnce() -> A + Send)>,
+        step: impl Fn(&mut A, &Block) + Sync,
+    ) -> Result<Vec<A>> {
+        let results = exec::map(parts, 2 * self.len(), |(rows, start)| {
+            let mut state = start();
+            let findings = self.scan_rows(rows, &mut |block| step(&mut state, block))?;
+            Ok((state, findings))
+        })?;
+        let (states, findings): (Vec<A>, Vec<_>) = results.into_iter().unzip();
+        let clean = findings.iter().all(|(_, clean)| *clean);
+        if let Some(survey) = findings.into_iter().filter_map(|f| f.0).reduce(Survey::merge) {
+            if survey.signed && survey.unsigned {
+                return Err(self.first_error());
+            }
+            self.require_unswapped(&survey)?;
+            self.survey.get_or_init(|| survey);
+            self.clean.get_or_init(|| clean);
+        }
+        Ok(states)
+    }
+
+    fn scan_rows(
+        &self,
+        rows: Range<usize>,
+        step: &mut dyn FnMut(&Block),
+    ) -> Result<(Option<Survey>, bool)> {
+        let (mut total, mut clean) = (None::<Survey>, true);
+        let mut buffers = [[0.0; BLOCK]; 4];
+        let mut canonical = Rows::default();
+        for (index, rows) in exec::chunks(rows, BLOCK).enumerate() {
+            if index % 256 == 255 {
+                exec::checkpoint()?;
+            }
+            let block = self.read(rows, &mut buffers);
+            if block.x.is_empty() {
+                continue;
+            }
+            if self.clean.get() == Some(&true) {
+                step(&block);
+                continue;
+            }
+            let mut survey = vectorized!(simd => Survey::of(simd, &block));
+            if self.is_canonical(&survey) {
+                step(&block);
+            } else {
+                clean = false;
+                survey = self
+                    .canonicalize(&block, &survey, &mut canonical)
+                    .ok_or_else(|| self.first_error())?;
+                step(&Block { x: &canonical.x, y: &canonical.y, ..block });
+            }
+            total = Some(total.map_or(survey, |total| total.merge(survey)));
+        }
+        Ok((total, clean))
+    }
+
+    /// The weighted rows among `rows`, not yet checked.
+    fn read<'b>(&'b self, rows: Range<usize>, buffers: &'b mut [[f64; BLOCK]; 4]) -> Block<'b> {
+        let len = rows.len();
+        let [x, y, w, spare] = buffers.each_mut().map(|buffer| &mut buffer[..len]);
+        let (mut drops_rows, are_logits) =
+            (self.weights.has_zeros, self.scores.given == ScoreKind::Logits);
+        let borrow = |column: Column<'a>| Some(&column.as_slice()?[rows.clone()]);
+        let x_in_place = borrow(self.scores.table.column(0))
+            .filter(|_| self.scores.columns() == 1 && !drops_rows && !are_logits);
+        if x_in_place.is_none() {
+            self.scores.copy_binary(rows.clone(), x, spare);
+        }
+        self.targets.copy(rows.clone(), y);
+        if let Targets::Class(class) = self.target_kind {
+            vectorized!(_ => y.iter_mut().for_each(|y| *y = membership(*y, class as f64)));
+        }
+        if are_logits && vectorized!(_ => x.iter().fold(false, |found, x| found | x.is_infinite()))
+        {
+            // A row with one class left teaches a fit nothing, unless that class is wrong.
+            drops_rows |= !self.scores.are_converted();
+            let masked = x.iter_mut().zip(&*y).filter(|(x, _)| x.is_infinite());
+            masked
+                .filter(|(x, y)| y.max(0.0) != f64::from(**x > 0.0))
+                .for_each(|(x, _)| *x = f64::NAN);
+        }
+        if self.scores.are_converted() {
+            numeric::to_probabilities(x);
+        }
+        let upcoming = [self.scores.table.column(0).place(rows.end), self.targets.place(rows.end)];
+        let weights = self.weights.read(rows, spare);
+        if !drops_rows {
+            return Block { x: x_in_place.unwrap_or(x), y, w: weights, upcoming };
+        }
+        let mut kept = 0;
+        for (row, &weight) in weights.iter().enumerate() {
+            (x[kept], y[kept], w[kept]) = (x[row], y[row], weight);
+            kept += usize::from((weight > 0.0) & !(are_logits & x[kept].is_infinite()));
+        }
+        Block { x: &x[..kept], y: &y[..kept], w: &w[..kept], upcoming }
+    }
+
+    fn is_canonical(&self, survey: &Survey) -> bool {
+        let scores = match self.kind() {
+            ScoreKind::Probabilities => 0.0..=1.0,
+            kind => kind.range(),
+        };
+        let targets = match self.target_kind {
+            Targets::Real => -limits::MAGNITUDE..=limits::MAGNITUDE,
+            _ => 0.0..=1.0,
+        };
+        [survey.lowest, survey.highest].iter().all(|score| scores.contains(score))
+            && [survey.lowest_target, survey.highest_target].iter().all(|y| targets.contains(y))
+    }
+
+    /// Clamps rounded probabilities and turns -1 into 0. Gives `None` if that is not enough.
+    fn canonicalize(&self, block: &Block, survey: &Survey, out: &mut Rows) -> Option<Survey> {
+        let allowed = self.kind().range();
+        if !allowed.contains(&survey.lowest) || !allowed.contains(&survey.highest) {
+            return None;
+        }
+        block.x.clone_into(&mut out.x);
+        block.y.clone_into(&mut out.y);
+        if self.kind() == ScoreKind::Probabilities {
+            clamp_to_unit(&mut out.x);
+        }
+        let signed = survey.lowest_target == -1.0
+            && self.target_kind != Targets::Real
+            && out.y.iter().fold(true, |signed, y| signed & (y.abs() == 1.0));
+        if signed {
+            clamp_to_unit(&mut out.y);
+        }
+        let block = Block::new(&out.x, &out.y, block.w);
+        let survey = vectorized!(simd => Survey::of(simd, &block));
+        let unsigned = survey.unsigned && !signed;
+        self.is_canonical(&survey).then_some(Survey { signed, unsigned, ..survey })
+    }
+
+    /// The checked rows of positive weight, as a copy.
+    pub(crate) fn to_rows(&self) -> Result<Rows> {
+        let start = || {
+            let [x, y, w] = [(); 3].map(|()| Vec::with_capacity(self.len()));
+            Rows { x, y, w }
+        };
+        let mut parts = self.scan_in(1, start, |rows, block| {
+            rows.x.extend(block.x);
+            rows.y.extend(block.y);
+            rows.w.extend(block.w);
+        })?;
+        Ok(parts.pop().unwrap_or_default())
+    }
+
+    /// About `count` rows from all over the sample, to start a solver from.
+    pub(crate) fn thinned(&self, count: usize) -> Result<Rows> {
+        self.survey()?;
+        let (mut rows, mut buffers) = (Rows::default(), [[0.0; BLOCK]; 4]);
+        for run in spread_runs(self.len(), count, 32) {
+            for (x, y, w) in self.read(run, &mut buffers).rows() {
+                let x = if self.kind() == ScoreKind::Probabilities { x.clamp(0.0, 1.0) } else { x };
+                rows.push(x, if self.target_kind == Targets::Real { y } else { y.max(0.0) }, w);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// About `count` finite scores from all over the sample, read before any check.
+    pub(crate) fn probe(&self, count: usize) -> Vec<f64> {
+        let (mut scores, mut spare) = (Vec::with_capacity(count + 2 * LANES), [0.0; LANES]);
+        for run in spread_runs(self.len(), count, LANES) {
+            let start = scores.len();
+            scores.resize(start + run.len(), 0.0);
+            self.scores.copy_binary(run, &mut scores[start..], &mut spare);
+        }
+        if self.scores.are_converted() {
+            numeric::to_probabilities(&mut scores);
+        }
+        scores.retain(|score| score.is_finite());
+        scores
+    }
+}
+
+/// Runs of `length` rows, about `count` rows in all, spread over `0..rows`.
+/// Their offsets vary so that periodic data cannot hide from them.
+pub(super) fn spread_runs(
+    rows: usize,
+    count: usize,
+    length: usize,
+) -> impl Iterator<Item = Range<usize>> {
+    let stretch = rows.div_ceil(count.div_ceil(length).max(1)).max(length);
+    exec::chunks(0..rows, stretch).map(move |part| {
+        let room = part.len().saturating_sub(length) as u64 + 1;
+        let offset =
+            ((numeric::hash(0, part.start as u64) >> 32).wrapping_mul(room) >> 32) as usize;
+        part.start + offset..part.end.min(part.start + offset + length)
+    })
+}

@@ -1,0 +1,187 @@
+//! The one loop over the binary problems that some data holds.
+
+use fearless_simd::prelude::*;
+
+use super::columns::map_columns;
+use super::{ClassSample, Column, Data, Forecasts, RowWeights, Sample, Scores, Targets, Task};
+use crate::exec::{self, Lanes};
+use crate::{Result, limits, numeric};
+
+/// A way to cut data into binary forecasts.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum By<'a> {
+    /// One slice: binary data as it is, and of more classes the top label.
+    Whole,
+    /// One slice: the largest probability, as a forecast that its class is the true one.
+    TopLabel,
+    /// Each class against the rest.
+    Class,
+    /// [`By::Whole`] for the rows of each group. Groups are numbered from 0, and those
+    /// without a weighted row have no slice.
+    Group(&'a [u32]),
+}
+
+impl Data<'_> {
+    /// Runs `task` on each slice and its number, in parallel.
+    pub fn map_slices<T: Send>(
+        &self,
+        by: By,
+        task: impl Fn(usize, &Forecasts) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let whole = |run: &dyn Fn(&Forecasts) -> Result<Vec<T>>| match self.task() {
+            Task::Binary => run(&self.forecasts()?),
+            Task::Multiclass => self.class_forecasts()?.with_top_label(run),
+        };
+        let only = |slice: &Forecasts| Ok(vec![task(0, slice)?]);
+        match by {
+            By::Whole => whole(&only),
+            By::TopLabel => self.class_forecasts()?.with_top_label(only),
+            By::Class => {
+                self.class_forecasts()?.map_classes(|class, rows| task(class, &Forecasts(rows)))
+            }
+            By::Group(codes) => whole(&|all| all.map_groups(codes, &task)),
+        }
+    }
+}
+
+impl ClassSample<'_> {
+    /// Runs `task` on each class against the rest, in parallel.
+    pub(crate) fn map_classes<T: Send>(
+        &self,
+        task: impl Fn(usize, Sample) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let normalizers = self.scores.are_converted().then(|| self.log_sums()).transpose()?;
+        self.needs_floor()?;
+        // Every class reads all the labels twice, so they should take little room in the cache.
+        let fits_u16 = (3..=1 << 16).contains(&self.classes());
+        let narrow = fits_u16.then(|| self.labels.to_vec(|label| label as i32 as u16));
+        let is_signed = self.classes() == 2 && self.binary().survey()?.signed;
+        let unsigned = is_signed.then(|| self.labels.to_vec(|label| label.max(0.0)));
+        let run = |class: usize, scores: Scores| {
+            let labels =
+                narrow.as_deref().map(Column::from).or(unsigned.as_deref().map(Column::from));
+            let (scores, labels) = (
+                scores.of_same_kind(scores.table.reborrow()),
+                labels.unwrap_or(self.labels.reborrow()),
+            );
+            let mut sample =
+                Sample::of(scores, labels, Targets::Class(class), self.weights.reborrow());
+            sample.clusters = self.clusters;
+            task(class, sample)
+        };
+        if self.scores.columns() == 1 {
+            let columns = self.scan(<[Vec<f64>; 2]>::default, |out, rows| {
+                (0..2)
+                    .for_each(|class| out[class].extend(&rows.tile.class(class)[..rows.tile.rows]));
+            })?;
+            return exec::map(0..2, 16 * self.len(), |class| {
+                let column = Vec::from_iter(columns.iter().flat_map(|part| &part[class]).copied());
+                run(class, self.scores.of_same_kind((&column).into()))
+            });
+        }
+        map_columns(&self.scores.table, |class, column| {
+            let Some(normalizers) = &normalizers else {
+                return run(class, self.scores.of_same_kind(column.reborrow()));
+            };
+            let mut values = column.column(0).to_vec(|logit| logit);
+            vectorized!(simd => for (logits, sums) in values.chunks_mut(exec::LANES).zip(normalizers.chunks(exec::LANES)) {
+                exec::store(numeric::exp(exec::load(simd, logits, 0.0) - exec::load(simd, sums, 0.0)), logits);
+            });
+            run(class, self.scores.of_same_kind((&values).into()))
+        })
+    }
+
+    /// The logarithm of each row's sum of exponentials.
+    fn log_sums(&self) -> Result<Vec<f64>> {
+        let parts = self.as_given().scan(Vec::new, |sums, rows| {
+            let len = sums.len() + rows.tile.rows;
+            vectorized!(simd => for start in rows.tile.starts() {
+                let (top, sum) = super::softmax(simd, rows.tile, start, 1.0);
+                sums.extend((top + numeric::ln(sum)).to_array());
+            });
+            sums.truncate(len);
+        })?;
+        Ok(exec::concat(parts))
+    }
+
+    /// For each row, its largest probability and whether that class is the true one.
+    pub(crate) fn top_label(&self) -> Result<[Vec<f64>; 2]> {
+        let parts = self.scan(<[Vec<f64>; 2]>::default, |[tops, hits], rows| {
+            let len = tops.len() + rows.tile.rows;
+            vectorized!(simd => for start in rows.tile.starts() {
+                let (top, leader) = rows.tile.leader(simd, start);
+                let distance = (leader - rows.outcomes(simd, start).0).abs();
+                tops.extend(top.to_array());
+                hits.extend((Lanes::splat(simd, 1.0) - distance).max(0.0).to_array());
+            });
+            tops.truncate(len);
+            hits.truncate(len);
+        })?;
+        let join = |list: usize| {
+            let pieces = parts.iter().map(|part| (part[list].len(), &part[list])).collect();
+            exec::collect(pieces, self.len(), |piece, all| all.extend(piece.iter().copied()))
+        };
+        Ok([join(0)?, join(1)?])
+    }
+
+    pub(crate) fn with_top_label<T>(
+        &self,
+        task: impl FnOnce(&Forecasts) -> Result<T>,
+    ) -> Result<T> {
+        let [tops, hits] = self.top_label()?;
+        let scores = self.scores.of_same_kind((&tops).into());
+        let mut sample = Sample::of(scores, (&hits).into(), Targets::Soft, self.weights.reborrow());
+        sample.clusters = self.clusters;
+        task(&Forecasts(sample))
+    }
+}
+
+impl Forecasts<'_> {
+    fn map_groups<T: Send>(
+        &self,
+        codes: &[u32],
+        task: &(impl Fn(usize, &Forecasts) -> Result<T> + Sync),
+    ) -> Result<Vec<T>> {
+        let rows = self.len();
+        ensure!(
+            codes.len() == rows,
+            Shape,
+            "the groups have length {}, but there are {rows} rows",
+            codes.len()
+        );
+        let count = codes.iter().max().map_or(0, |last| *last as usize + 1);
+        limits::check("the number of groups", count, 1, limits::GROUPS)?;
+        let kept =
+            || (0..rows).filter(|&row| !self.weights.has_zeros || self.weights.get(row) > 0.0);
+        let mut sizes = vec![0; count];
+        kept().for_each(|row| sizes[codes[row] as usize] += 1);
+        let (all, mut next) = (self.to_rows()?, numeric::starts_of(&sizes));
+        let [mut x, mut y] = [(); 2].map(|()| vec![0.0; all.x.len()]);
+        let mut w = vec![0.0; if self.weights.are_given() { x.len() } else { 0 }];
+        let mut clusters = vec![0; if self.clusters.is_some() { x.len() } else { 0 }];
+        for (index, row) in kept().enumerate() {
+            let place = &mut next[codes[row] as usize];
+            (x[*place], y[*place]) = (all.x[index], all.y[index]);
+            if let Some(weight) = w.get_mut(*place) {
+                *weight = self.weights.as_given(row);
+            }
+            if let Some(ids) = self.clusters {
+                clusters[*place] = ids[row];
+            }
+            *place += 1;
+        }
+        drop(all);
+        exec::map((0..count).filter(|&group| sizes[group] > 0), 50 * rows, |group| {
+            let rows = next[group] - sizes[group]..next[group];
+            let weights = match w.get(rows.clone()) {
+                Some(weights) => self.weights.of_part(weights)?,
+                None => RowWeights::NONE,
+            };
+            let scores = self.scores.of_same_kind(x[rows.clone()].into());
+            let mut sample = Sample::of(scores, y[rows.clone()].into(), Targets::Soft, weights);
+            (sample.clusters, sample.is_one_of_many) = (clusters.get(rows), count > 1);
+            task(group, &Forecasts(sample))
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! Pointwise bands around a CORP reliability diagram.
+//!
+//! The forecasts stay fixed. Each resample draws new outcomes and refits the isotonic curve.
+
+use ndarray::{Array1, ShapeBuilder, s};
+
+use super::draws::{Stream, binomial};
+use super::{Resampling, binomial_interval};
+use crate::data::{Data, Forecasts, Scores, Weights};
+use crate::map::{Curve, smoothing_line};
+use crate::numeric::quantile;
+use crate::order::{self, Run, Tie, pav, pool_violators};
+use crate::{Result, exec, limits};
+
+/// A lower and an upper curve at each distinct forecast.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Band {
+    /// The distinct forecasts, in increasing order.
+    pub predictions: Array1<f64>,
+    /// The lower edge.
+    pub lower: Array1<f64>,
+    /// The upper edge.
+    pub upper: Array1<f64>,
+}
+
+/// Where the diagram would lie if the forecasts were calibrated.
+pub fn consistency_band<'a>(
+    forecasts: Scores<'a>,
+    weights: Option<Weights<'a>>,
+    resampling: Resampling,
+) -> Result<Band> {
+    let no_events = ndarray::ArrayView1::from_shape(forecasts.rows().strides(0), &[0u8]);
+    let no_events = no_events.expect("a stride of zero fits");
+    let sample = Data::new(forecasts, no_events)?.weighted(weights)?.forecasts()?;
+    let ties = checked_ties(&sample, resampling)?;
+    let chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
+    simulate(&ties, &chances, resampling)
+}
+
+/// Where the true reliability curve lies.
+///
+/// Resampling alone fails in the tails, where a block without events never gains one.
+/// So the band also takes in each block's exact binomial interval.
+pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Band> {
+    let ties = checked_ties(sample, resampling)?;
+    let blocks = pav(&ties, |tie| tie.into());
+    let (slope, intercept) = smoothing_line(sample.survey()?.weight, 2);
+    let mut chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
+    // Unlike the centered fit, this rises through the upper half of a first block without events.
+    let through_means =
+        blocks.iter().map(|block| (block.mean_score(), block.rate() * slope + intercept));
+    Curve::through(through_means).apply(&mut chances);
+    let mut band = simulate(&ties, &chances, resampling)?;
+
+    let mut start = 0;
+    for block in &blocks {
+        let end = ties.partition_point(|tie| tie.score <= block.high);
+        let (low, high) = binomial_interval(block.events, block.weight, resampling.level);
+        band.lower.slice_mut(s![start..end]).mapv_inplace(|lower| lower.min(low));
+        band.upper.slice_mut(s![start..end]).mapv_inplace(|upper| upper.max(high));
+        start = end;
+    }
+    // The curve does not fall, so a bound at one forecast holds for those beyond it.
+    for index in 1..ties.len() {
+        band.lower[index] = band.lower[index].max(band.lower[index - 1]);
+        let mirrored = ties.len() - 1 - index;
+        band.upper[mirrored] = band.upper[mirrored].min(band.upper[mirrored + 1]);
+    }
+    Ok(band)
+}
+
+fn checked_ties(sample: &Forecasts, resampling: Resampling) -> Result<Vec<Tie>> {
+    resampling.check(limits::BAND_RESAMPLES)?;
+    sample.weights.require_counts("a band")?;
+    order::ties(sample)
+}
+
+/// The blocks of one resample. Over a stretch, the drawn rates do not rise, so it pools whole.
+fn draw_curve(
+    ties: &[Tie],
+    chances: &[f64],
+    stream: &mut Stream,
+    stretches: &mut Vec<Run>,
+) -> Vec<Run> {
+    // Running totals at the end of each stretch, found without a branch on the random outcome.
+    stretches.resize(ties.len() + 1, Run::default());
+    let (mut total, mut previous, mut last) = (Run::default(), (1.0, -1.0), 0);
+    for (tie, &chance) in ties.iter().zip(chances) {
+        let events = binomial(stream, tie.weight, chance);
+        last += usize::from(events * previous.0 > previous.1 * tie.weight);
+        previous = (tie.weight, events);
+        total = Run {
+            weight: total.weight + tie.weight,
+            events: total.events + events,
+            end: total.end + 1,
+        };
+        stretches[last] = total;
+    }
+    let steps = stretches[..=last].windows(2);
+    let mut blocks = pool_violators(
+        steps.map(|pair| [pair[1].weight - pair[0].weight, pair[1].events - pair[0].events]),
+    );
+    blocks.iter_mut().for_each(|block| block.end = stretches[block.end].end);
+    blocks
+}
+
+fn simulate(ties: &[Tie], chances: &[f64], resampling: Resampling) -> Result<Band> {
+    let curves = resampling.run(2 * ties.len(), |stream, stretches| {
+        let blocks = draw_curve(ties, chances, stream, stretches);
+        Ok(blocks.iter().map(|block| (block.end, block.rate())).collect::<Vec<_>>())
+    })?;
+    // Each curve steps up only a few times, so one sorted list of their current values
+    // gives the exact quantiles everywhere.
+    let mut current = super::interval::sorted(curves.iter().map(|curve| curve[0].1).collect());
+    let steps = curves
+        .iter()
+        .flat_map(|curve| curve.windows(2).map(|pair| (pair[0].0, pair[0].1, pair[1].1)));
+    let mut steps: Vec<(usize, f64, f64)> = steps.collect();
+    order::sort(&mut steps, |step| step.0)?;
+    let (mut lower, mut upper) = (Vec::with_capacity(ties.len()), Vec::with_capacity(ties.len()));
+    let mut fill_to = |end: usize, current: &[f64]| {
+        if end > lower.len() {
+            let [low, high] = resampling.tails().map(|share| quantile(current, share));
+            lower.resize(end, low);
+            upper.resize(end, high);
+        }
+    };
+    for batch in steps.chunks(1024) {
+        exec::checkpoint()?;
+        for &(at, old, new) in batch {
+            fill_to(at, &current);
+            let from = current.partition_point(|&value| value <= old) - 1;
+            let to = from + current[from + 1..].partition_point(|&value| value < new);
+            current.copy_within(from + 1..=to, from);
+            current[to] = new;
+        }
+    }
+    fill_to(ties.len(), &current);
+    Ok(Band {
+        predictions: ties.iter().map(|tie| tie.score).collect(),
+        lower: lower.into(),
+        upper: upper.into(),
+    })
+}

@@ -1,0 +1,244 @@
+//! Bootstrap intervals. For this crate's own metrics, the rows are ordered once.
+
+use super::draws::{Multinomial, binomial, stream};
+use super::interval::{interval_from_draws, mean, sorted};
+use super::{Interval, IntervalMethod, Resampling};
+use crate::data::{Data, Forecasts, Sample, ScoreKind, Scores, Targets};
+use crate::loss::class_losses;
+use crate::measure::{self, Gaps, IntervalRule, Metric, Residuals, Score};
+use crate::numeric::{dot, quantile};
+use crate::order::{self, Tie};
+use crate::{Binning, Error, Result, limits};
+
+/// BCa of the caller's own metric leaves out this many groups of cases in turn.
+const JACKKNIFE_GROUPS: usize = 200;
+
+/// The distinct (forecast, outcome) pairs, in order.
+struct Cases {
+    forecasts: Vec<f64>,
+    outcomes: Vec<f64>,
+    counts: Vec<f64>,
+}
+
+impl Cases {
+    fn of(ties: &[Tie]) -> Self {
+        // What soft outcomes leave over after the whole events is one case of its own.
+        let split = |&Tie { score, weight, events, .. }: &Tie| {
+            let ones = (events * (1.0 + 1e-12)).floor();
+            let part = f64::from(events - ones > 1e-12 * weight);
+            [(score, 0.0, weight - ones - part), (score, events - ones, part), (score, 1.0, ones)]
+        };
+        let (forecasts, outcomes, counts) =
+            ties.iter().flat_map(split).filter(|cell| cell.2 > 0.0).collect();
+        Self { forecasts, outcomes, counts }
+    }
+}
+
+/// A confidence interval for a metric.
+///
+/// A calibration error is a norm, so noise only adds to it and every usual interval sits
+/// too high. Those get [`IntervalMethod::Triangle`], whatever `method` is.
+pub fn bootstrap(
+    data: &Data,
+    metric: &Metric,
+    method: IntervalMethod,
+    resampling: Resampling,
+) -> Result<Interval> {
+    resampling.check(limits::RESAMPLES)?;
+    data.weights.require_counts("the bootstrap")?;
+    let (gaps, squared) = match metric.inner().interval_rule() {
+        IntervalRule::Mean(score) => {
+            let estimate = measure::mean_score(data, score)?;
+            ensure!(
+                estimate.is_finite(),
+                Unsuitable,
+                "the metric is not finite on the data, so it has no interval"
+            );
+            let (losses, counts) = distinct_losses(data, score)?;
+            return mean_interval(&losses, &counts, estimate, method, resampling);
+        }
+        IntervalRule::Norm { gaps, squared } => (gaps, squared),
+        IntervalRule::None => refuse!(
+            BadOption,
+            "no bootstrap interval keeps its coverage for this error, which noise biases upward; use \
+             calibration_test, or the interval of expected_calibration_error"
+        ),
+    };
+    let sample = &data.forecasts()?;
+    let (estimate, cells) = (metric.of(sample)?, Cases::of(&order::ties(sample)?));
+    let root = if squared { estimate.max(0.0).sqrt() } else { estimate };
+    let interval = match gaps {
+        Gaps::Binned { binning, norm } => {
+            error_interval(&cells, root, binned_norm(sample, &cells, &binning, norm)?, resampling)?
+        }
+        Gaps::Smooth { bandwidth } => {
+            let bandwidth = measure::smooth_calibration_error(sample, bandwidth)?.bandwidth;
+            let size = sample.survey()?.weight;
+            let norm = |residuals: &[f64]| {
+                let mut grid = Residuals::for_bandwidth(bandwidth);
+                cells
+                    .forecasts
+                    .iter()
+                    .zip(residuals)
+                    .for_each(|(&forecast, &residual)| grid.add(forecast, residual));
+                grid.smoothed_norm(bandwidth) / size
+            };
+            error_interval(&cells, root, norm, resampling)?
+        }
+    };
+    if !squared {
+        return Ok(interval);
+    }
+    let (lower, upper) = (interval.lower.powi(2).min(estimate), interval.upper.powi(2));
+    Ok(Interval {
+        estimate,
+        lower,
+        upper,
+        bias: (root + interval.bias).powi(2) - estimate,
+        ..interval
+    })
+}
+
+/// A confidence interval for a metric of your own, which is given the row numbers of the data,
+/// and then of each resample. A row with a count of `k` is listed `k` times.
+pub fn bootstrap_with<E: From<Error>>(
+    data: &Data,
+    mut metric: impl FnMut(&[usize]) -> std::result::Result<f64, E>,
+    method: IntervalMethod,
+    resampling: Resampling,
+) -> std::result::Result<Interval, E> {
+    resampling.check(limits::RESAMPLES)?;
+    data.weights.require_counts("the bootstrap")?;
+    measure::brier_score(data)?;
+    let counts = Vec::from_iter((0..data.len()).map(|row| data.weights.get(row)));
+    let name = format!("the total of {}, for a metric of your own,", data.scores.names.weights);
+    limits::check(
+        &name,
+        counts.iter().sum::<f64>() as usize,
+        1,
+        limits::REPEATED_ROWS.max(data.len()),
+    )?;
+    let listed = |counts: &[f64]| {
+        Vec::from_iter(
+            counts
+                .iter()
+                .enumerate()
+                .flat_map(|(row, &count)| std::iter::repeat_n(row, count as usize)),
+        )
+    };
+    let cases = listed(&counts);
+    let (estimate, mut draws, mut drawn) = (metric(&cases)?, Vec::new(), Vec::new());
+    for resample in 0..resampling.resamples {
+        Multinomial::Rows(cases.len()).draw(&mut stream(resampling.seed, resample), &mut drawn)?;
+        draws.push(metric(&Vec::from_iter(listed(&drawn).into_iter().map(|case| cases[case])))?);
+    }
+    let groups = if method == IntervalMethod::Bca && cases.len() > 1 {
+        cases.len().min(JACKKNIFE_GROUPS)
+    } else {
+        0
+    };
+    let mut jackknife = Vec::with_capacity(groups);
+    for group in 0..groups {
+        let kept = cases.iter().enumerate().filter(|(case, _)| case % groups != group);
+        jackknife.push((metric(&Vec::from_iter(kept.map(|(_, &row)| row)))?, 1.0));
+    }
+    Ok(interval_from_draws(estimate, draws, &jackknife, method, resampling)?)
+}
+
+/// The losses that the cases have, in an order that does not depend on the rows', with their counts.
+fn distinct_losses(data: &Data, score: Score) -> Result<(Vec<f64>, Vec<f64>)> {
+    if measure::is_scored_as_binary(data, score) {
+        let Cases { forecasts, outcomes, counts } = Cases::of(&order::ties(&*data.forecasts()?)?);
+        return Ok((
+            forecasts.iter().zip(outcomes).map(|(&p, y)| score.at(p, y)).collect(),
+            counts,
+        ));
+    }
+    let mut losses = class_losses(&data.class_forecasts()?, &[], score)?;
+    losses.iter_mut().enumerate().for_each(|(row, loss)| *loss /= data.weights.get(row));
+    let by_loss = Sample::of(
+        Scores::new(&losses, ScoreKind::Scores),
+        (&losses).into(),
+        Targets::Real,
+        data.weights.reborrow(),
+    );
+    Ok(order::ties(&by_loss)?.iter().map(|tie| (tie.score, tie.weight)).unzip())
+}
+
+fn mean_interval(
+    losses: &[f64],
+    counts: &[f64],
+    estimate: f64,
+    method: IntervalMethod,
+    resampling: Resampling,
+) -> Result<Interval> {
+    let (size, law) = (counts.iter().sum::<f64>(), Multinomial::new(counts));
+    let draws = resampling.run(losses.len(), |stream, drawn| {
+        law.draw(stream, drawn)?;
+        Ok(dot(drawn, losses) / size)
+    })?;
+    // Leaving a case out moves the mean in proportion to minus its loss. Only the skew matters.
+    let jackknife: Vec<_> =
+        losses.iter().zip(counts).map(|(loss, &count)| (-loss, count)).collect();
+    interval_from_draws(estimate, draws, &jackknife, method, resampling)
+}
+
+/// The binned error as a function of each cell's total residual.
+fn binned_norm(
+    sample: &Forecasts,
+    cells: &Cases,
+    binning: &Binning,
+    norm: f64,
+) -> Result<impl Fn(&[f64]) -> f64 + use<>> {
+    let table = measure::bin_table(sample, binning)?;
+    let mut start = 0;
+    let bins = table.highs.iter().zip(table.weights).map(|(&high, weight)| {
+        let end = cells.forecasts.partition_point(|&forecast| forecast <= high);
+        (std::mem::replace(&mut start, end)..end, weight)
+    });
+    let bins: Vec<_> = bins.collect();
+    Ok(move |residuals: &[f64]| {
+        let gap = |(cells, weight): &(std::ops::Range<usize>, f64)| {
+            (ndarray::aview1(&residuals[cells.clone()]).sum().abs() / weight, *weight)
+        };
+        measure::power_mean(bins.iter().map(gap).collect::<Vec<_>>().into_iter(), norm)
+    })
+}
+
+/// By the triangle inequality, the true error is at least the observed one less the
+/// norm of the noise. That norm has an ordinary bootstrap distribution.
+fn error_interval(
+    cells: &Cases,
+    estimate: f64,
+    norm: impl Fn(&[f64]) -> f64 + Sync,
+    resampling: Resampling,
+) -> Result<Interval> {
+    let Cases { forecasts, outcomes, counts } = cells;
+    let errors: Vec<f64> = outcomes.iter().zip(forecasts).map(|(y, p)| y - p).collect();
+    let observed: Vec<f64> =
+        errors.iter().zip(counts).map(|(error, count)| error * count).collect();
+    let law = Multinomial::new(counts);
+    let draws = resampling.run(4 * errors.len(), |stream, residuals: &mut Vec<f64>| {
+        law.draw(stream, residuals)?;
+        residuals.iter_mut().zip(&errors).for_each(|(count, error)| *count *= error);
+        let resampled = norm(residuals);
+        residuals.iter_mut().zip(&observed).for_each(|(residual, observed)| *residual -= observed);
+        let noise = norm(residuals);
+        // Rows without events show no noise when resampled. Fresh outcomes do.
+        for ((residual, &count), &forecast) in residuals.iter_mut().zip(counts).zip(forecasts) {
+            *residual = binomial(stream, count, forecast) - count * forecast;
+        }
+        Ok([resampled, noise, norm(residuals)])
+    })?;
+    let [resampled, noise, calibrated_noise] =
+        [0, 1, 2].map(|part| sorted(draws.iter().map(|draw| draw[part]).collect()));
+    let high = |draws: &[f64]| quantile(draws, resampling.tails()[1]);
+    Ok(Interval {
+        estimate,
+        lower: (norm(&observed) - high(&noise).max(high(&calibrated_noise))).clamp(0.0, estimate),
+        upper: high(&resampled).max(high(&calibrated_noise)).min(1.0).max(estimate),
+        method: IntervalMethod::Triangle,
+        bias: mean(&resampled) - estimate,
+        is_biased: false,
+    })
+}

@@ -1,0 +1,143 @@
+//! Proper scoring rules.
+
+use fearless_simd::prelude::*;
+
+use crate::Result;
+use crate::data::{ClassSample, LabelledTile, Sample, Targets, membership};
+use crate::exec::{LANES, Lanes};
+use crate::map::{Step, apply_steps};
+use crate::numeric::{ln, one_minus};
+
+/// The usual clip of the log score, 2^-52.
+pub const LOG_CLIP: f64 = f64::EPSILON;
+
+/// A loss for a forecast and its outcome.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Score {
+    /// Squared error.
+    Brier,
+    /// Minus the log of the outcome's probability, clipped to `[eps, 1 - eps]`.
+    Log {
+        /// Zero lets the score be infinite.
+        eps: f64,
+    },
+}
+
+impl Score {
+    /// The log score with its usual clip.
+    pub const LOG: Self = Self::Log { eps: LOG_CLIP };
+
+    pub(crate) fn check(self) -> Result<()> {
+        if let Self::Log { eps } = self {
+            ensure!(
+                (0.0..0.5).contains(&eps),
+                BadOption,
+                "eps must be at least 0 and under 0.5, got {eps}"
+            );
+        }
+        Ok(())
+    }
+
+    /// The mean loss of one forecast over rows with the given event rate.
+    pub(crate) fn at(self, forecast: f64, rate: f64) -> f64 {
+        match self {
+            Self::Brier => rate * (1.0 - forecast).powi(2) + (1.0 - rate) * forecast.powi(2),
+            Self::Log { eps } => {
+                let term = |share: f64, p: f64| {
+                    if share > 0.0 { -share * p.clamp(eps, 1.0 - eps).ln() } else { 0.0 }
+                };
+                term(rate, forecast) + term(1.0 - rate, 1.0 - forecast)
+            }
+        }
+    }
+}
+
+/// `-share * ln(p)` with `p` clipped. It is zero where the share is, even if `p` is too.
+#[inline(always)]
+fn log_term<S: Simd>(share: Lanes<S>, p: Lanes<S>, eps: f64) -> Lanes<S> {
+    let p = p.max(eps).min(1.0 - eps);
+    let impossible = p.simd_eq(0.0) & share.simd_gt(0.0);
+    impossible.select(Lanes::splat(p.simd, f64::INFINITY), -share * ln(p))
+}
+
+/// The weighted mean loss of binary forecasts, over the outcomes that soft targets stand for.
+pub(crate) fn mean_score(sample: &Sample, score: Score) -> Result<f64> {
+    score.check()?;
+    let total = match score {
+        Score::Brier if sample.target_kind == Targets::Real => sample.survey()?.squared_error,
+        Score::Brier => sample.survey()?.squared_error + sample.survey()?.outcome_variance,
+        Score::Log { eps } => sample.sum(|block| {
+            vectorized!(simd => {
+                let mut sum = Lanes::splat(simd, 0.0);
+                for (x, y, w) in block.lanes(simd) {
+                    sum += if (y * one_minus(y)).simd_eq(0.0).all_true() {
+                        log_term(w, y.simd_gt(0.0).select(x, one_minus(x)), eps)
+                    } else {
+                        log_term(w * y, x, eps) + log_term(w * one_minus(y), one_minus(x), eps)
+                    };
+                }
+                [sum.reduce_sum()]
+            })
+        })?[0],
+    };
+    Ok(total / sample.survey()?.weight + 0.0)
+}
+
+/// The weighted mean loss of class probabilities. The Brier score sums over the classes.
+pub(crate) fn mean_class_score(sample: &ClassSample, score: Score) -> Result<f64> {
+    score.check()?;
+    let parts = sample.scan(
+        || 0.0,
+        |total, rows| {
+            *total += vectorized!(simd => {
+                let mut sum = Lanes::splat(simd, 0.0);
+                for start in rows.tile.starts() {
+                    sum += weighted_losses(simd, rows, start, score);
+                }
+                sum.reduce_sum()
+            })
+        },
+    )?;
+    Ok(parts.iter().sum::<f64>() / sample.size() + 0.0)
+}
+
+/// Each row's weight times its loss after `steps`.
+pub(crate) fn class_losses(sample: &ClassSample, steps: &[Step], score: Score) -> Result<Vec<f64>> {
+    let parts = sample.scan(
+        || Ok(Vec::new()),
+        |state: &mut Result<Vec<f64>>, rows| match (
+            apply_steps(steps, rows.tile, sample.scores.kind),
+            state.as_mut(),
+        ) {
+            (Ok(()), Ok(losses)) => vectorized!(simd => for start in rows.tile.starts() {
+                let lanes = weighted_losses(simd, rows, start, score).to_array();
+                losses.extend(&lanes[..LANES.min(rows.tile.rows - start)]);
+            }),
+            (Err(error), _) => *state = Err(error),
+            _ => {}
+        },
+    )?;
+    Ok(parts.into_iter().collect::<Result<Vec<_>>>()?.concat())
+}
+
+#[inline(always)]
+fn weighted_losses<S: Simd>(simd: S, rows: &LabelledTile, start: usize, score: Score) -> Lanes<S> {
+    let (tile, (labels, weights)) = (&*rows.tile, rows.outcomes(simd, start));
+    match score {
+        Score::Log { eps } if tile.classes == 2 => {
+            log_term(weights * one_minus(labels), tile.get(simd, 0, start), eps)
+                + log_term(weights * labels, tile.get(simd, 1, start), eps)
+        }
+        Score::Log { eps } => log_term(weights, tile.at_label(simd, start, labels), eps),
+        Score::Brier => {
+            let mut sum = Lanes::splat(simd, 0.0);
+            for class in 0..tile.classes {
+                let truth = Lanes::from_fn(simd, |lane| membership(labels[lane], class as f64));
+                let error = tile.get(simd, class, start) - truth;
+                sum = error.mul_add(error, sum) + truth * one_minus(truth);
+            }
+            weights * sum
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! A fitted calibrator: one immutable value that every way of applying or saving goes through.
+
+use ndarray::{Array, Array1, ArrayView, AsArray, Dimension};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fitting::{Engine, Findings};
+use super::{Method, Trial, Warning};
+use crate::data::{Data, ScoreKind, Scores, Table};
+use crate::map::{BinaryMap, Map, StepFunction, apply_binary, apply_classes, check_steps};
+use crate::{Result, limits};
+
+/// The input that a calibrator takes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Schema {
+    /// The scores' scale.
+    pub input: ScoreKind,
+    /// The columns of the fit.
+    pub n_columns: usize,
+    /// Whether the event's column was the first of two.
+    pub event_first: bool,
+    /// The label of each class in column order, unless it is the column's number.
+    pub classes: Option<Vec<Value>>,
+    /// The names of the columns, if they had any.
+    pub columns: Option<Vec<Value>>,
+}
+
+/// The Python class that fitted a calibrator, if one did. The map does not depend on it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Origin {
+    /// Its name.
+    pub calibrator: Option<String>,
+    /// Its parameters.
+    pub params: serde_json::Map<String, Value>,
+}
+
+/// A fitted map from scores to probabilities.
+///
+/// ```
+/// use calibre::methods::CenteredIsotonic;
+/// use calibre::{Calibrator, Data, ScoreKind, Scores};
+///
+/// let data = Data::new(Scores::new(&[1.0, 2.0, 3.0, 4.0], ScoreKind::Scores), &[0, 1, 0, 1])?;
+/// let calibrator = Calibrator::fit(CenteredIsotonic::default(), &data)?;
+/// assert_eq!(calibrator.transform_one(2.5)?, 0.5);
+///
+/// let loaded = Calibrator::from_json(&calibrator.to_json())?;
+/// assert_eq!(loaded.transform(&[0.0, 9.0])?, calibre::ndarray::array![0.0, 1.0]);
+/// # Ok::<(), calibre::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Calibrator {
+    pub(crate) method: Option<Method>,
+    pub(crate) schema: Schema,
+    pub(crate) map: Map,
+    pub(crate) origin: Origin,
+    pub(crate) details: serde_json::Map<String, Value>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+impl Calibrator {
+    /// Fits one of the [`methods`](crate::methods).
+    pub fn fit(method: impl Into<Method>, data: &Data) -> Result<Self> {
+        let method = method.into();
+        Self::fit_by(method.inner().engine(), &method, data)
+    }
+
+    pub(crate) fn fit_by(engine: Engine, method: &Method, data: &Data) -> Result<Self> {
+        let (needs, scores, mut findings) =
+            (method.inner().needs(), data.scores, Findings::default());
+        ensure!(
+            scores.kind != ScoreKind::Scores || !needs.scale,
+            Unsuitable,
+            "this method needs probabilities or logits"
+        );
+        if needs.size {
+            data.weights.require_plausible_size()?;
+        }
+        let map = match engine {
+            Engine::Classes(engine) => {
+                let sample = data.classes()?;
+                if sample.classes() == 2 {
+                    findings.inspect(&sample.binary(), needs)?;
+                }
+                Map::Steps(engine.fit(&sample, &mut findings)?)
+            }
+            Engine::Binary(engine) => {
+                let sample = data.binary(needs.targets())?;
+                // Inspected afterwards, so that the fit's own first pass does the checking.
+                let map = engine.fit(&sample, &mut findings);
+                findings.inspect(&sample, needs)?;
+                Map::Binary(map?)
+            }
+        };
+        let (input, n_columns, event_first) = (scores.kind, scores.columns(), scores.event_first);
+        let schema = Schema { input, n_columns, event_first, classes: None, columns: None };
+        let Findings { details, warnings } = findings;
+        Ok(Self {
+            method: Some(method.clone()),
+            schema,
+            map,
+            origin: Origin::default(),
+            details,
+            warnings,
+        })
+    }
+
+    /// The method of the fit. The oldest files do not say it; see [`Self::origin`].
+    pub fn method(&self) -> Option<&Method> {
+        self.method.as_ref()
+    }
+
+    /// The input that it takes.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The fitted parameters.
+    pub fn map(&self) -> &Map {
+        &self.map
+    }
+
+    /// The Python class that fitted it.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// What the fit went ahead with. Warnings are not saved.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The value that the fit had, or chose, for a numeric option such as `"alpha"` or `"lam"`.
+    pub fn chosen(&self, option: &str) -> Option<f64> {
+        self.details.get(option)?.as_f64()
+    }
+
+    /// How each candidate fared, after the automatic method.
+    pub fn trials(&self) -> Option<Vec<Trial>> {
+        Vec::deserialize(self.details.get("candidates")?).ok()
+    }
+
+    /// The number of classes.
+    pub fn n_classes(&self) -> usize {
+        self.schema.n_columns.max(2)
+    }
+
+    /// Whether flat input is one row, and not a batch of binary scores. The fit alone decides.
+    pub fn reads_flat_input_as_a_row(&self) -> bool {
+        matches!(self.map, Map::Steps(_)) && self.schema.n_columns > 1
+    }
+
+    /// Calibrates the event's score in one binary case.
+    pub fn transform_one(&self, score: f64) -> Result<f64> {
+        self.transform_named(score, "the score")
+    }
+
+    pub(crate) fn transform_named(&self, score: f64, name: &str) -> Result<f64> {
+        let mut value = [0.0];
+        match (&self.map, self.schema.input.admit(score)) {
+            (Map::Binary(map), Some(score)) => {
+                value[0] = score;
+                map.apply(&mut value, self.schema.input)?;
+            }
+            _ => self.apply(self.scores((&[score]).into(), false, name)?, &mut value)?,
+        }
+        Ok(value[0])
+    }
+
+    /// Calibrates a matrix with a row for each case, or [flat
+    /// input](Self::reads_flat_input_as_a_row). The result has the same shape.
+    pub fn transform<'a, T: 'a, D: Dimension>(
+        &self,
+        scores: impl AsArray<'a, T, D>,
+    ) -> Result<Array<f64, D>>
+    where
+        ArrayView<'a, T, D>: Into<Table<'a>>,
+    {
+        let view = scores.into();
+        let (mut out, is_flat) = (Array::zeros(view.raw_dim()), view.ndim() == 1);
+        self.apply(
+            self.scores(view.into(), is_flat, "scores")?,
+            out.as_slice_mut().unwrap_or_default(),
+        )?;
+        Ok(out)
+    }
+
+    /// Calibrates one case that has a score for each class.
+    pub fn transform_row(&self, row: &[f64]) -> Result<Array1<f64>> {
+        Ok(self.transform(ndarray::aview1(row).insert_axis(ndarray::Axis(0)))?.into_flat())
+    }
+
+    /// The lower and the upper probability of a Venn-Abers calibrator, for each case.
+    pub fn transform_interval<'a>(&self, scores: impl Into<Table<'a>>) -> Result<[Array1<f64>; 2]> {
+        self.bounds(self.scores(scores.into(), false, "scores")?)
+    }
+
+    pub(crate) fn bounds(&self, scores: Scores) -> Result<[Array1<f64>; 2]> {
+        let Map::Binary(BinaryMap::VennAbers { lower, upper }) = &self.map else {
+            refuse!(BadOption, "only a Venn-Abers calibrator gives intervals");
+        };
+        let bound = |steps: &StepFunction| {
+            let mut out = vec![0.0; scores.rows()];
+            apply_binary(&scores, &mut out, |values| {
+                steps.apply(values);
+                Ok(())
+            })
+            .map(|()| out.into())
+        };
+        Ok([bound(lower)?, bound(upper)?])
+    }
+
+    /// The one place that says what the input of a transform means.
+    pub(crate) fn scores<'a>(
+        &self,
+        table: Table<'a>,
+        is_flat: bool,
+        name: &'a str,
+    ) -> Result<Scores<'a>> {
+        let (classes, is_row) = (self.n_classes(), is_flat && self.reads_flat_input_as_a_row());
+        let table = if is_row { table.transposed() } else { table };
+        let (rows, columns) = table.dim();
+        if rows > 0 && !(rows == 1 && columns == 0) {
+            ensure!(
+                !is_row || columns == classes,
+                Shape,
+                "{name} is flat and has length {columns}, but after a fit on {classes} columns flat \
+                 input is one row; give a batch as a matrix, and binary scores as one column of shape (n, 1)"
+            );
+            ensure!(
+                columns == classes || (columns == 1 && classes == 2),
+                Shape,
+                "{name} has {columns} columns, but the calibrator was fitted on {classes} classes; give one column a class"
+            );
+        }
+        let scores = Scores::new(table, self.schema.input).called(name);
+        Ok(if self.schema.event_first { scores.with_event_first() } else { scores })
+    }
+
+    /// Writes the probabilities to `out`, which has the scores' shape.
+    pub(crate) fn apply(&self, scores: Scores, out: &mut [f64]) -> Result<()> {
+        match &self.map {
+            _ if out.is_empty() => {}
+            Map::Binary(map) => apply_binary(&scores, out, |values| {
+                map.round_to_edges(values, scores.epsilon);
+                map.apply(values, scores.kind)
+            })?,
+            Map::Steps(steps) => apply_classes(steps, &scores, out)?,
+        }
+        scores.restore_order(out);
+        Ok(())
+    }
+
+    /// Whether the parts fit together, so that no input can make the map misbehave.
+    pub(crate) fn check(&self) -> Result<()> {
+        let Schema { input, n_columns, event_first, ref classes, ref columns } = self.schema;
+        limits::check("n_columns", n_columns, 1, limits::CLASSES)?;
+        let has =
+            |list: &Option<Vec<Value>>, len| list.as_ref().is_none_or(|list| list.len() == len);
+        ensure!(has(classes, self.n_classes()), Format, "its classes do not match its map");
+        ensure!(has(columns, n_columns), Format, "its columns do not match its map");
+        ensure!(
+            !event_first || n_columns == 2,
+            Format,
+            "its event is the first of {n_columns} columns"
+        );
+        match &self.map {
+            Map::Binary(map) => {
+                ensure!(n_columns <= 2, Format, "it has a binary map for {n_columns} classes");
+                map.check(input)
+            }
+            Map::Steps(steps) => {
+                ensure!(
+                    input != ScoreKind::Scores,
+                    Format,
+                    "its steps need probabilities or logits"
+                );
+                check_steps(steps, self.n_classes(), input)
+            }
+        }
+    }
+}

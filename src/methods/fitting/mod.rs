@@ -1,0 +1,160 @@
+//! What the methods share: the contract of a fit, and the models that several of them solve.
+
+mod affine;
+mod floor;
+mod logistic;
+mod spline;
+mod temperature;
+mod tuning;
+
+use std::fmt;
+
+pub(crate) use affine::{Affine, Prepared, fit_affine};
+pub(crate) use logistic::{Extremes, Logistic, fit_logistic};
+pub use spline::Knots;
+pub(crate) use spline::{SplineProblem, fit_spline, place_knots};
+pub(crate) use temperature::{TemperatureFit, TemperatureRules, fit_temperature};
+pub use tuning::Scoring;
+pub(crate) use tuning::{Splits, as_rows, best_index, total_loss};
+
+use crate::Result;
+use crate::data::{ClassSample, Sample, ScoreKind, Targets, softmax_rows};
+use crate::map::{BinaryMap, Curve, Step, smoothing_line};
+
+/// What every method says of itself.
+pub(crate) trait Fit: Sync {
+    fn needs(&self) -> Needs;
+    fn engine(&self) -> Engine<'_>;
+}
+
+/// What a method asks of the data.
+#[derive(Clone, Copy)]
+pub(crate) struct Needs {
+    /// Whether scores must be probabilities or logits, and not just ranks.
+    pub scale: bool,
+    /// Whether targets lie in [0, 1].
+    pub bounded_targets: bool,
+    /// Whether smoothing, a penalty or folds make the fit depend on the number of cases.
+    pub size: bool,
+    /// Whether scores that fall as events rise are likely a mistake.
+    pub rising: bool,
+}
+
+impl Needs {
+    /// Of a model of the log odds that is smoothed or penalised.
+    pub const SCALE_AND_SIZE: Self =
+        Self { scale: true, bounded_targets: true, size: true, rising: true };
+
+    /// Of a curve over any scores.
+    pub fn of_curve(clip_output: bool, size: bool) -> Self {
+        Self { scale: false, bounded_targets: clip_output, size, rising: true }
+    }
+
+    pub fn targets(self) -> Targets {
+        if self.bounded_targets { Targets::Outcomes } else { Targets::Real }
+    }
+}
+
+pub(crate) enum Engine<'a> {
+    Binary(&'a dyn FitBinary),
+    Classes(&'a dyn FitClasses),
+}
+
+pub(crate) trait FitBinary: Sync {
+    fn fit(&self, sample: &Sample, findings: &mut Findings) -> Result<BinaryMap>;
+}
+
+pub(crate) trait FitClasses {
+    fn fit(&self, sample: &ClassSample, findings: &mut Findings) -> Result<Vec<Step>>;
+}
+
+/// Something about the data that the fit went ahead with.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Warning {
+    /// Events have the lower mean score.
+    ReversedScores,
+    /// No temperature within the bounds is best, so the fit stopped at this one.
+    TemperatureAtBound(f64),
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::ReversedScores => formatter.write_str(
+                "the scores run against the labels: events have the lower mean score. They may be \
+                 the other class's column, or the event may be the other label",
+            ),
+            Self::TemperatureAtBound(temperature) => write!(
+                formatter,
+                "the temperature stopped at its bound, {temperature:.3e} (see max_log_temperature), \
+                 with no optimum inside it: {}",
+                match temperature < 1.0 {
+                    true => "every row is classified correctly, or the logits are tiny",
+                    false =>
+                        "the scores say nothing of the labels, the columns are in the wrong order, or the logits are huge",
+                }
+            ),
+        }
+    }
+}
+
+/// What a fit found besides its map.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    /// Chosen settings and scores, which are saved with the map.
+    pub details: serde_json::Map<String, serde_json::Value>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Findings {
+    pub fn note(&mut self, name: &str, value: impl serde::Serialize) {
+        self.details.insert(name.into(), serde_json::json!(value));
+    }
+
+    /// Refuses binary data that no calibrator can learn from, and warns of a likely mix-up.
+    pub fn inspect(&mut self, sample: &Sample, needs: Needs) -> Result<()> {
+        let survey = sample.survey()?;
+        ensure!(
+            !(needs.bounded_targets && survey.has_one_class()),
+            Unsuitable,
+            "{} holds only one class among the weighted rows, but calibration needs both; use more rows",
+            sample.scores.names.labels
+        );
+        if needs.bounded_targets && needs.rising && survey.runs_backwards() {
+            self.warnings.push(Warning::ReversedScores);
+        }
+        Ok(())
+    }
+}
+
+/// What keeps a rate off 0 and 1, if `smoothing`.
+pub(crate) fn smoother(sample: &Sample, smoothing: bool) -> Result<impl Fn(f64) -> f64> {
+    ensure!(
+        !smoothing || sample.target_kind != Targets::Real,
+        BadOption,
+        "smoothing needs clip_output"
+    );
+    let (slope, intercept) =
+        if smoothing { smoothing_line(sample.survey()?.weight, 2) } else { (1.0, 0.0) };
+    Ok(move |value| value * slope + intercept)
+}
+
+pub(crate) fn finish_curve(curve: Curve, sample: &Sample, smoothing: bool) -> Result<Curve> {
+    // Rounding can take a mean of targets just out of their range.
+    let curve = if sample.target_kind == Targets::Real { curve } else { curve.clipped() };
+    Ok(curve.map_values(smoother(sample, smoothing)?))
+}
+
+/// Fits a step to the sample's probabilities, which for logits are their softmax.
+pub(crate) fn on_probabilities(
+    sample: &ClassSample,
+    fit: impl Fn(&ClassSample) -> Result<Step>,
+) -> Result<Vec<Step>> {
+    if sample.scores.kind != ScoreKind::Logits {
+        return Ok(vec![fit(sample)?]);
+    }
+    let mut rows = sample.to_rows(|tile| softmax_rows(tile, 1.0))?;
+    rows.kind = ScoreKind::Probabilities;
+    Ok(vec![Step::Softmax { temperature: 1.0 }, fit(&rows.sample()?)?])
+}

@@ -1,0 +1,89 @@
+//! Choosing the penalty of a curve by cross-validation.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::cv::{Deck, Folds};
+use crate::data::{Rows, Sample, ScoreKind, Targets};
+use crate::loss::{Score, mean_score};
+use crate::map::BinaryMap;
+use crate::order::{self, Tie};
+
+/// The loss that cross-validation compares.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scoring {
+    /// Log loss where targets and outputs are probabilities, and otherwise squared error.
+    #[default]
+    Auto,
+    /// Log loss.
+    LogLoss,
+    /// Squared error.
+    Brier,
+}
+
+impl Scoring {
+    pub(crate) fn resolve(self, sample: &Sample, auto_is_log: bool) -> Result<Score> {
+        let survey = sample.survey()?;
+        let bounded = survey.lowest_target >= 0.0 && survey.highest_target <= 1.0;
+        ensure!(
+            bounded || self != Self::LogLoss,
+            Unsuitable,
+            "scoring by log loss needs targets in [0, 1]; use the Brier score"
+        );
+        let is_log = self == Self::LogLoss || (self == Self::Auto && bounded && auto_is_log);
+        Ok(if is_log { Score::LOG } else { Score::Brier })
+    }
+}
+
+/// A binary sample's folds.
+pub(crate) struct Splits {
+    rows: Rows,
+    folds: Folds,
+    targets: Targets,
+}
+
+impl Splits {
+    pub fn new(sample: &Sample, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
+        let rows = sample.to_rows()?;
+        let folds = Folds::deal(Deck::Binary(&rows), count, most_cases, seed)?;
+        let targets =
+            if sample.target_kind == Targets::Real { Targets::Real } else { Targets::Soft };
+        Ok(Self { rows, folds, targets })
+    }
+
+    /// Zero where the rows are too few to split.
+    pub fn count(&self) -> usize {
+        if self.folds.count() < 2 { 0 } else { self.folds.count() }
+    }
+
+    /// A fold's training and held-out rows, each in score order.
+    pub fn ties(&self, fold: usize) -> Result<[Vec<Tie>; 2]> {
+        let ties = |entries: &mut dyn Iterator<Item = (usize, f64)>| {
+            let mut chosen = Rows::default();
+            entries
+                .for_each(|(row, weight)| chosen.push(self.rows.x[row], self.rows.y[row], weight));
+            order::ties(&chosen.sample(ScoreKind::Scores, self.targets))
+        };
+        Ok([ties(&mut self.folds.training(fold))?, ties(&mut self.folds.held_out(fold))?])
+    }
+}
+
+/// One row a tie, with its event rate as the target. A loss over these differs from that
+/// over the rows themselves by a constant.
+pub(crate) fn as_rows(ties: &[Tie]) -> Rows {
+    let (x, y, w) = ties.iter().map(|tie| (tie.score, tie.rate(), tie.weight)).collect();
+    Rows { x, y, w }
+}
+
+pub(crate) fn total_loss(map: &BinaryMap, held_out: &Rows, score: Score) -> Result<f64> {
+    let mut forecasts = held_out.clone();
+    map.apply(&mut forecasts.x, ScoreKind::Scores)?;
+    let sample = forecasts.sample(ScoreKind::Scores, Targets::Real);
+    Ok(mean_score(&sample, score)? * sample.survey()?.weight)
+}
+
+/// The first index of the least total.
+pub(crate) fn best_index(totals: impl Iterator<Item = f64>) -> usize {
+    totals.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |best| best.0)
+}

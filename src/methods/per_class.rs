@@ -1,0 +1,92 @@
+//! One binary fit for each class (Zadrozny & Elkan 2002).
+
+use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, on_probabilities};
+use super::{CenteredIsotonic, Method};
+use crate::Result;
+use crate::data::{ClassSample, Sample, ScoreKind};
+use crate::map::{BinaryMap, Curve, Feature, OutOfBounds, Step};
+
+options! {
+    /// A binary method for each class against the rest, with rows normalised.
+    PerClass {
+        /// The binary method.
+        each: Box<Method> = Box::new(CenteredIsotonic::default().into()),
+        /// Whether it gets logits as they are, and not their softmax.
+        on_logits: bool = false,
+        /// Whether to keep forecasts off 0.
+        smoothing: bool = true,
+    }
+}
+
+impl Fit for PerClass {
+    fn needs(&self) -> Needs {
+        Needs { size: self.smoothing || self.each.inner().needs().size, ..Needs::SCALE_AND_SIZE }
+    }
+
+    fn engine(&self) -> Engine<'_> {
+        Engine::Classes(self)
+    }
+}
+
+impl FitClasses for PerClass {
+    fn fit(&self, sample: &ClassSample, _: &mut Findings) -> Result<Vec<Step>> {
+        let Engine::Binary(each) = self.each.inner().engine() else {
+            refuse!(
+                BadOption,
+                "each class needs a binary calibrator, such as the centered isotonic one"
+            );
+        };
+        ensure!(
+            !matches!(&*self.each, Method::Isotonic(each) if each.out_of_bounds == OutOfBounds::Nan),
+            BadOption,
+            "an out_of_bounds of nan cannot give rows that sum to 1; use clip or raise"
+        );
+        self.fit_with(sample, |_, class| each.fit(class, &mut Findings::default()))
+    }
+}
+
+impl PerClass {
+    /// As the fit, with `fit_class` in place of the binary method.
+    pub(crate) fn fit_with(
+        &self,
+        sample: &ClassSample,
+        fit_class: impl Fn(usize, &Sample) -> Result<BinaryMap> + Sync,
+    ) -> Result<Vec<Step>> {
+        let fit_one = |class: usize, rows: &Sample| match sample.class_weights[class] {
+            0.0 => map_without_evidence(rows, false),
+            weight if weight == sample.size() => map_without_evidence(rows, true),
+            _ => fit_class(class, rows),
+        };
+        let fit_all = |sample: &ClassSample| {
+            Ok(Step::PerClass { maps: sample.map_classes(|class, rows| fit_one(class, &rows))? })
+        };
+        let mut steps = match (self.on_logits, sample.classes()) {
+            // Two logits mean nothing apart, only as their difference.
+            (true, 2) => vec![Step::Positive { map: fit_one(1, &sample.binary())? }],
+            (true, _) => vec![fit_all(sample)?],
+            (false, _) => on_probabilities(sample, fit_all)?,
+        };
+        steps.extend(self.smoothing.then_some(Step::Smooth { size: sample.size() }));
+        Ok(steps)
+    }
+}
+
+/// For a class that never occurs, or always does. The model's own forecast is shrunk by the
+/// number of exceptions that it expected, but only over the scores that the fit saw.
+fn map_without_evidence(rows: &Sample, always: bool) -> Result<BinaryMap> {
+    let survey = rows.survey()?;
+    if rows.kind() == ScoreKind::Logits {
+        let sign = if always { 1.0 } else { -1.0 };
+        let [expected] =
+            rows.sum(|block| [block.rows().map(|(x, _, w)| w / (1.0 + (sign * x).exp())).sum()])?;
+        let (features, intercept) = (vec![Feature::Logit], sign * expected.ln_1p());
+        return Ok(BinaryMap::Logistic { features, slopes: vec![1.0], intercept, floor: 0.0 });
+    }
+    let middle = match always {
+        true => {
+            (survey.lowest, 1.0 - (1.0 - survey.lowest) / (1.0 + survey.weight - survey.score_sum))
+        }
+        false => (survey.highest, survey.highest / (1.0 + survey.score_sum)),
+    };
+    Ok(Curve::through([(0.0, 0.0), middle, (1.0, 1.0)].into_iter()).clipped().into())
+}

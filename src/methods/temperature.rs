@@ -1,0 +1,37 @@
+//! Temperature scaling (Guo, Pleiss, Sun & Weinberger 2017).
+
+use super::fitting::{
+    Engine, Findings, Fit, FitClasses, Needs, TemperatureRules, Warning, fit_temperature,
+};
+use crate::Result;
+use crate::data::ClassSample;
+use crate::map::Step;
+
+options! {
+    /// `softmax(logits / T)`, with the `T` of least log loss. The predicted class never changes.
+    Temperature {
+        /// The bound on `|ln T|`.
+        max_log_temperature: f64 = 10.0,
+    }
+}
+
+impl Fit for Temperature {
+    fn needs(&self) -> Needs {
+        Needs { size: false, ..Needs::SCALE_AND_SIZE }
+    }
+
+    fn engine(&self) -> Engine<'_> {
+        Engine::Classes(self)
+    }
+}
+
+impl FitClasses for Temperature {
+    fn fit(&self, sample: &ClassSample, findings: &mut Findings) -> Result<Vec<Step>> {
+        let rules = TemperatureRules { max_log: self.max_log_temperature, ..Default::default() };
+        let fit = fit_temperature(sample, rules)?;
+        findings
+            .warnings
+            .extend(fit.at_bound.then_some(Warning::TemperatureAtBound(fit.temperature)));
+        Ok(vec![Step::KeepLeader { steps: fit.steps(sample.scores.kind) }])
+    }
+}

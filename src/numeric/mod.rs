@@ -1,0 +1,70 @@
+//! Arithmetic that knows nothing of calibration: elementary functions, sums and solvers.
+
+mod elementary;
+pub(crate) mod lbfgs;
+pub(crate) mod newton;
+
+pub(crate) use elementary::{EXP_UNDERFLOW, Sigmoid, exp, ln, one_minus, to_probabilities};
+
+/// The quantile of sorted values, linear between neighbours as in NumPy.
+pub(crate) fn quantile(sorted: &[f64], share: f64) -> f64 {
+    let position = share.clamp(0.0, 1.0) * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[position as usize], sorted[position.ceil() as usize]);
+    if below == above { below } else { below + (above - below) * position.fract() }
+}
+
+/// Adds `terms` to `sums`, element by element.
+#[inline(always)]
+pub(crate) fn add_into(sums: &mut [f64], terms: &[f64]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+}
+
+/// The element-wise sum of equally long lists, taken in order.
+pub(crate) fn sum_lists<L: AsMut<[f64]>>(lists: Vec<L>) -> L {
+    let sum = lists.into_iter().reduce(|mut sum, mut list| {
+        add_into(sum.as_mut(), list.as_mut());
+        sum
+    });
+    sum.expect("a checked input has at least one part")
+}
+
+pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
+    ndarray::aview1(left).dot(&ndarray::aview1(right))
+}
+
+/// Mixes `value` into `state` (the SplitMix64 finaliser).
+pub(crate) fn hash(state: u64, value: u64) -> u64 {
+    let mixed = (state ^ value).wrapping_add(0x9E37_79B9_7F4A_7C15);
+    let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    mixed ^ (mixed >> 31)
+}
+
+/// The sum before each value, and then the total.
+pub(crate) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f64> {
+    let (mut sums, mut sum) = (Vec::with_capacity(values.len() + 1), 0.0);
+    sums.push(sum);
+    // What each addition loses is added back, or a million weights of 1.1 would move the cuts.
+    let mut lost = 0.0;
+    sums.extend(values.map(|value| {
+        let before = sum;
+        sum += value;
+        let kept = sum - before;
+        lost += (before - (sum - kept)) + (value - kept);
+        sum + lost
+    }));
+    sums
+}
+
+/// The chance of `events` or more among `cases` of the given chance.
+pub(crate) fn binomial_tail(events: f64, cases: f64, chance: f64) -> f64 {
+    if events <= 0.0 {
+        return 1.0;
+    }
+    statrs::function::beta::checked_beta_reg(events, cases - events + 1.0, chance).unwrap_or(0.0)
+}
+
+/// Where each of some consecutive lists starts, from their lengths.
+pub(crate) fn starts_of(lengths: &[usize]) -> Vec<usize> {
+    lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length))).collect()
+}

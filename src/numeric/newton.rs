@@ -1,0 +1,134 @@
+//! Damped Newton's method for small convex problems, some of whose variables stay at or above zero.
+
+use nalgebra::{DMatrix, DVector};
+
+use crate::Result;
+
+const MAX_STEPS: usize = 200;
+
+/// A function's value, gradient and Hessian at one point.
+pub(crate) struct Quadratic {
+    pub value: f64,
+    pub gradient: DVector<f64>,
+    pub hessian: DMatrix<f64>,
+}
+
+impl Quadratic {
+    pub fn zero(size: usize) -> Self {
+        Self { value: 0.0, gradient: DVector::zeros(size), hessian: DMatrix::zeros(size, size) }
+    }
+
+    /// The Newton step in the `free` variables, with the others moved by `step`.
+    fn solve(&self, free: &[usize], step: &DVector<f64>) -> DVector<f64> {
+        let scale = DVector::from_iterator(
+            free.len(),
+            free.iter().map(|&i| 1.0 / self.hessian[(i, i)].max(1e-300).sqrt()),
+        );
+        let mut fixed = step.clone();
+        free.iter().for_each(|&i| fixed[i] = 0.0);
+        let pull = &self.gradient + &self.hessian * &fixed;
+        let right = DVector::from_fn(free.len(), |i, _| -pull[free[i]] * scale[i]);
+        // The least ridge that lets the factorisation through. It shortens the step in
+        // directions that the data leave open, and does not move the optimum.
+        let solution = [1e-12, 1e-8, 1e-4, 1.0, 1e4].into_iter().find_map(|ridge| {
+            let entry = |i: usize, j: usize| {
+                self.hessian[(free[i], free[j])] * scale[i] * scale[j]
+                    + if i == j { ridge } else { 0.0 }
+            };
+            Some(DMatrix::from_fn(free.len(), free.len(), entry).cholesky()?.solve(&right))
+        });
+        for (index, &variable) in free.iter().enumerate() {
+            fixed[variable] =
+                solution.as_ref().map_or(0.0, |solution| solution[index] * scale[index]);
+        }
+        fixed
+    }
+
+    /// The step that minimises this quadratic within the bounds, by an active-set method.
+    fn bounded_step(&self, point: &DVector<f64>, first_bounded: usize) -> DVector<f64> {
+        let size = point.len();
+        let mut held: Vec<bool> = (0..size)
+            .map(|i| i >= first_bounded && point[i] <= 0.0 && self.gradient[i] >= 0.0)
+            .collect();
+        let mut step = DVector::zeros(size);
+        for _ in 0..4 * size {
+            let free: Vec<usize> = (0..size).filter(|&i| !held[i]).collect();
+            let target = self.solve(&free, &step);
+            let blocked =
+                free.iter().filter(|&&i| i >= first_bounded && point[i] + target[i] < 0.0);
+            let shares = blocked.map(|&i| ((point[i] + step[i]) / (step[i] - target[i]), i));
+            if let Some((share, variable)) = shares.min_by(|a, b| a.0.total_cmp(&b.0)) {
+                step += (target - &step) * share.max(0.0);
+                (step[variable], held[variable]) = (-point[variable], true);
+                continue;
+            }
+            step = target;
+            let pull = &self.gradient + &self.hessian * &step;
+            let gain = |i: usize| -pull[i] / self.hessian[(i, i)].max(1e-300).sqrt();
+            let wants_to_rise = (0..size).filter(|&i| held[i] && gain(i) > 1e-10);
+            match wants_to_rise.max_by(|&a, &b| gain(a).total_cmp(&gain(b))) {
+                Some(variable) => held[variable] = false,
+                None => break,
+            }
+        }
+        step
+    }
+}
+
+/// When a step is the last.
+#[derive(Clone, Copy)]
+pub(crate) struct Tolerance {
+    /// It promises to gain less than this.
+    pub gain: f64,
+    /// And it is shorter than this, relative to the point.
+    pub length: f64,
+}
+
+/// Minimises `objective`, keeping the variables from `first_bounded` on non-negative.
+///
+/// Convergence is quadratic, so what remains after the last step is about its gain squared.
+/// Returns the point, and the quadratic before that last step with its value updated.
+pub(crate) fn minimize(
+    start: Vec<f64>,
+    first_bounded: usize,
+    tolerance: Tolerance,
+    objective: impl Fn(&[f64]) -> Result<Quadratic>,
+) -> Result<(Vec<f64>, Quadratic)> {
+    let moved = |point: &DVector<f64>, step: &DVector<f64>, length: f64| {
+        let mut next = point + step * length;
+        next.iter_mut().skip(first_bounded).for_each(|value| *value = value.max(0.0));
+        next
+    };
+    let mut point = DVector::from_vec(start);
+    let mut here = objective(point.as_slice())?;
+    'steps: for _ in 0..MAX_STEPS {
+        let step = here.bounded_step(&point, first_bounded);
+        let predicted_gain = -here.gradient.dot(&step);
+        if !predicted_gain.is_finite() {
+            break;
+        }
+        // A long step that promises little crosses flat ground, and may not be trusted blind.
+        if predicted_gain < tolerance.gain && step.amax() < tolerance.length * (1.0 + point.amax())
+        {
+            point = moved(&point, &step, 1.0);
+            here.value -= predicted_gain / 2.0;
+            break;
+        }
+        let mut length = (100.0 * (1.0 + point.amax()) / step.amax()).min(1.0);
+        for _ in 0..40 {
+            let next = moved(&point, &step, length);
+            let there = objective(next.as_slice())?;
+            if there.value <= here.value - 1e-4 * length * predicted_gain + 1e-14 * here.value.abs()
+            {
+                (point, here) = (next, there);
+                continue 'steps;
+            }
+            if predicted_gain < tolerance.gain {
+                break;
+            }
+            length *= 0.3;
+        }
+        break;
+    }
+    Ok((point.data.into(), here))
+}

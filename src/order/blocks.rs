@@ -1,0 +1,91 @@
+//! Exact isotonic regression without sorting the rows: the bucket-and-hull method.
+//!
+//! The blocks are the edges of the lower convex hull of the cumulative (weight, events)
+//! path. `docs/architecture.md` shows why only a few buckets can hide a vertex of it.
+
+use super::hull::{EdgeScan, blocks_of_points, near_the_hull};
+use super::pav::pools_of;
+use super::{Run, pav, pool_violators};
+use crate::Result;
+use crate::data::{Sample, Targets};
+use crate::order::{self, Pool, SORT_BELOW, Tie};
+
+/// The blocks of the isotonic fit. Their score sums are valid only if `with_means`.
+pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
+    let rows = sample.len();
+    // A light row could vanish in the sums that the hulls are made of.
+    if sample.weights.spans_widely {
+        return Ok(pav(&order::ties(sample)?, |tie| tie.into()));
+    }
+    // The bound on a bucket's path holds only for targets in [0, 1].
+    if rows < SORT_BELOW || sample.target_kind == Targets::Real {
+        return blocks_by_sorting(sample);
+    }
+    // Finer buckets leave fewer rows to sort, but their table outgrows the cache.
+    let buckets = (rows as f64 / (0.14 * (rows as f64).cbrt()).max(8.0)) as usize;
+    let reduce = |pools: Vec<Pool>| pav(&pools, |pool| *pool);
+    let pools = match with_means {
+        true => order::condense::<4>(sample, buckets * 3 / 4, may_hold_a_vertex, reduce)?,
+        false => order::condense::<2>(sample, buckets, may_hold_a_vertex, reduce)?,
+    };
+    Ok(reduce(pools))
+}
+
+fn blocks_by_sorting(sample: &Sample) -> Result<Vec<Pool>> {
+    let ties = order::ties(sample)?;
+    Ok(pools_of(&ties, &blocks_of_ties(&ties)?, |tie| tie.into()))
+}
+
+/// The blocks of the isotonic fit to ties in order.
+pub(crate) fn blocks_of_ties(ties: &[Tie]) -> Result<Vec<Run>> {
+    blocks_of_points(ties, |tie| [tie.weight, tie.events])
+}
+
+fn may_hold_a_vertex<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> Result<Vec<usize>> {
+    let stretches = near_the_hull::<true, _>(buckets, |bucket| [bucket[0], bucket[1]])?;
+    let (mut doubtful, mut start) = (Vec::new(), 0);
+    for edge in pool_violators(stretches.iter().map(|stretch| stretch.0.totals())) {
+        let mut scan = EdgeScan::along(&edge);
+        for (index, &(Run { weight, events, end }, is_near)) in
+            (start..).zip(&stretches[start..edge.end])
+        {
+            // Through a bucket of one class the path is straight. But the first and the last
+            // bucket hold the scores at which the block starts and ends.
+            let may_bend =
+                scan.could_dip::<true>(weight, events) && events > 0.0 && events < weight;
+            if is_near && (may_bend || index == start || index + 1 == edge.end) {
+                doubtful.push(end - 1);
+            }
+        }
+        start = edge.end;
+    }
+    Ok(doubtful)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::data::ScoreKind;
+    use crate::testing::{awkward_rows, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn buckets_give_the_blocks_of_a_full_sort(rows in awkward_rows(SORT_BELOW..60_000)) {
+            let sample = rows.sample(ScoreKind::Scores, Targets::Soft);
+            let sorted = pav(&order::ties(&sample).unwrap(), |tie| tie.into());
+            let bucketed = blocks(&sample, true).unwrap();
+            let ends = |blocks: &[Pool]| blocks.iter().map(|b| (b.low, b.high)).collect::<Vec<_>>();
+            prop_assert_eq!(ends(&bucketed), ends(&sorted));
+            for (ours, exact) in bucketed.iter().zip(&sorted) {
+                prop_assert!((ours.rate() - exact.rate()).abs() < 1e-12);
+                let scale = exact.weight * exact.low.abs().max(exact.high.abs());
+                let error = (ours.score_sum - exact.score_sum).abs();
+                prop_assert!(!scale.is_normal() || scale > 1e300 || error <= 1e-11 * scale);
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Borrowing NumPy arrays, and the declarations that come with them.
+
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArray};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+
+use super::convert::{Plain, Progress, run_watched};
+use crate::{
+    Column, Data, Forecasts, Names, Result, ScoreKind, Scores, Table, WeightKind, Weights,
+};
+
+/// A guard that keeps an array borrowed. Python has already fixed its alignment and byte order.
+macro_rules! borrowed {
+    ($name:ident -> $view:ident: $($variant:ident($array:ty, $guard:ty)),+) => {
+        pub enum $name<'py> { $($variant($guard),)+ }
+
+        impl<'py> FromPyObject<'_, 'py> for $name<'py> {
+            type Error = PyErr;
+
+            fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+                if object.cast::<PyUntypedArray>().is_ok_and(|array| array.is_aligned()) {
+                    $(if let Ok(array) = object.cast::<$array>() {
+                        return Ok(Self::$variant(array.try_readonly()?));
+                    })+
+                }
+                Err(PyTypeError::new_err("expected an aligned numeric array in native byte order"))
+            }
+        }
+
+        impl $name<'_> {
+            pub fn view(&self) -> $view<'_> {
+                match self { $(Self::$variant(array) => array.as_array().into(),)+ }
+            }
+
+            #[allow(dead_code, reason = "only tables need it")]
+            pub fn shape(&self) -> &[usize] {
+                match self { $(Self::$variant(array) => array.shape(),)+ }
+            }
+        }
+    };
+}
+
+macro_rules! any_column {
+    ($($variant:ident($number:ty)),+) => {
+        borrowed!(AnyColumn -> Column: $($variant(PyArray1<$number>, PyReadonlyArray1<'py, $number>)),+);
+    };
+}
+any_column!(
+    I64(i64),
+    F64(f64),
+    U8(u8),
+    I32(i32),
+    F32(f32),
+    I8(i8),
+    I16(i16),
+    U16(u16),
+    U32(u32),
+    U64(u64)
+);
+
+borrowed!(AnyTable -> Table:
+    List64(PyArray1<f64>, PyReadonlyArray1<'py, f64>),
+    Matrix64(PyArray2<f64>, PyReadonlyArray2<'py, f64>),
+    List32(PyArray1<f32>, PyReadonlyArray1<'py, f32>),
+    Matrix32(PyArray2<f32>, PyReadonlyArray2<'py, f32>)
+);
+
+/// What Python's calls name their scores and their labels.
+pub fn names<'a>(scores: &'a str, labels: &'a str) -> Names<'a> {
+    Names { scores, labels, weights: "sample_weight", clusters: "groups" }
+}
+
+/// `calibre._data.Scores`.
+#[derive(FromPyObject)]
+pub struct PyScores<'py>(pub AnyTable<'py>, Plain<ScoreKind>, PyBackedStr, Option<f64>, bool, bool);
+
+impl PyScores<'_> {
+    pub fn view<'a>(&'a self, labels: &'a str) -> Scores<'a> {
+        let Self(table, kind, name, epsilon, event_first, is_trusted) = self;
+        let scores = Scores::new(table.view(), kind.0).named(names(name, labels));
+        let scores = epsilon.map_or(scores, |epsilon| scores.rounded_to(epsilon));
+        let scores = if *is_trusted { scores.trusted() } else { scores };
+        if *event_first { scores.with_event_first() } else { scores }
+    }
+}
+
+/// `calibre._data.Weights`.
+#[derive(FromPyObject)]
+pub struct PyWeights<'py>(AnyColumn<'py>, Plain<WeightKind>);
+
+impl PyWeights<'_> {
+    pub fn view(&self) -> Weights<'_> {
+        Weights::new(self.0.view(), self.1.0)
+    }
+}
+
+/// `calibre._data.Data`.
+#[derive(FromPyObject)]
+pub struct PyData<'py> {
+    labels: AnyColumn<'py>,
+    labels_name: PyBackedStr,
+    scores: PyScores<'py>,
+    weights: Option<PyWeights<'py>>,
+    clusters: Option<PyReadonlyArray1<'py, u32>>,
+}
+
+impl PyData<'_> {
+    /// What parses the data, to be called without the GIL.
+    pub fn parser<'a>(&'a self) -> PyResult<impl FnOnce() -> Result<Data<'a>> + Send> {
+        let (scores, labels) = (self.scores.view(&self.labels_name), self.labels.view());
+        let weights = self.weights.as_ref().map(PyWeights::view);
+        let clusters = self.clusters.as_ref().map(|codes| codes.as_slice()).transpose()?;
+        Ok(move || {
+            let data = Data::new(scores, labels)?.weighted(weights)?;
+            clusters.map_or(Ok(data), |clusters| data.clustered(clusters))
+        })
+    }
+
+    pub fn run_watched<T: Send>(
+        &self,
+        py: Python,
+        progress: Progress,
+        work: impl FnOnce(&Data) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let parse = self.parser()?;
+        run_watched(py, progress, || work(&parse()?))
+    }
+
+    pub fn run<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Data) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.run_watched(py, None, work)
+    }
+
+    pub fn forecasts<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Forecasts) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.run(py, |data| work(&data.forecasts()?))
+    }
+}
+
+/// An array with the name that errors call it by.
+#[derive(FromPyObject)]
+pub struct NamedColumn<'py>(AnyColumn<'py>, String);
+
+impl NamedColumn<'_> {
+    pub fn view(&self) -> crate::measure::Named<'_> {
+        (self.0.view(), &self.1)
+    }
+}

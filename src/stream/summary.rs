@@ -1,0 +1,232 @@
+//! Summaries of bounded size, for more rows than one machine holds.
+
+use ndarray::Array1;
+use serde::{Deserialize, Serialize};
+
+use crate::data::{BLOCK, By, Data, Forecasts, Task, WeightKind};
+use crate::exec::{self, LANES, load, store};
+use crate::order::equal_width_bin;
+use crate::{Error, Result, limits};
+
+/// The usual bin counts (10, 15, 20, 25, 50, 100) divide this, so their edges are cell edges.
+const EVEN_CELLS: usize = 12_000;
+/// Within this of 0 or 1, cells also end at 64 points in each factor of two.
+const TAIL: f64 = 1.0 / 64.0;
+/// Closer still, they end only at the powers of two.
+const FAR_TAIL: f64 = 1.0 / (1u64 << 32) as f64;
+
+/// A count of tail edges at or below a distance from 0 or 1. Zero alone has count 0.
+#[inline(always)]
+fn tail_edges(distance: f64) -> usize {
+    let (bits, far, near) = (distance.abs().to_bits(), FAR_TAIL.to_bits(), TAIL.to_bits());
+    (u64::from(bits > 0) + (bits.min(far) >> 52) + ((bits.clamp(far, near) - far) >> 46)) as usize
+}
+
+/// Each of the three counts only rises with the probability, so their sum numbers the cells.
+#[inline(always)]
+fn cell_number(probability: f64, even_cell: usize) -> usize {
+    even_cell + tail_edges(probability) + (tail_edges(1.0) - tail_edges(1.0 - probability))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Cell {
+    non_events: f64,
+    events: f64,
+    score_sum: f64,
+    low: f64,
+    high: f64,
+}
+
+impl Cell {
+    const EMPTY: Self = Self { non_events: 0.0, events: 0.0, score_sum: 0.0, low: 1.0, high: 0.0 };
+
+    #[inline(always)]
+    fn absorb(&mut self, other: &Self) {
+        self.non_events += other.non_events;
+        self.events += other.events;
+        self.score_sum += other.score_sum;
+        self.low = if other.low < self.low { other.low } else { self.low };
+        self.high = if other.high > self.high { other.high } else { self.high };
+    }
+
+    fn weight(&self) -> f64 {
+        self.non_events + self.events
+    }
+}
+
+/// The occupied cells with their numbers, in order.
+type Occupied = Vec<(usize, Cell)>;
+
+fn join(mut cells: Occupied, more: &[(usize, Cell)]) -> Occupied {
+    cells.extend(more);
+    cells.sort_by_key(|cell| cell.0);
+    cells.dedup_by(|next, kept| {
+        let same = next.0 == kept.0;
+        if same {
+            kept.1.absorb(&next.1);
+        }
+        same
+    });
+    cells
+}
+
+fn cells_of(sample: &Forecasts) -> Result<Occupied> {
+    let (count, unit) = (cell_number(1.0, EVEN_CELLS - 1) + 1, sample.weights.unit);
+    let epsilon = sample.scores.epsilon;
+    let parts = exec::tasks_for(sample.len() / 16).min(8);
+    let parts = sample.scan_in(parts, || vec![Cell::EMPTY; count], |cells, block| vectorized!(simd => {
+        let mut even = [0.0; BLOCK];
+        for (scores, even) in block.x.chunks(LANES).zip(even.chunks_exact_mut(LANES)) {
+            store(equal_width_bin(load(simd, scores, 0.0), EVEN_CELLS as f64, epsilon), even);
+        }
+        for ((x, y, w), even) in block.rows().zip(even) {
+            let w = w * unit;
+            let row = Cell { non_events: w * (1.0 - y), events: w * y, score_sum: w * x, low: x, high: x };
+            cells[cell_number(x, even as i32 as usize)].absorb(&row);
+        }
+    }))?;
+    let occupied = |cells: Vec<Cell>| {
+        cells.into_iter().enumerate().filter(|cell| cell.1.weight() > 0.0).collect::<Occupied>()
+    };
+    Ok(parts.into_iter().map(occupied).fold(Occupied::new(), |all, part| join(all, &part)))
+}
+
+/// Counts, events and score sums on a fixed grid of about 17,000 cells a class.
+///
+/// ```
+/// use calibre::{Data, Scores, stream::ScoreSummary};
+///
+/// let monday = ScoreSummary::of(&Data::new(Scores::probabilities(&[0.25, 0.25]), &[0, 1])?)?;
+/// let tuesday = ScoreSummary::of(&Data::new(Scores::probabilities(&[0.25]), &[0])?)?;
+/// assert_eq!(monday.merge(&tuesday)?.rows(0)?.weights.to_vec(), [2.0, 1.0]);
+/// # Ok::<(), calibre::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ScoreSummary {
+    /// None while it is empty, one for binary scores, and otherwise one a class.
+    columns: Vec<Occupied>,
+    /// `None` while it is empty, and in text from before weights were declared.
+    #[serde(default)]
+    weight_kind: Option<WeightKind>,
+    /// The coarsest machine epsilon of the scores.
+    #[serde(default)]
+    epsilon: f64,
+}
+
+/// Rows that stand for a summary's: one for each cell and outcome, at the cell's mean score.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct WeightedRows {
+    /// 0 or 1, or a cell's rate where soft outcomes make its events no whole count.
+    pub outcomes: Array1<f64>,
+    /// In increasing order.
+    pub scores: Array1<f64>,
+    /// The total weight that each row stands for.
+    pub weights: Array1<f64>,
+    /// Counts only if the summary was given nothing else.
+    pub weight_kind: WeightKind,
+    /// For [`Scores::rounded_to`](crate::Scores::rounded_to), so that a score stays on its edge.
+    pub epsilon: f64,
+}
+
+impl ScoreSummary {
+    /// Summarises binary forecasts, or each class against the rest.
+    pub fn of(data: &Data) -> Result<Self> {
+        let by = if data.task() == Task::Binary { By::Whole } else { By::Class };
+        let columns = data.map_slices(by, |_, slice| cells_of(slice))?;
+        Self { columns, weight_kind: Some(data.weight_kind()), epsilon: data.scores.epsilon }
+            .checked()
+    }
+
+    /// The summary of both summaries' rows.
+    pub fn merge(&self, other: &Self) -> Result<Self> {
+        if self.columns.is_empty() || other.columns.is_empty() {
+            return Ok(if self.columns.is_empty() { other } else { self }.clone());
+        }
+        let (ours, theirs) = (self.n_classes(), other.n_classes());
+        ensure!(
+            ours == theirs,
+            Shape,
+            "a summary of {ours} classes cannot take in rows of {theirs} classes"
+        );
+        let columns =
+            self.columns.iter().zip(&other.columns).map(|(cells, more)| join(cells.clone(), more));
+        Self {
+            columns: columns.collect(),
+            weight_kind: self.weight_kind.max(other.weight_kind),
+            epsilon: self.epsilon.max(other.epsilon),
+        }
+        .checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        ensure!(
+            self.total_weight().is_finite(),
+            Unsuitable,
+            "the weights add up past the largest float; rescale them"
+        );
+        Ok(self)
+    }
+
+    /// The number of classes, or 0 while it is empty.
+    pub fn n_classes(&self) -> usize {
+        if self.columns.len() == 1 { 2 } else { self.columns.len() }
+    }
+
+    /// The total weight, which without weights is the number of rows.
+    pub fn total_weight(&self) -> f64 {
+        self.columns.iter().take(1).flatten().map(|cell| cell.1.weight()).sum::<f64>() + 0.0
+    }
+
+    /// The weighted rows of one class against the rest. A binary summary has only column 0.
+    pub fn rows(&self, column: usize) -> Result<WeightedRows> {
+        ensure!(
+            !self.columns.is_empty(),
+            Shape,
+            "the summary is empty; update it with some rows first"
+        );
+        limits::check("the class", column, 0, self.columns.len() - 1)?;
+        let are_counts = self.weight_kind == Some(WeightKind::Counts);
+        let mut rows: (Vec<f64>, Vec<f64>, Vec<f64>) = Default::default();
+        for (_, cell) in &self.columns[column] {
+            // Within the cell's own range, so that rounding cannot move a tie across a bin's edge.
+            let score = (cell.score_sum / cell.weight()).max(cell.low).min(cell.high);
+            let whole = |weight: f64| if are_counts { weight.round() } else { weight };
+            if (whole(cell.events) - cell.events).abs() > 1e-9 * cell.events {
+                rows.extend([(cell.events / cell.weight(), score, whole(cell.weight()))]);
+            } else {
+                let parts =
+                    [(0.0, score, whole(cell.non_events)), (1.0, score, whole(cell.events))];
+                rows.extend(parts.into_iter().filter(|row| row.2 > 0.0));
+            }
+        }
+        let weight_kind = if are_counts { WeightKind::Counts } else { WeightKind::Pooled };
+        Ok(WeightedRows {
+            outcomes: rows.0.into(),
+            scores: rows.1.into(),
+            weights: rows.2.into(),
+            weight_kind,
+            epsilon: self.epsilon,
+        })
+    }
+
+    /// The summary as text.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("every key is a string")
+    }
+
+    /// Reads the text of [`Self::to_json`].
+    pub fn from_json(text: &str) -> Result<Self> {
+        let mut summary: Self = serde_json::from_str(text)
+            .map_err(|error| Error::Format(cause!("the summary is damaged: {error}")))?;
+        if summary.weight_kind.is_none() && !summary.columns.is_empty() {
+            // Whole numbers were counts in the release that did not say.
+            let is_whole =
+                |(_, cell): &(usize, Cell)| cell.events.fract() + cell.non_events.fract() == 0.0;
+            let are_whole = summary.columns.iter().flatten().all(is_whole);
+            summary.weight_kind =
+                Some(if are_whole { WeightKind::Counts } else { WeightKind::Pooled });
+        }
+        Ok(summary)
+    }
+}
