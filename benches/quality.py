@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
+import quality_classifier
 import quality_models
 import real_data
 from quality_methods import OURS, PEERS, Floats, Labels, held_out_loss
@@ -129,6 +130,14 @@ def print_groups(title: str, groups: dict[str, list[Row]]) -> None:
     print_table(f"{title}: mean excess in %", ["method", *groups], lines)
 
 
+def print_changes(title: str, changes: Iterable[tuple[str, list[float]]]) -> None:
+    lines = (
+        [name, *(f"{f(found):+.2%}" for f in (np.mean, min, max)), str(len(found))]
+        for name, found in changes
+    )
+    print_table(f"{title}: change in log loss", ["set", "mean", "best", "worst", "cases"], lines)
+
+
 def print_breakdowns(rows: list[Row]) -> None:
     kinds: dict[str, list[Row]] = {}
     for row in rows:
@@ -172,7 +181,7 @@ def print_twins(groups: dict[str, list[Row]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["real", "models"], help="run one half")
+    parser.add_argument("--only", choices=["real", "models", "classifier"], help="run one part")
     parser.add_argument("--json", metavar="PATH", type=Path, help="save every loss")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -182,17 +191,19 @@ def main() -> None:
     real, models, twins = [], [], {}
     with Worker(peers_python()) as peers:
         scorer = Scorer(peers)
-        if options.only != "models" and not RECORDED.exists():
+        if options.only in (None, "real") and not RECORDED.exists():
             print(f"Real models: skipped, as {real_data.ABSENT}.")
-        elif options.only != "models":
+        elif options.only in (None, "real"):
             real = list(real_rows(scorer))
             print_overall("Real models", real)
             twins["real"] = list(twin_rows(scorer, real))
-        if options.only != "real":
+        if options.only in (None, "models"):
             twins["scikit-learn"] = models = list(model_rows(scorer))
             print_overall("scikit-learn models", models)
             print_breakdowns(models)
     print_twins(twins)
+    if options.only in (None, "classifier"):
+        print_changes("CalibratedClassifier over scikit-learn's", quality_classifier.changes())
     for method, reason in scorer.failures.items():
         print(f"\n{method} was not measured on some rows. The first is {reason}")
     if options.json:

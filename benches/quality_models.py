@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Perceptron, SGDClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -26,6 +26,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int64]
@@ -51,21 +52,21 @@ class Case:
 
 def cases() -> Iterator[Case]:
     """Yield every model on every data set, the same on each call."""
-    for data, x, y, sizes in _bundled():
+    for data, x, y, sizes in bundled():
         # Too few rows to spare a training set, so each is scored out of fold.
         folds = StratifiedKFold(3, shuffle=True, random_state=0)
-        for name, model in _models().items():
+        for name, model in models().items():
             method = _method(model)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 scores = cross_val_predict(model, x, y, cv=folds, method=method)
             yield _case(f"{data}/{name}", scores, y, method, sizes)
 
-    for data, x, y, sizes in _synthetic():
-        models = _models()
+    for data, x, y, sizes in synthetic():
+        kinds = models()
         if data == "rare":
-            models["weighted_logistic"] = LogisticRegression(class_weight="balanced")
-        for name, model in models.items():
+            kinds["weighted_logistic"] = LogisticRegression(class_weight="balanced")
+        for name, model in kinds.items():
             method = _method(model)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -74,7 +75,7 @@ def cases() -> Iterator[Case]:
             yield _case(f"{data}/{name}", scores, y[TRAIN_ROWS:], method, sizes)
 
 
-def _models() -> dict[str, Any]:
+def models() -> dict[str, Any]:
     def scaled(model: Any) -> Any:
         return make_pipeline(StandardScaler(), model)
 
@@ -89,7 +90,16 @@ def _models() -> dict[str, Any]:
     }
 
 
-def _bundled() -> Iterator[tuple[str, Floats, Labels, Sizes]]:
+def unstable_models() -> dict[str, Any]:
+    """Models that change much from one fold to the next."""
+    return {
+        "tree": DecisionTreeClassifier(random_state=0),
+        "sgd": make_pipeline(StandardScaler(), SGDClassifier(random_state=0)),
+        "perceptron": make_pipeline(StandardScaler(), Perceptron(random_state=0)),
+    }
+
+
+def bundled() -> Iterator[tuple[str, Floats, Labels, Sizes]]:
     x, y = datasets.load_digits(return_X_y=True)
     yield "digits", x, y, (30, 200, 900)
     x, y = datasets.load_wine(return_X_y=True)
@@ -101,7 +111,7 @@ def _bundled() -> Iterator[tuple[str, Floats, Labels, Sizes]]:
     yield "diabetes", x, y, (30, 200)
 
 
-def _synthetic() -> Iterator[tuple[str, Floats, Labels, Sizes]]:
+def synthetic() -> Iterator[tuple[str, Floats, Labels, Sizes]]:
     designs: list[tuple[str, list[float], Sizes]] = [
         ("balanced", [0.5, 0.5], (100, 1000, 5000)),
         ("rare", [0.98, 0.02], (300, 1000, 5000)),

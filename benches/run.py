@@ -7,7 +7,7 @@ import re
 import warnings
 from pathlib import Path
 
-from speed import calls, inputs, results, scaling, targets
+from speed import calls, inputs, results, scaling, service, targets
 from speed.bench import Bench
 from worker import Worker, peers_python
 
@@ -16,6 +16,7 @@ SUITES = {
     "calls": calls.run,
     "inputs": inputs.run,
     "scaling": scaling.run,
+    "service": service.run,
 }
 
 

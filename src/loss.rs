@@ -2,11 +2,11 @@
 
 use fearless_simd::prelude::*;
 
-use crate::Result;
 use crate::data::{ClassSample, LabelledTile, Sample, Targets, membership};
 use crate::exec::{LANES, Lanes};
 use crate::map::{Step, apply_steps};
 use crate::numeric::{ln, one_minus};
+use crate::{Result, exec};
 
 /// The usual clip of the log score, 2^-52.
 pub const LOG_CLIP: f64 = f64::EPSILON;
@@ -104,6 +104,7 @@ pub(crate) fn mean_class_score(sample: &ClassSample, score: Score) -> Result<f64
 
 /// Each row's weight times its loss after `steps`.
 pub(crate) fn class_losses(sample: &ClassSample, steps: &[Step], score: Score) -> Result<Vec<f64>> {
+    exec::require_memory(sample.len(), 24)?;
     let parts = sample.scan(
         || Ok(Vec::new()),
         |state: &mut Result<Vec<f64>>, rows| match (

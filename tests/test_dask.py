@@ -85,6 +85,71 @@ def test_a_frames_column_names_say_which_class_is_which():
     assert_summarises(summarize(frame.y, frame[["c", "a", "b"]]), Y, P, column=0)
 
 
+SCHEDULERS = pytest.mark.parametrize("scheduler", ["threads", "synchronous", "distributed"])
+
+
+def merged(upstream=lambda part: part):
+    ids = np.arange(6000)
+    scores = dd.from_pandas(pd.DataFrame({"id": ids, "p": p, "spare": 0}), npartitions=7)
+    labels = dd.from_pandas(
+        FRAME[["y", "w"]].assign(id=ids).sample(frac=1, random_state=0, ignore_index=True),
+        npartitions=5,
+    )
+    return scores.map_partitions(upstream, meta=scores._meta).merge(labels, on="id")
+
+
+@SCHEDULERS
+@pytest.mark.parametrize(
+    "reorder",
+    [
+        lambda df: df,
+        lambda df: df.sort_values("w"),
+        lambda df: df.shuffle("y"),
+        lambda df: df.sample(frac=1),
+        lambda df: df.set_index("w", drop=False),
+    ],
+    ids=["merge", "sort", "shuffle", "sample", "index"],
+)
+def test_rows_stay_together_through_a_reordering(scheduler, reorder, client):
+    with dask.config.set(on(scheduler, client)):
+        frame = reorder(merged())
+        assert_summarises(summarize(frame.y, frame.p, sample_weight=frame.w), y, p, weights)
+        assert_summarises(summarize(frame.y, frame.p.repartition(npartitions=2)), y, p)
+
+
+def on(scheduler, client):
+    if scheduler == "distributed":
+        return {"scheduler": client.get}
+    return {"scheduler": scheduler, "dataframe.shuffle.method": "disk"}
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+def test_work_before_a_merge_is_done_once(scheduler, client, tmp_path):
+    def note(part):
+        with (tmp_path / "calls").open("a") as file:
+            file.write(".")
+        return part
+
+    with dask.config.set(on(scheduler, client)):
+        frame = merged(note)
+        summarize(frame.y, frame.p)
+    assert (tmp_path / "calls").read_text() == "." * 7
+
+
+@SCHEDULERS
+def test_rows_that_may_not_line_up_are_refused(scheduler, client):
+    with dask.config.set(on(scheduler, client)):
+        frame, plain = merged(), dd.from_pandas(FRAME, npartitions=3)
+        for labels, scores in [
+            (y, frame.p),
+            (frame.y.to_dask_array(), frame.p.to_dask_array()),
+            (plain.y, plain.sort_values("p").p),
+            (plain.sample(frac=0.5).y, plain.sample(frac=0.5).p),
+        ]:
+            with pytest.raises(ValueError, match="line up"):
+                summarize(labels, scores)
+
+
 def test_bad_input_is_refused():
     with pytest.raises(ValueError, match="y_true has 5999 rows but y_pred has 6000"):
         summarize(dd.from_pandas(FRAME.y[1:], npartitions=2), da.from_array(p, chunks=3000))

@@ -186,7 +186,7 @@ def test_class_measures_are_binary_measures_of_each_column(n, classes, decimals)
 @pytest.mark.parametrize("scale", [1.0, 0.8])
 def test_statistics_and_p_values_of_the_tests(n, scale):
     y, p = binary(n, n, scale)
-    for q, w in [(p, None), (p.round(2).clip(0.01, 0.99), np.arange(n) % 2 + 1)]:
+    for q, w in [(p, None), (p.round(2).clip(0.01, 0.99), calibre.counts(np.arange(n) % 2 + 1))]:
         for method, expected in oracles.calibration_tests(y, q, 8, w).items():
             found = calibre.calibration_test(y, q, method=method, n_bins=8, sample_weight=w)
             assert (found.statistic, found.p_value) == approx(expected, rel=1e-7, abs=1e-9), method

@@ -214,11 +214,37 @@ def test_saving_keeps_links_and_permissions(path):
     assert isinstance(calibre.load(path), calibre.PlattCalibrator)
 
 
-def test_a_bad_path_is_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match="absent"):
-        calibre.load(tmp_path / "absent.json")
-    with pytest.raises(FileNotFoundError, match="absent"):
-        calibre.load(fixture_path("PlattCalibrator")).save(tmp_path / "absent" / "file.json")
+@posix_only
+def test_saving_follows_a_dangling_link_and_spares_special_files(path):
+    calibrator, link = calibre.load(fixture_path("PlattCalibrator")), path.with_name("link")
+    link.symlink_to(path.name)
+    calibrator.save(link)
+    assert link.is_symlink()
+    path.chmod(0o444)
+    before = path.stat().st_ino
+    with pytest.raises(PermissionError):
+        calibrator.save(link)
+    assert path.stat().st_ino == before
+    os.mkfifo(pipe := path.with_name("pipe"))
+    with pytest.raises(OSError, match="not a regular file"):
+        calibrator.save(pipe)
+    assert pipe.is_fifo()
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root gives files away")
+def test_saving_keeps_the_owner(path):
+    path.touch()
+    os.chown(path, 1234, 5678)
+    calibre.load(fixture_path("PlattCalibrator")).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+def test_an_error_has_its_number_and_its_file(tmp_path):
+    absent = tmp_path / "absent" / "file.json"
+    for call in calibre.load, calibre.load(fixture_path("PlattCalibrator")).save:
+        with pytest.raises(FileNotFoundError) as caught:
+            call(absent)
+        assert (caught.value.errno, caught.value.filename) == (2, str(absent))
 
 
 def test_a_file_cut_anywhere_is_called_truncated(path):

@@ -12,13 +12,14 @@ from calibre.calibrators._native import SAVED_CLASSES
 from calibre.sklearn import CalibratedClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_digits, make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, Perceptron, RidgeClassifier, SGDClassifier
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import (
     GridSearchCV,
@@ -26,6 +27,7 @@ from sklearn.model_selection import (
     KFold,
     StratifiedKFold,
     TimeSeriesSplit,
+    TunedThresholdClassifierCV,
     cross_val_predict,
     cross_validate,
 )
@@ -34,6 +36,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import check_is_fitted
@@ -240,7 +243,7 @@ def test_the_classifier_passes_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_calibrator_is_fitted_out_of_fold(classes):
     X, labels = features(classes)
-    found = CalibratedClassifier(GaussianNB(), n_jobs=1).fit(X, NAMES[labels])
+    found = CalibratedClassifier(GaussianNB(), n_jobs=1, ensemble=False).fit(X, NAMES[labels])
     held_out = cross_val_predict(GaussianNB(), X, labels, method="predict_proba")
     scores = GaussianNB().fit(X, labels).predict_proba(X)
     expected = calibre.AutoCalibrator().fit(held_out, labels).transform(scores)
@@ -349,3 +352,85 @@ def test_kernels_frames_and_folds_that_leave_rows_out():
     kernel = clone(linear).set_params(estimator__kernel="precomputed").fit(X @ X.T, labels)
     assert_allclose(kernel.predict_proba(X @ X.T), linear.predict_proba(frame), atol=1e-2)
     assert list(linear.feature_names_in_) == list(frame)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("model", [DecisionTreeClassifier, SGDClassifier, Perceptron])
+def test_the_default_is_no_worse_than_scikit_learns(model, classes):
+    X, labels = features(classes, 6000)
+    ours, theirs = (
+        log_loss(
+            labels[1000:],
+            wrap(model(random_state=0)).fit(X[:1000], labels[:1000]).predict_proba(X[1000:]),
+        )
+        for wrap in (CalibratedClassifier, CalibratedClassifierCV)
+    )
+    assert ours < 1.025 * theirs
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_groups_give_grouped_folds_by_default(is_routed):
+    X, labels = rng.normal(size=(2200, 5)), rng.integers(0, 2, 2200)
+    visits = rng.permutation(np.arange(200).repeat(6))
+    with sklearn.config_context(enable_metadata_routing=is_routed):
+        model = CalibratedClassifier(DecisionTreeClassifier(random_state=0))
+        model.fit(X[visits], labels[visits], groups=visits)
+    assert log_loss(labels[200:], model.predict_proba(X[200:])) < 0.72
+
+
+def test_a_wrapped_one_against_one_svc_is_refused():
+    X, labels = features(3)
+    piped = make_pipeline(StandardScaler(), SVC(decision_function_shape="ovo"))
+    for model in (
+        piped,
+        GridSearchCV(piped, {"svc__C": [1]}, cv=2),
+        FrozenEstimator(clone(piped).fit(X, labels)),
+    ):
+        with pytest.raises(ValueError, match="ovr"):
+            CalibratedClassifier(model).fit(X, labels)
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+@pytest.mark.parametrize("wrap", [CalibratedClassifierCV, CalibratedClassifier])
+def test_calls_that_scikit_learns_class_takes(wrap, is_routed):
+    X, labels = features(2, 300)
+    with sklearn.config_context(enable_metadata_routing=is_routed):
+        model = LogisticRegression()
+        if is_routed:
+            model.set_fit_request(sample_weight=True)
+        assert wrap(model).fit(X, labels, sample_weight=WEIGHTS).score(X, labels) > 0.6
+        assert wrap(model).fit(X, labels, sample_weight=2.0).score(X, labels) > 0.6
+        assert TunedThresholdClassifierCV(wrap(model), cv=2).fit(X, labels).score(X, labels) > 0.6
+        assert (
+            wrap(TunedThresholdClassifierCV(model, cv=2), cv=2).fit(X, labels).score(X, labels)
+            > 0.6
+        )
+
+
+@pytest.mark.parametrize("names", [["fraud", "ok"], ["ant", "bee", "cow"], [1, 2, 3]])
+def test_the_saved_calibrator_knows_the_labels_and_serves_the_ensemble(names):
+    X, labels = features(len(names))
+    model = CalibratedClassifier(GaussianNB()).fit(X, np.array(names)[labels])
+    served = calibre.from_json(model.calibrator_.to_json())
+    assert served.classes_.tolist() == names
+    each = [served.transform(member.predict_proba(X)) for member in model.estimators_]
+    assert_allclose(np.mean(each, axis=0), model.predict_proba(X))
+
+
+def test_margins_that_could_be_probabilities_are_still_margins():
+    X, labels = features(2)
+    labels = np.arange(len(X)) % 10 > 0
+    model = CalibratedClassifier(RidgeClassifier(1e5)).fit(X, labels)
+    assert 0 < model.estimator_.decision_function(X).min() < 1
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_errors_and_options_are_scikit_learns():
+    with pytest.raises(NotFittedError) as caught:
+        calibre.PlattCalibrator().transform(p)
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), calibre.NotFittedError)
+    for scores in p, -p:
+        theirs = IsotonicRegression(increasing="auto").fit_transform(scores, y)
+        assert_allclose(
+            calibre.IsotonicCalibrator(increasing="auto").fit_transform(scores, y), theirs
+        )

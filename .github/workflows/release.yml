@@ -31,7 +31,7 @@ jobs:
         run: make wheel
       - if: runner.os == 'Windows'
         run: |
-          python -m pip install "maturin>=1.9,<2"
+          python -m pip install "maturin>=1.9.4,<2"
           maturin build --release --locked --out dist
       - name: Test the wheel
         run: |
@@ -47,13 +47,13 @@ jobs:
         run: |
           python -m pip install dist/*.whl
           python .ci/check_install.py
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.os }}
           path: dist/*.whl
           if-no-files-found: error
       - if: matrix.os == 'ubuntu-latest'
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: sdist
           path: dist/*.tar.gz
@@ -66,7 +66,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

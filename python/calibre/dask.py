@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from typing import Any
 
 from calibre import _data, _options
@@ -21,6 +22,11 @@ except ImportError as error:
 
 __all__ = ["summarize"]
 
+#: The names of the steps after which a frame's rows stand in an order of that step's own.
+_REORDERING = re.compile(
+    r"(^|-)((disk|task|simple|p2p)shuffle|(hash|broadcast)join\w*|blockwisemerge|sample|sortvalues\w*)-"
+)
+
 
 def summarize(
     y_true: Any,
@@ -33,7 +39,9 @@ def summarize(
 ) -> ScoreSummary:
     """Compute the `ScoreSummary` of Dask arrays, series or frames, a chunk at a time.
 
-    Rows are matched by position, not by index, and the arguments' chunks may differ.
+    Rows are matched by position, not by index, and the arguments' chunks may differ. After a
+    merge, a sort, a shuffle or a sample, all must come from that one frame. Its graph runs once
+    and as it was written, so select columns where you read them.
 
     Parameters
     ----------
@@ -54,6 +62,7 @@ def summarize(
     given = {"y_pred": y_pred, "y_true": y_true, "sample_weight": sample_weight}
     given = {name: values for name, values in given.items() if values is not None or name[0] == "y"}
     arrays = {name: _whole_rows(values, name) for name, values in given.items()}
+    _require_one_order(arrays)
     columns = {name: _data.column_names(values) for name, values in given.items()}
     summarize_chunk = functools.partial(_summarize_chunk, classes, pos_label, columns)
 
@@ -78,10 +87,29 @@ def summarize(
     return summary
 
 
+def _require_one_order(arrays: dict[str, Any]) -> None:
+    def reorderings(array: Any) -> set[str]:
+        names = {str(key[0] if isinstance(key, tuple) else key) for key in array.__dask_graph__()}
+        return set(filter(_REORDERING.search, names))
+
+    steps = {name: reorderings(array) for name, array in arrays.items()}
+    for name, own in steps.items():
+        if own != steps["y_pred"]:
+            raise ValueError(
+                f"{name} and y_pred have been through different merges, sorts, shuffles or "
+                "samples, so their rows may not line up; pass columns of one Dask frame, as they are"
+            )
+
+
 def _whole_rows(values: Any, name: str) -> Any:
     """`values` as a Dask array whose chunks do not split a row."""
     if hasattr(type(values), "to_dask_array"):
-        array = values.to_dask_array()
+        # Optimised apart, two columns of a frame would each get a shuffle of their own.
+        shape = (math.nan, *values.shape[1:])
+        parts = [part.to_numpy() for part in values.to_delayed(optimize_graph=False)]
+        array = dask.array.concatenate(
+            [dask.array.from_delayed(one, shape, float) for one in parts]
+        )
     elif dask.is_dask_collection(values):
         array = dask.array.asanyarray(values)
     else:

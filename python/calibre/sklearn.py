@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import warnings
-from numbers import Integral
-from typing import Any, Self
+from numbers import Integral, Real
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _data
+from calibre import _data, _options
 from calibre._data import Array, Floats
 from calibre._data.labels import class_labels
-from calibre.base import BaseCalibrator
+from calibre._estimator import require_calibrator
+from calibre.base import BaseCalibrator, reading_of
 from calibre.calibrators import AutoCalibrator, PerClassCalibrator
 
 try:
     from sklearn import get_config
     from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
     from sklearn.frozen import FrozenEstimator
-    from sklearn.model_selection import check_cv
+    from sklearn.model_selection import StratifiedGroupKFold, check_cv
+    from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
     from sklearn.pipeline import Pipeline
     from sklearn.utils import _safe_indexing, assert_all_finite, get_tags, indexable
     from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
@@ -37,7 +39,7 @@ __all__ = ["CalibratedClassifier"]
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier, followed by a calibrator that is fitted to its out-of-fold predictions.
 
-    The classifier is then fitted once more on every row, so a prediction runs one model.
+    The classifier is then fitted once more, on every row.
 
     Parameters
     ----------
@@ -49,14 +51,21 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         wrapped in `PerClassCalibrator` where there are more classes. One with
         ``from_logits=True`` gets the `decision_function`.
     cv
-        A number of stratified folds, a splitter, or pairs of training and held-out rows.
+        A number of stratified folds, a splitter, or pairs of training and held-out rows. With a
+        number, rows that share a value of `groups` stay in one fold.
     n_jobs
         How many folds joblib fits at a time.
+    ensemble
+        Whether to average the calibrated probabilities of the folds' models and the last one.
+        That helps most where the model is unstable, as a tree is. With False, a prediction runs
+        one model. "auto" is True unless the estimator is frozen.
 
     Attributes
     ----------
     estimator_, calibrator_
-        The fitted classifier and calibrator.
+        The classifier that was fitted on every row, and the one calibrator.
+    estimators_
+        The classifiers whose calibrated probabilities are averaged, `estimator_` among them.
     classes_
         The label of each column of `predict_proba`.
     response_method_
@@ -72,12 +81,24 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
     """
 
     def __init__(
-        self, estimator: Any, calibrator: Any = None, cv: Any = 5, *, n_jobs: int | None = None
+        self,
+        estimator: Any,
+        calibrator: Any = None,
+        cv: Any = 5,
+        *,
+        n_jobs: int | None = None,
+        ensemble: bool | Literal["auto"] = "auto",
     ) -> None:
         self.estimator = estimator
         self.calibrator = calibrator
         self.cv = cv
         self.n_jobs = n_jobs
+        self.ensemble = ensemble
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release had one model, and a calibrator of column numbers.
+        earlier = {"estimators_": [state["estimator_"]]} if "estimator_" in state else {}
+        super().__setstate__({"ensemble": False, **earlier, **state})
 
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
@@ -91,12 +112,17 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(len(labels), sample_weight)
         given = _data.weights(sample_weight)
         weights = given.resolved().declared() if given else None
-        X, labels, weights = indexable(X, labels, weights)
-        if weights is not None and not weights.any():
-            raise ValueError("every sample_weight is zero; give some row a positive weight")
-        method = self._response_method()
+        X, labels, _ = indexable(X, labels, weights)
+        if weights is not None and len(np.unique(labels[weights > 0])) < 2:
+            raise ValueError(
+                "sample_weight is zero for all classes but one or none; calibration needs two"
+            )
+        is_ensemble = _options.is_auto(self.ensemble) or _options.flag(self.ensemble, "ensemble")
+        groups, method = params.get("groups"), self._response_method()
         is_frozen = isinstance(self.estimator, FrozenEstimator)
         if is_frozen:
             check_is_fitted(self.estimator)
@@ -104,32 +130,52 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         if len(classes) < 2:
             raise ValueError(f"y holds {len(classes)} class(es); calibration needs two or more")
         codes = class_labels(labels, len(classes), classes.tolist(), None, None, "y")[0]
-        calibrator = _adapted(self.calibrator, len(classes), method == "decision_function")
+        calibrator = _adapted(self.calibrator, classes, method == "decision_function")
 
         if is_frozen:
-            estimator = self.estimator
-            scores = _scores(estimator, method, X, classes)
+            estimators = [self.estimator]
+            scores = _scores(self.estimator, method, X, classes)
         else:
-            fit_params, split_params = self._routed(weights, params)
-            cv = self.cv
-            if isinstance(cv, Integral):
-                cv = min(int(cv), max(int(np.bincount(codes).max()), 2))
-            splits = list(check_cv(cv, labels, classifier=True).split(X, labels, **split_params))
+            fit_params, split_params = self._routed(
+                None if weights is None else np.asarray(weights), params
+            )
+            splits = list(self._splitter(codes, groups).split(X, labels, **split_params))
             folds = Parallel(n_jobs=self.n_jobs)(
-                delayed(_held_out_scores)(
+                delayed(_fit_fold)(
                     clone(self.estimator), method, X, labels, classes, fit_params, *split
                 )
                 for split in splits
             )
             rows = np.concatenate([np.arange(len(labels))[held_out] for _, held_out in splits])
-            scores, codes = np.concatenate(folds), codes[rows]
+            scores, codes = np.concatenate([fold[1] for fold in folds]), codes[rows]
             weights = None if weights is None else weights[rows]
-            estimator = clone(self.estimator).fit(X, labels, **fit_params)
+            groups = None if groups is None else _safe_indexing(groups, rows)
+            estimators = [clone(self.estimator).fit(X, labels, **fit_params)]
+            estimators += [fold[0] for fold in folds if is_ensemble]
 
-        scores = scores[:, 1] if scores.shape[1:] == (2,) else scores
-        self.calibrator_ = calibrator.fit(scores, codes, sample_weight=weights)
-        self.estimator_, self.classes_, self.response_method_ = estimator, classes, method
+        options = {"groups": groups} if isinstance(calibrator, AutoCalibrator) else {}
+        scores = scores.view(_data.Margins) if method == "decision_function" else scores
+        reading = reading_of(calibrator)
+        is_named = reading.classes is not None or reading.pos_label is not None
+        calibrator.fit(
+            scores, classes[codes] if is_named else codes, sample_weight=weights, **options
+        )
+        vars(self).update(
+            calibrator_=calibrator,
+            estimator_=estimators[0],
+            estimators_=estimators,
+            classes_=classes,
+            response_method_=method,
+        )
         return self
+
+    def _splitter(self, codes: Array, groups: Any) -> Any:
+        if not isinstance(self.cv, Integral | None):
+            return check_cv(self.cv, codes, classifier=True)
+        count = min(int(5 if self.cv is None else self.cv), max(int(np.bincount(codes).max()), 2))
+        if groups is None:
+            return check_cv(count, codes, classifier=True)
+        return StratifiedGroupKFold(min(count, max(len(np.unique(groups)), 2)))
 
     def _response_method(self) -> str:
         each = getattr(self.calibrator, "calibrator", None)
@@ -158,19 +204,27 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
 
     def get_metadata_routing(self) -> Any:
         """Where the keywords of `fit` go, as scikit-learn's `MetadataRouter`."""
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router = MetadataRouter(owner=self).add_self_request(self)
         if not isinstance(self.estimator, FrozenEstimator):
             to_fit = MethodMapping().add(caller="fit", callee="fit")
             to_split = MethodMapping().add(caller="fit", callee="split")
             router.add(estimator=self.estimator, method_mapping=to_fit)
-            router.add(splitter=self.cv, method_mapping=to_split)
+            # A number of folds takes groups, if any come.
+            splitter = StratifiedGroupKFold() if isinstance(self.cv, Integral | None) else self.cv
+            router.add(splitter=splitter, method_mapping=to_split)
         return router
 
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities, with a column for each of `classes_`."""
         check_is_fitted(self)
-        scores = _scores(self.estimator_, self.response_method_, X, self.classes_)
-        return self.calibrator_.predict_proba(scores)
+        # One copy, so that a refit in another thread cannot mix two fits.
+        fit = vars(self).copy()
+        each = (
+            _scores(model, fit["response_method_"], X, fit["classes_"])
+            for model in fit["estimators_"]
+        )
+        total: Floats = sum(map(fit["calibrator_"].predict_proba, each))
+        return total / len(fit["estimators_"])
 
     def predict(self, X: Any) -> Array:
         """The label with the highest calibrated probability in each row."""
@@ -193,23 +247,30 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         return tags
 
 
-def _adapted(given: Any, n_classes: int, are_margins: bool) -> BaseCalibrator:
-    """An unfitted copy of the user's calibrator that takes these scores, and column numbers."""
-    if given is None:
-        return AutoCalibrator(from_logits=are_margins)
-    if isinstance(given, type) or not (hasattr(given, "fit") and hasattr(given, "transform")):
-        raise TypeError(
-            f"calibrator must be a calibrator object, such as PlattCalibrator(), got {given!r}"
-        )
+def _adapted(given: Any, classes: Array, are_margins: bool) -> BaseCalibrator:
+    """An unfitted copy of the user's calibrator that takes these scores and, if it can, labels."""
+    require_calibrator(given := AutoCalibrator() if given is None else given)
     calibrator = clone(given, safe=False)
-    for name, value in ("classes", None), ("pos_label", None), ("from_logits", are_margins):
-        if name in vars(calibrator):
-            setattr(calibrator, name, value)
-    if isinstance(calibrator, BaseCalibrator):
-        takes_scores = not are_margins or calibrator._input_kind() != "probabilities"
-        if takes_scores and (n_classes == 2 or calibrator._takes_classes):
-            return calibrator
-    return PerClassCalibrator(calibrator, from_logits=are_margins)
+    _set(calibrator, classes=None, pos_label=None, from_logits=are_margins)
+    reading = reading_of(calibrator)
+    takes_scores = not are_margins or reading.scale != "probabilities"
+    if not (
+        isinstance(calibrator, BaseCalibrator)
+        and takes_scores
+        and (len(classes) == 2 or reading.takes_classes)
+    ):
+        calibrator = PerClassCalibrator(calibrator, from_logits=are_margins)
+    names = classes.tolist()
+    if len(names) > 2:
+        _set(calibrator, classes=names)
+    elif names != [0, 1]:
+        _set(calibrator, pos_label=names[1])
+    return calibrator  # type: ignore[no-any-return]
+
+
+def _set(calibrator: Any, **options: object) -> None:
+    """Set those of the options that the calibrator has."""
+    vars(calibrator).update({name: options[name] for name in options.keys() & vars(calibrator)})
 
 
 def _weight_keywords(estimator: Any, is_classifier: bool = True) -> list[str]:
@@ -235,7 +296,7 @@ def _weight_keywords(estimator: Any, is_classifier: bool = True) -> list[str]:
     return []
 
 
-def _held_out_scores(
+def _fit_fold(
     estimator: Any,
     method: str,
     X: Any,
@@ -244,19 +305,47 @@ def _held_out_scores(
     params: dict[str, Any],
     training: Array,
     held_out: Array,
-) -> Array:
+) -> tuple[Any, Array]:
     if len(np.unique(y[training])) < 2:
         raise ValueError(
             "a fold has only one class to train on; give more rows of the rare class, or another cv"
         )
     seen, unseen = _safe_indexing(X, training), _safe_indexing(X, held_out)
-    if get_tags(estimator).input_tags.pairwise:
+    if is_pairwise := get_tags(estimator).input_tags.pairwise:
         seen, unseen = (_safe_indexing(kernel, training, axis=1) for kernel in (seen, unseen))
     fold_params = {
         name: _safe_indexing(value, training) if _has_rows(value, len(y)) else value
         for name, value in params.items()
     }
-    return _scores(estimator.fit(seen, y[training], **fold_params), method, unseen, classes)
+    estimator.fit(seen, y[training], **fold_params)
+    scores = _scores(estimator, method, unseen, classes)
+    return _OnColumns(estimator, training) if is_pairwise else estimator, scores
+
+
+class _OnColumns:
+    """A fold's model of a precomputed kernel, which takes only its own training rows' columns."""
+
+    def __init__(self, estimator: Any, columns: Array) -> None:
+        self.estimator, self.columns, self.classes_ = estimator, columns, estimator.classes_
+
+    def predict_proba(self, X: Any) -> Any:
+        return self.estimator.predict_proba(_safe_indexing(X, self.columns, axis=1))
+
+    def decision_function(self, X: Any) -> Any:
+        return self.estimator.decision_function(_safe_indexing(X, self.columns, axis=1))
+
+
+def _is_one_against_one(estimator: Any) -> bool:
+    """Whether it, or the model at the end of its pipelines and wrappers, is such an SVC."""
+    if isinstance(estimator, Pipeline):
+        return _is_one_against_one(estimator[-1])
+    if isinstance(estimator, OneVsRestClassifier | OneVsOneClassifier):
+        return False
+    own = vars(estimator)
+    inner = own.get("best_estimator_", own.get("estimator"))
+    return own.get("decision_function_shape") == "ovo" or (
+        inner is not None and _is_one_against_one(inner)
+    )
 
 
 def _has_rows(value: object, count: int) -> bool:
@@ -265,21 +354,21 @@ def _has_rows(value: object, count: int) -> bool:
 
 
 def _scores(estimator: Any, method: str, X: Any, classes: Array) -> Array:
-    """The classifier's output with a column for each of `classes`, or its binary margins."""
+    """The classifier's output with a column for each of `classes`, or for two the event's alone."""
     scores = _data.table(getattr(estimator, method)(X), f"{method}(X)")
     known = np.asarray(estimator.classes_)
     if scores.ndim == 1 or scores.shape[1] == 1:
         if len(classes) == 2:
             return scores.ravel()
         scores = np.column_stack([-scores, scores])
-    is_one_against_one = getattr(estimator, "decision_function_shape", None) == "ovo"
+    is_one_against_one = len(known) > 2 and _is_one_against_one(estimator)
     if scores.shape[1] != len(known) or (is_one_against_one and method == "decision_function"):
         raise ValueError(
             f"{method} must give one column for each of the {len(known)} classes; "
             'for an SVC, use decision_function_shape="ovr"'
         )
     if np.array_equal(known, classes):
-        return scores
+        return scores[:, 1] if len(classes) == 2 else scores
     # A class that the fold never saw gets no probability, or the lowest margin of the row.
     full = np.zeros((len(scores), len(classes)))
     if method == "decision_function":

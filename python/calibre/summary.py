@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,8 +26,9 @@ class ScoreSummary:
     """Counts, events and score sums of probabilities on a fine fixed grid.
 
     The grid has 12,000 even cells, cut further towards 0 and 1, so a summary takes at most
-    0.8 MB a class however many rows it has seen. `rows` hands back weighted rows for any
-    binary metric or calibrator. No score moves by more than 1/12000, or near 0 and 1 by more
+    1.3 MB a class however many rows it has seen, and threads may share it. `rows` hands back
+    weighted rows for any binary metric or calibrator.
+    No score moves by more than 1/12000, or near 0 and 1 by more
     than 1.6% of its distance from there (down to 2e-10). ECE is exact if `n_bins` divides 12,000.
 
     Parameters
@@ -49,6 +51,14 @@ class ScoreSummary:
         self.pos_label = pos_label
         self._cells = _core.Summary()
         self._labels: list[Any] | None = None
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        copy = self.merge(ScoreSummary())
+        return {name: value for name, value in vars(copy).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def update(
         self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
@@ -60,7 +70,9 @@ class ScoreSummary:
         data = class_data(y_true, y_pred, sample_weight, known, self.pos_label)
         weights = data.weights
         if weights is None or weights.values.any() or len(weights.values) != len(data.labels):
-            self._absorb(_core.Summary.of(data), data.classes)
+            cells = _core.Summary.of(data)
+            with self._lock:
+                self._absorb(cells, data.classes)
         return self
 
     def _absorb(self, cells: _core.Summary, labels: list[Any] | None) -> None:
@@ -71,18 +83,20 @@ class ScoreSummary:
                 f"the columns stood for {self._labels or 'their numbers'}, and now for "
                 f"{labels or 'their numbers'}; pass the same classes to every ScoreSummary"
             )
-        self._cells, self._labels = self._cells.merge(cells), self._labels or labels
+        self._cells.absorb(cells)
+        self._labels = self._labels or labels
 
     def merge(self, other: ScoreSummary) -> ScoreSummary:
         """A new summary of the rows of both. It is associative, up to the rounding of sums."""
         if not isinstance(other, ScoreSummary):
             raise TypeError(f"other must be a ScoreSummary, got {type(other).__name__}")
-        first, second = (self, other) if self.n_classes else (other, self)
+        first, second = (self, other) if self.n_classes or not other.n_classes else (other, self)
         if second.n_classes and _data.plain(first.pos_label) != _data.plain(second.pos_label):
             raise ValueError("the summaries have different values of pos_label")
         merged = ScoreSummary(classes=first.classes, pos_label=first.pos_label)
-        merged._absorb(first._cells, first._labels)
-        merged._absorb(second._cells, second._labels)
+        for part in first, second:
+            with part._lock:
+                merged._absorb(part._cells, part._labels)
         return merged
 
     def rows(self, column: int | None = None) -> WeightedRows:
@@ -92,7 +106,8 @@ class ScoreSummary:
         if self.n_classes <= 2 and column not in (None, 1):
             raise ValueError("a binary summary holds only the positive class; call rows()")
         index = _options.whole(column, "column") if self.n_classes > 2 else 0
-        (outcomes, scores, weights), kind, epsilon = self._cells.rows(index)
+        with self._lock:
+            (outcomes, scores, weights), kind, epsilon = self._cells.rows(index)
         labels = outcomes.astype(np.int64)
         return WeightedRows(
             labels if np.array_equal(labels, outcomes) else outcomes,
@@ -103,12 +118,14 @@ class ScoreSummary:
     @property
     def n_classes(self) -> int:
         """The number of classes, or 0 while it is empty."""
-        return self._cells.n_classes
+        with self._lock:
+            return self._cells.n_classes
 
     @property
     def total_weight(self) -> float:
         """The total weight, which without weights is the number of rows."""
-        return self._cells.total_weight
+        with self._lock:
+            return self._cells.total_weight
 
     def __repr__(self) -> str:
         return f"<ScoreSummary of {self.total_weight:,.0f} rows and {self.n_classes} classes>"

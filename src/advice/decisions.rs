@@ -7,7 +7,7 @@ use crate::inference::{Multinomial, Resampling, sorted};
 use crate::measure::Named;
 use crate::numeric::{dot, quantile};
 use crate::order::{sort, sort_key};
-use crate::{Result, limits};
+use crate::{Result, exec, limits};
 
 options! {
     /// Acting on a case costs `cost`, and gains `benefit` if the case is an event.
@@ -158,6 +158,7 @@ pub fn compare_policies(
     ensure!(reference < policies.len(), BadOption, "reference must be one of the policies");
     let cases = outcomes.len();
     ensure!(cases > 0, Shape, "{labels} is empty; give at least one row");
+    exec::require_memory(cases, 80 + 64 * policies.len())?;
     let ones = vec![1.0; cases];
     let halves = vec![0.5; cases];
     let scores = Scores::probabilities(&halves).named(Names { labels, ..Names::default() });

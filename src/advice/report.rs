@@ -51,6 +51,7 @@ pub fn report(sample: &Forecasts, n_bins: usize) -> Result<Report> {
     sample.weights.require_counts("the report")?;
     let ties = order::ties(sample)?;
     let survey = sample.survey()?;
+    exec::require_memory(ties.len(), 24)?;
     let blocks = blocks_of_ties(&ties)?;
     let ((sweep, outline), (bins, walk)) = exec::join(
         8 * ties.len(),

@@ -14,6 +14,15 @@ pub(crate) enum Deck<'a, 'b> {
     Classes(&'a ClassSample<'b>),
 }
 
+impl Deck<'_, '_> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Binary(rows) => rows.x.len(),
+            Self::Classes(sample) => sample.len(),
+        }
+    }
+}
+
 pub(crate) struct Folds {
     hands: Vec<Hand>,
 }
@@ -23,6 +32,7 @@ impl Folds {
     /// Clusters stay together, and without any so do copies of a row.
     pub fn deal(deck: Deck, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;
+        exec::require_memory(deck.len(), 160)?;
         let mut hands = match deck {
             Deck::Binary(rows) => {
                 equal_rows::deal(equal_rows::cards_of_rows(rows, seed), count, most_cases)?

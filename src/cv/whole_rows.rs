@@ -26,6 +26,7 @@ pub fn assign_folds(
         Unsuitable,
         "strata must be numbered from 0"
     );
+    exec::require_memory(rows, if groups.is_some() { 64 } else { 32 })?;
     let (strata, sizes) = renumbered(strata);
     let count = count.min(if let [a, b] = sizes[..] { a.min(b) } else { rows });
     ensure!(

@@ -200,6 +200,7 @@ impl<'a> ClassSample<'a> {
     /// The rows of positive weight with a column for each class, after `change`.
     pub(crate) fn to_rows(&self, change: impl Fn(&mut Tile) + Sync) -> Result<ClassRows> {
         let (columns, kind) = (self.classes(), self.scores.kind);
+        exec::require_memory(self.len(), 32 * (columns + 2))?;
         let empty = || ClassRows { values: vec![], columns, kind, labels: vec![], weights: vec![] };
         let parts = self.scan(empty, |out, rows| {
             change(rows.tile);
@@ -219,6 +220,7 @@ impl<'a> ClassSample<'a> {
 
     /// A copy of the given rows at the given weights. The scores must have been checked.
     pub(crate) fn select(&self, rows: impl Iterator<Item = (usize, f64)>) -> Result<ClassRows> {
+        exec::require_memory(rows.size_hint().1.unwrap_or(2 * self.len()), 40)?;
         let (rows, weights): (Vec<usize>, Vec<f64>) = rows.unzip();
         let labels = rows.iter().map(|&row| self.label(row)).collect();
         let (columns, kind) = (self.scores.columns(), self.scores.given);

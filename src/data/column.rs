@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array1, ArrayView1, s};
 
 use crate::exec::Place;
-use crate::{Error, Result};
+use crate::{Error, Result, exec};
 
 /// A number that is read as `f64`.
 pub(super) trait Number: Copy + Send + Sync {
@@ -184,6 +184,7 @@ impl<'a> Column<'a> {
 
     /// A copy of the values, which must all be finite.
     pub(crate) fn to_finite(self, name: &str) -> Result<Vec<f64>> {
+        exec::require_memory(self.len(), 8)?;
         let values = self.to_vec(|value| value);
         if let Some(row) = values.iter().position(|value| !value.is_finite()) {
             return Err(Error::not_finite(name, &[row], values[row]));

@@ -33,6 +33,7 @@ pub(super) fn map_columns<T: Send>(
         if widest == WIDEST_STRIP && strips > 8 * threads { widest * strips } else { columns };
     // An odd number of cache lines apart, so that the columns do not evict each other.
     let stride = (rows.div_ceil(LANES) | 1) * LANES;
+    exec::require_memory(threads * widest * stride, 8)?;
     let spare_copies = Mutex::new(Vec::new());
     let results = exec::map(0..strips, work, |strip| {
         let [first, end] = [strip, strip + 1].map(|strip| columns.min(strip * span / strips));

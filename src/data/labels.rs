@@ -9,6 +9,7 @@ use crate::{Result, exec, numeric};
 #[cfg(feature = "python")]
 pub(crate) fn labels_from_one_hot(values: Column, classes: usize, name: &str) -> Result<Vec<i32>> {
     let rows = values.len() / classes.max(1);
+    exec::require_memory(rows, 12)?;
     let parts = exec::map(
         exec::chunks(0..rows, (8 * BLOCK).div_ceil(classes.max(1))),
         values.len(),

@@ -286,6 +286,7 @@ impl<'a> Sample<'a> {
 
     /// The checked rows of positive weight, as a copy.
     pub(crate) fn to_rows(&self) -> Result<Rows> {
+        exec::require_memory(self.len(), 24)?;
         let start = || {
             let [x, y, w] = [(); 3].map(|()| Vec::with_capacity(self.len()));
             Rows { x, y, w }

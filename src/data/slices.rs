@@ -51,6 +51,10 @@ impl ClassSample<'_> {
         &self,
         task: impl Fn(usize, Sample) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
+        exec::require_memory(
+            self.len(),
+            if self.scores.are_converted() || self.classes() == 2 { 56 } else { 2 },
+        )?;
         let normalizers = self.scores.are_converted().then(|| self.log_sums()).transpose()?;
         self.needs_floor()?;
         // Every class reads all the labels twice, so they should take little room in the cache.
@@ -107,6 +111,7 @@ impl ClassSample<'_> {
 
     /// For each row, its largest probability and whether that class is the true one.
     pub(crate) fn top_label(&self) -> Result<[Vec<f64>; 2]> {
+        exec::require_memory(self.len(), 48)?;
         let parts = self.scan(<[Vec<f64>; 2]>::default, |[tops, hits], rows| {
             let len = tops.len() + rows.tile.rows;
             vectorized!(simd => for start in rows.tile.starts() {
@@ -154,6 +159,7 @@ impl Forecasts<'_> {
         limits::check("the number of groups", count, 1, limits::GROUPS)?;
         let kept =
             || (0..rows).filter(|&row| !self.weights.has_zeros || self.weights.get(row) > 0.0);
+        exec::require_memory(rows, 56)?;
         let mut sizes = vec![0; count];
         kept().for_each(|row| sizes[codes[row] as usize] += 1);
         let (all, mut next) = (self.to_rows()?, numeric::starts_of(&sizes));

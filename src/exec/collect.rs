@@ -36,6 +36,7 @@ pub(crate) fn collect<I: Send, T: Send>(
     fill: impl Fn(I, &mut Filler<T>) + Sync,
 ) -> Result<Vec<T>> {
     let len = items.iter().map(|item| item.0).sum();
+    super::require_memory(len, size_of::<T>())?;
     let mut list = Vec::with_capacity(len);
     let mut rest = &mut list.spare_capacity_mut()[..len];
     let tasks = items

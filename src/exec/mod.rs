@@ -1,6 +1,7 @@
-//! Threads, interruption and SIMD dispatch. Nothing else in the crate does any of these.
+//! Threads, interruption, memory checks and SIMD dispatch. Nothing else in the crate does any of these.
 
 mod collect;
+mod memory;
 mod pool;
 #[macro_use]
 mod simd;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use crate::Result;
 
 pub(crate) use collect::{collect, concat, fill, from_fn};
+pub(crate) use memory::require_memory;
 pub(crate) use pool::map;
 pub use pool::{num_threads, set_num_threads};
 pub use simd::simd_name;

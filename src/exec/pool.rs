@@ -1,8 +1,10 @@
-//! A thread pool that survives `fork` and shares its work with the calling thread.
+//! Helper threads that survive `fork`, and share a call's work with the calling thread.
+//!
+//! A call takes only helpers that are idle, so it never queues behind another call.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, process, ptr, thread};
 
@@ -21,11 +23,84 @@ static WORKERS: AtomicPtr<Workers> = AtomicPtr::new(ptr::null_mut());
 
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
+    static IS_HELPER: Cell<bool> = const { Cell::new(false) };
 }
 
+/// One process's helpers. Each starts on first use, and lasts as long as the process.
 struct Workers {
     process: u32,
-    workers: ThreadPool,
+    helpers: Vec<Helper>,
+    /// The threads that are running tasks: callers and helpers.
+    occupied: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Helper {
+    is_taken: AtomicBool,
+    /// A pool of one, so that no call's work waits in a queue. `None` if the system refused.
+    thread: OnceLock<Option<ThreadPool>>,
+}
+
+impl Workers {
+    fn of_this_process() -> &'static Self {
+        let seen = WORKERS.load(Ordering::Acquire);
+        // SAFETY: `WORKERS` is null or comes from `Box::into_raw` below, and is never freed.
+        if let Some(workers) =
+            unsafe { seen.as_ref() }.filter(|workers| workers.process == process::id())
+        {
+            return workers;
+        }
+        // A forked child has the parent's helpers but none of their threads, so it cannot drop them.
+        let helpers = (1..limits::THREADS).map(|_| Helper::default()).collect();
+        let new =
+            Box::into_raw(Box::new(Self { process: process::id(), helpers, occupied: 0.into() }));
+        if WORKERS.compare_exchange(seen, new, Ordering::AcqRel, Ordering::Acquire).is_err() {
+            // SAFETY: another thread came first, so no one else has seen this pointer.
+            drop(unsafe { Box::from_raw(new) });
+        }
+        Self::of_this_process()
+    }
+
+    /// Takes up to `most` idle helpers, but leaves no more threads occupied than are allowed.
+    fn take(&self, most: usize) -> Vec<(&Helper, &ThreadPool)> {
+        let threads = num_threads();
+        let free = threads.saturating_sub(self.occupied.load(Ordering::Relaxed));
+        let idle = self.helpers[..threads - 1]
+            .iter()
+            .filter(|helper| !helper.is_taken.swap(true, Ordering::Acquire));
+        let start = || {
+            let builder = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| "calibre".into());
+            builder.start_handler(|_| IS_HELPER.set(true)).build().ok()
+        };
+        idle.filter_map(|helper| Some((helper, helper.thread.get_or_init(start).as_ref()?)))
+            .take(most.min(free))
+            .collect()
+    }
+
+    fn occupy(&self) -> impl Drop {
+        self.occupied.fetch_add(1, Ordering::Relaxed);
+        OnDrop(|| {
+            self.occupied.fetch_sub(1, Ordering::Relaxed);
+        })
+    }
+}
+
+/// Pauses a helper while other calls have come and left too few cores, so that a long call
+/// does not slow a short one. The pause is bounded, since the helper's own caller may need it.
+pub(super) fn give_way() {
+    const PAUSE: Duration = Duration::from_micros(100);
+    const MOST_PAUSES: usize = 20;
+    // SAFETY: as in `Workers::of_this_process`. A helper's process has its own workers.
+    let workers = unsafe { WORKERS.load(Ordering::Acquire).as_ref() };
+    if let Some(workers) = workers.filter(|_| IS_HELPER.get()) {
+        let is_crowded = |_: &usize| workers.occupied.load(Ordering::Relaxed) > num_threads();
+        (0..MOST_PAUSES).take_while(is_crowded).for_each(|_| thread::sleep(PAUSE));
+    }
+}
+
+/// How many threads may be running the same task as this one.
+pub(super) fn side_by_side() -> usize {
+    if IN_TASK.get() { num_threads() } else { 1 }
 }
 
 /// The most threads that a call uses, the calling thread included.
@@ -53,24 +128,6 @@ pub fn set_num_threads(count: usize) -> Result<()> {
     limits::check("the number of threads", count, 1, limits::THREADS)?;
     THREADS.store(count, Ordering::Relaxed);
     Ok(())
-}
-
-/// This process's pool, or `None` where the system refuses more threads.
-fn pool(helpers: usize) -> Option<&'static ThreadPool> {
-    // SAFETY: `WORKERS` is null or comes from `Box::leak` below, and is never freed.
-    let current = unsafe { WORKERS.load(Ordering::Acquire).as_ref() };
-    let usable = |pool: &&Workers| {
-        pool.process == process::id() && pool.workers.current_num_threads() >= helpers
-    };
-    if let Some(pool) = current.filter(usable) {
-        return Some(&pool.workers);
-    }
-    // A forked child has the parent's pool but none of its threads, so it cannot drop it.
-    let builder = ThreadPoolBuilder::new().num_threads(helpers);
-    let workers = builder.thread_name(|index| format!("calibre-{index}")).build().ok()?;
-    let pool: &Workers = Box::leak(Box::new(Workers { process: process::id(), workers }));
-    WORKERS.store(ptr::from_ref(pool).cast_mut(), Ordering::Release);
-    Some(&pool.workers)
 }
 
 /// Runs `task` on every item and returns the results, or the first error, in order.
@@ -108,28 +165,42 @@ fn share(count: usize, task: &(dyn Fn(usize) -> bool + Sync)) {
             next.store(count, Ordering::Relaxed);
         }
     };
-    let helpers = num_threads().min(count).saturating_sub(1);
-    let Some(pool) = (helpers > 0).then(|| pool(num_threads() - 1)).flatten() else {
-        return drain();
-    };
-    let job = watch::current_job();
-    let caller = thread::current();
-    let running = AtomicUsize::new(helpers);
-    pool.in_place_scope(|scope| {
-        for _ in 0..helpers {
-            scope.spawn(|_| {
-                let _leave = OnDrop(|| {
-                    running.fetch_sub(1, Ordering::Release);
-                    caller.unpark();
-                });
-                IN_TASK.set(true);
-                watch::as_part_of(job.clone(), drain);
-            });
-        }
+    let workers = Workers::of_this_process();
+    let own_core = workers.occupy();
+    let helpers = workers.take(count.saturating_sub(1));
+    let (job, caller, running) =
+        (watch::current_job(), thread::current(), AtomicUsize::new(helpers.len()));
+    let help = |helper: &Helper| {
+        let _leave = OnDrop(|| {
+            helper.is_taken.store(false, Ordering::Release);
+            running.fetch_sub(1, Ordering::Release);
+            caller.unpark();
+        });
+        let _core = workers.occupy();
         IN_TASK.set(true);
+        watch::as_part_of(job.clone(), drain);
+    };
+    with_helpers(&helpers, &help, || {
+        // A single task may still share out its own work.
+        IN_TASK.set(count > 1);
         let _leave = OnDrop(|| IN_TASK.set(false));
+        let own_core = (count > 1).then_some(own_core);
         drain();
+        drop(own_core);
         wait_for(&running);
+    });
+}
+
+/// Starts `help` on each helper, runs `own`, and returns once all have ended.
+fn with_helpers(
+    helpers: &[(&Helper, &ThreadPool)],
+    help: &(dyn Fn(&Helper) + Sync),
+    own: impl FnOnce(),
+) {
+    let Some(((helper, thread), others)) = helpers.split_first() else { return own() };
+    thread.in_place_scope(|scope| {
+        scope.spawn(|_| help(helper));
+        with_helpers(others, help, own);
     });
 }
 

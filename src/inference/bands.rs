@@ -8,7 +8,7 @@ use super::draws::{Stream, binomial};
 use super::{Resampling, binomial_interval};
 use crate::data::{Data, Forecasts, Scores, Weights};
 use crate::map::{Curve, smoothing_line};
-use crate::numeric::quantile;
+use crate::numeric::RunningQuantile;
 use crate::order::{self, Run, Tie, pav, pool_violators};
 use crate::{Result, exec, limits};
 
@@ -72,6 +72,7 @@ pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Ban
 fn checked_ties(sample: &Forecasts, resampling: Resampling) -> Result<Vec<Tie>> {
     resampling.check(limits::BAND_RESAMPLES)?;
     sample.weights.require_counts("a band")?;
+    exec::require_memory(sample.len(), 160)?;
     order::ties(sample)
 }
 
@@ -109,33 +110,31 @@ fn simulate(ties: &[Tie], chances: &[f64], resampling: Resampling) -> Result<Ban
         let blocks = draw_curve(ties, chances, stream, stretches);
         Ok(blocks.iter().map(|block| (block.end, block.rate())).collect::<Vec<_>>())
     })?;
-    // Each curve steps up only a few times, so one sorted list of their current values
-    // gives the exact quantiles everywhere.
-    let mut current = super::interval::sorted(curves.iter().map(|curve| curve[0].1).collect());
-    let steps = curves
-        .iter()
-        .flat_map(|curve| curve.windows(2).map(|pair| (pair[0].0, pair[0].1, pair[1].1)));
-    let mut steps: Vec<(usize, f64, f64)> = steps.collect();
-    order::sort(&mut steps, |step| step.0)?;
-    let (mut lower, mut upper) = (Vec::with_capacity(ties.len()), Vec::with_capacity(ties.len()));
-    let mut fill_to = |end: usize, current: &[f64]| {
-        if end > lower.len() {
-            let [low, high] = resampling.tails().map(|share| quantile(current, share));
-            lower.resize(end, low);
-            upper.resize(end, high);
-        }
-    };
-    for batch in steps.chunks(1024) {
-        exec::checkpoint()?;
-        for &(at, old, new) in batch {
-            fill_to(at, &current);
-            let from = current.partition_point(|&value| value <= old) - 1;
-            let to = from + current[from + 1..].partition_point(|&value| value < new);
-            current.copy_within(from + 1..=to, from);
-            current[to] = new;
-        }
+    // Each curve steps up only a few times, so a sweep over those steps gives the exact
+    // quantiles everywhere.
+    exec::require_memory(curves.iter().map(Vec::len).sum(), 64)?;
+    let mut steps = Vec::new();
+    for (curve, blocks) in curves.iter().enumerate() {
+        let starts = [0].into_iter().chain(blocks.iter().map(|block| block.0));
+        steps.extend(starts.zip(blocks).map(|(start, block)| (start, curve, block.1)));
     }
-    fill_to(ties.len(), &current);
+    order::sort(&mut steps, |step| step.0)?;
+    let edges = exec::map(resampling.tails(), 50 * steps.len(), |share| {
+        let (mut edge, mut running) =
+            (Vec::with_capacity(ties.len()), RunningQuantile::new(curves.len(), share));
+        for batch in steps.chunks(4096) {
+            exec::checkpoint()?;
+            for &(at, curve, value) in batch {
+                if at > edge.len() {
+                    edge.resize(at, running.value());
+                }
+                running.raise(curve, value);
+            }
+        }
+        edge.resize(ties.len(), running.value());
+        Ok(edge)
+    })?;
+    let [lower, upper] = <[_; 2]>::try_from(edges).unwrap_or_default();
     Ok(Band {
         predictions: ties.iter().map(|tie| tie.score).collect(),
         lower: lower.into(),

@@ -8,7 +8,7 @@ use crate::loss::class_losses;
 use crate::measure::{self, Gaps, IntervalRule, Metric, Residuals, Score};
 use crate::numeric::{dot, quantile};
 use crate::order::{self, Tie};
-use crate::{Binning, Error, Result, limits};
+use crate::{Binning, Error, Result, exec, limits};
 
 /// BCa of the caller's own metric leaves out this many groups of cases in turn.
 const JACKKNIFE_GROUPS: usize = 200;
@@ -46,6 +46,7 @@ pub fn bootstrap(
 ) -> Result<Interval> {
     resampling.check(limits::RESAMPLES)?;
     data.weights.require_counts("the bootstrap")?;
+    exec::require_memory(data.len(), 160 + 8 * crate::num_threads())?;
     let (gaps, squared) = match metric.inner().interval_rule() {
         IntervalRule::Mean(score) => {
             let estimate = measure::mean_score(data, score)?;
@@ -110,6 +111,7 @@ pub fn bootstrap_with<E: From<Error>>(
     resampling.check(limits::RESAMPLES)?;
     data.weights.require_counts("the bootstrap")?;
     measure::brier_score(data)?;
+    exec::require_memory(data.len(), 8)?;
     let counts = Vec::from_iter((0..data.len()).map(|row| data.weights.get(row)));
     let name = format!("the total of {}, for a metric of your own,", data.scores.names.weights);
     limits::check(
@@ -126,6 +128,7 @@ pub fn bootstrap_with<E: From<Error>>(
                 .flat_map(|(row, &count)| std::iter::repeat_n(row, count as usize)),
         )
     };
+    exec::require_memory(counts.iter().sum::<f64>() as usize, 72)?;
     let cases = listed(&counts);
     let (estimate, mut draws, mut drawn) = (metric(&cases)?, Vec::new(), Vec::new());
     for resample in 0..resampling.resamples {

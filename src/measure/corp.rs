@@ -125,6 +125,7 @@ pub fn recalibrated(sample: &Forecasts) -> Result<Recalibrated> {
             rows.push(x, 0.0, w * (1.0 - y));
         }
     }
+    exec::require_memory(rows.x.len(), 8)?;
     let mut recalibrated = rows.x.clone();
     isotonic_curve(sample, true)?.apply(&mut recalibrated);
     let base_rate = sample.survey()?.base_rate();
@@ -175,6 +176,7 @@ impl Reliability {
 /// The data of a CORP reliability diagram.
 pub fn reliability(sample: &Forecasts) -> Result<Reliability> {
     let ties = order::ties(sample)?;
+    exec::require_memory(ties.len(), 24)?;
     let mut probabilities = Vec::with_capacity(ties.len());
     for block in blocks_of_ties(&ties)? {
         probabilities.resize(block.end, block.rate());

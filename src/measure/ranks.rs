@@ -11,6 +11,7 @@ pub type Named<'a> = (Column<'a>, &'a str);
 
 fn keys((column, name): Named) -> Result<Vec<i64>> {
     ensure!(column.len() > 0, Shape, "{name} is empty; give at least one row");
+    exec::require_memory(column.len(), 64)?;
     let mut keys = vec![0; column.len()];
     let are_finite = exec::fill(&mut keys, |rows, keys| {
         let (mut buffer, mut is_finite) = ([0.0; BLOCK], true);

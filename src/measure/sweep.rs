@@ -46,48 +46,160 @@ pub fn sweep_calibration_error(sample: &Forecasts, norm: f64) -> Result<Sweep> {
 }
 
 pub(crate) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<Sweep> {
-    let falls = |index: &usize| {
-        ties[*index].events * ties[index + 1].weight > ties[index + 1].events * ties[*index].weight
-    };
-    // Only a few are needed: with many, checking every bin is quicker.
-    let descents: Vec<usize> = (0..ties.len() - 1).filter(falls).take(10_000).collect();
-    if descents.is_empty() {
+    let rises = |pair: &[Tie]| pair[0].events * pair[1].weight <= pair[1].events * pair[0].weight;
+    if ties.windows(2).all(rises) {
         let gaps = ties.iter().map(|tie| ((tie.rate() - tie.score).abs(), tie.weight));
         return Ok(Sweep { error: power_mean(gaps, norm), n_bins: ties.len() });
     }
+    exec::require_memory(ties.len(), 32)?;
     let (weights, events) = exec::join(
         2 * ties.len(),
         || Ok(running_sums(ties.iter().map(|tie| tie.weight))),
         || Ok(running_sums(ties.iter().map(|tie| tie.events))),
     )?;
-    let rate = |bin: &Range<usize>| {
-        (events[bin.end] - events[bin.start]) / (weights[bin.end] - weights[bin.start])
-    };
-    let rises = |n_bins: usize| {
-        let rule = EqualMass::new(&weights, n_bins);
-        if descents.len() * 3 > n_bins.min(10_000) {
-            return rule.bins().map(|bin| rate(&bin)).is_sorted();
-        }
-        // Two bins can only be out of order if a descent is in one or between them.
-        descents.iter().all(|&descent| {
-            let bin = rule.bin_around(descent);
-            (bin.start == 0 || rate(&rule.bin_around(bin.start - 1)) <= rate(&bin))
-                && (bin.end == ties.len() || rate(&bin) <= rate(&rule.bin_around(bin.end)))
-        })
-    };
-    let most = (weights[ties.len()] as usize).min(ties.len().max(limits::BINS));
-    let mut n_bins = 2;
-    while n_bins < most && rises(n_bins + 1) && (n_bins > 2 || rises(2)) {
-        n_bins += 1;
-        if n_bins % 16 == 0 {
-            exec::checkpoint()?;
-        }
-    }
-    let rule = EqualMass::new(&weights, n_bins);
+    let path = Path { ties, weights, events };
+    let n_bins = path.most_rising_bins()?;
+    let rule = EqualMass::new(&path.weights, n_bins);
     let ranges: Vec<_> = rule.bins().collect();
     let pool_all = |ranges: &[Range<usize>]| {
         Ok(Vec::from_iter(ranges.iter().map(|bin| Pool::of(&ties[bin.clone()], |tie| tie.into()))))
     };
     let bins = exec::map(ranges.chunks(ranges.len().div_ceil(16)), ties.len(), pool_all)?.concat();
     Ok(Sweep { error: plugin_error(&bins, norm), n_bins: bins.len() })
+}
+
+/// The cumulative weight and events before each tie.
+struct Path<'a> {
+    ties: &'a [Tie],
+    weights: Vec<f64>,
+    events: Vec<f64>,
+}
+
+impl Path<'_> {
+    fn slope(&self, heights: &[f64], bin: &Range<usize>) -> f64 {
+        (heights[bin.end] - heights[bin.start]) / (self.weights[bin.end] - self.weights[bin.start])
+    }
+
+    fn rises(&self, n_bins: usize) -> bool {
+        let rule = EqualMass::new(&self.weights, n_bins);
+        rule.bins().map(|bin| self.slope(&self.events, &bin)).is_sorted()
+    }
+
+    fn rises_at(&self, cuts: &[usize], n_bins: usize) -> bool {
+        let rule = EqualMass::new(&self.weights, n_bins);
+        cuts.iter().all(|&cut| {
+            let (bin, rate) = (rule.bin_around(cut), |bin| self.slope(&self.events, &bin));
+            bin.start != cut || rate(rule.bin_around(cut - 1)) <= rate(bin)
+        })
+    }
+
+    /// Trying every number of bins in full would take quadratic time where the rates nearly
+    /// rise. So once that has cost a pass, only the cuts that could fall are tried.
+    fn most_rising_bins(&self) -> Result<usize> {
+        let count = self.ties.len();
+        let most = (self.weights[count] as usize).min(count.max(limits::BINS));
+        let (mut n_bins, mut hull) = (2, None);
+        if !self.rises(2) {
+            return Ok(2);
+        }
+        while n_bins < most {
+            let (mut last, mut cuts) = (n_bins + 1, None);
+            if n_bins * n_bins > count {
+                let hull = match &hull {
+                    Some(hull) => hull,
+                    None => hull.insert(self.lower_hull()?),
+                };
+                last = n_bins + (8 * count).div_ceil(n_bins);
+                let reaches = std::iter::successors(Some(n_bins), |reach| Some(reach / 4));
+                for reach in reaches.take_while(|reach| *reach > 0 && reach * n_bins > count) {
+                    if let Some(few) = self.doubtful_cuts(hull, n_bins + reach, n_bins / 16) {
+                        (last, cuts) = (n_bins + reach, Some(few));
+                        break;
+                    }
+                }
+            }
+            while n_bins < last.min(most) {
+                exec::checkpoint()?;
+                if !cuts
+                    .as_ref()
+                    .map_or_else(|| self.rises(n_bins + 1), |cuts| self.rises_at(cuts, n_bins + 1))
+                {
+                    return Ok(n_bins);
+                }
+                n_bins += 1;
+            }
+        }
+        Ok(n_bins)
+    }
+
+    fn lower_hull(&self) -> Result<Vec<f64>> {
+        let mut hull = vec![0.0];
+        for block in order::blocks_of_ties(self.ties)? {
+            let start = hull.len() - 1;
+            let height =
+                |tie| self.events[start] + block.rate() * (self.weights[tie] - self.weights[start]);
+            hull.extend((start + 1..=block.end).map(height));
+        }
+        Ok(hull)
+    }
+
+    /// The cuts at which rates could fall with up to `n_bins` bins, unless there are over `most`.
+    ///
+    /// Across a cut, the hull's slope rises, and by more for wider bins. The path's own rise is
+    /// less by at most the cut's height above the hull, over each bin's weight. So a cut that is
+    /// safe between the narrowest bins that it can have is always safe.
+    fn doubtful_cuts(&self, hull: &[f64], n_bins: usize, most: usize) -> Option<Vec<usize>> {
+        let (weights, count) = (&self.weights, self.ties.len());
+        let share = weights[count] / n_bins as f64 * (1.0 - 1e-9);
+        let is_heavy = |tie: usize| self.ties[tie].weight >= share;
+        let (mut start, mut end, mut cuts) = (0, 1, Vec::new());
+        for cut in 1..count {
+            // With the tie before it, a bin holds a whole share, unless a heavy tie ends it.
+            while start + 1 < cut && weights[cut] - weights[start] >= share {
+                start += 1;
+            }
+            end = end.max(cut + 1);
+            while end < count && weights[end] - weights[cut - 1] < share && !is_heavy(end) {
+                end += 1;
+            }
+            let (left, right) = (if is_heavy(cut) { cut - 1 } else { start }..cut, cut..end);
+            let above = self.events[cut] - hull[cut];
+            let loss = above / (weights[cut] - weights[left.start])
+                + above / (weights[end] - weights[cut]);
+            if above > 1e-14 * self.events[cut]
+                && self.slope(hull, &right) - self.slope(hull, &left) <= loss * (1.0 + 1e-9)
+            {
+                cuts.push(cut);
+                if cuts.len() > most {
+                    return None;
+                }
+            }
+        }
+        Some(cuts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(300))]
+
+        #[test]
+        fn skipping_cuts_finds_the_first_fall(noise in 0.0..3.0, rows in prop::collection::vec((1..60u32, -1.0..1.0), 5..400)) {
+            let ties = Vec::from_iter(rows.iter().enumerate().map(|(rank, &(count, error))| {
+                let weight = 100.0 * f64::from(if count == 7 { 900 } else { count });
+                let rate = (rank as f64 + 3.0 + noise * error) / (rows.len() + 6) as f64;
+                Tie { score: rank as f64, weight, events: (rate * weight).round(), rows: 1.0 }
+            }));
+            let [weights, events] = [|tie: &Tie| tie.weight, |tie: &Tie| tie.events].map(|part| running_sums(ties.iter().map(part)));
+            let path = Path { ties: &ties, weights, events };
+            if let Some(falls) = (2..5000).find(|&n_bins| !path.rises(n_bins)) {
+                prop_assert_eq!(path.most_rising_bins().unwrap(), (falls - 1).max(2));
+            }
+        }
+    }
 }

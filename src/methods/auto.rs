@@ -180,6 +180,7 @@ fn logistic_on_probability(sample: &ClassSample) -> Result<Step> {
 
 fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
     let (rows, classes) = (sample.to_rows(|_| ())?, sample.classes());
+    exec::require_memory(rows.values.len(), 24)?;
     let memberships =
         |&label: &f64| (0..classes).map(move |class| membership(label, class as f64) as f32);
     let targets: Vec<f32> = rows.labels.iter().flat_map(memberships).collect();

@@ -8,7 +8,7 @@ use super::fitting::{Engine, Findings};
 use super::{Method, Trial, Warning};
 use crate::data::{Data, ScoreKind, Scores, Table};
 use crate::map::{BinaryMap, Map, StepFunction, apply_binary, apply_classes, check_steps};
-use crate::{Result, limits};
+use crate::{Result, exec, limits};
 
 /// The input that a calibrator takes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -179,6 +179,7 @@ impl Calibrator {
         ArrayView<'a, T, D>: Into<Table<'a>>,
     {
         let view = scores.into();
+        exec::require_memory(view.len(), 8)?;
         let (mut out, is_flat) = (Array::zeros(view.raw_dim()), view.ndim() == 1);
         self.apply(
             self.scores(view.into(), is_flat, "scores")?,
@@ -201,6 +202,7 @@ impl Calibrator {
         let Map::Binary(BinaryMap::VennAbers { lower, upper }) = &self.map else {
             refuse!(BadOption, "only a Venn-Abers calibrator gives intervals");
         };
+        exec::require_memory(scores.rows(), 16)?;
         let bound = |steps: &StepFunction| {
             let mut out = vec![0.0; scores.rows()];
             apply_binary(&scores, &mut out, |values| {

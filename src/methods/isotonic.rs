@@ -61,6 +61,7 @@ impl FitBinary for Isotonic {
 /// Whether Spearman's correlation of the scores and the targets is at least zero.
 fn ranks_agree(sample: &Sample) -> Result<bool> {
     let rows = sample.to_rows()?;
+    exec::require_memory(rows.x.len(), 56)?;
     let centered_ranks = |values: &[f64]| {
         let by_value = Rows { x: values.to_vec(), ..rows.clone() };
         let ties = order::ties(&by_value.sample(ScoreKind::Scores, Targets::Real))?;
@@ -107,6 +108,7 @@ pub fn isotonic_regression<'a>(
     increasing: bool,
 ) -> Result<ndarray::Array1<f64>> {
     let targets = targets.into();
+    exec::require_memory(targets.len(), 8)?;
     let mut out = vec![0.0; targets.len()];
     isotonic_regression_into(targets, scores, weights, Names::default(), increasing, &mut out)?;
     Ok(out.into())
@@ -152,6 +154,7 @@ fn in_given_order<'a>(
     })?;
     let in_range = !in_range.contains(&false);
     if checked.has_zeros || checked.spans_widely || !in_range {
+        exec::require_memory(rows, 8)?;
         let ranks: Vec<f64> = (0..rows).map(|rank| rank as f64).collect();
         let scores = Some(Scores::new(&ranks[..], ScoreKind::Scores));
         let weights = weights.as_ref().map(Weights::reborrow);

@@ -103,6 +103,7 @@ struct Bend {
 }
 
 fn nearly_isotonic_curve(ties: &[Tie], penalty: f64) -> Result<Curve> {
+    exec::require_memory(ties.len(), 200)?;
     // A larger penalty changes nothing, and would swamp the sums.
     let penalty = penalty.min(2.0 * isotonic_penalty(ties));
     let mut bends: VecDeque<Bend> = VecDeque::new();

@@ -2,9 +2,9 @@
 
 use ndarray::{Array, ArrayView, AsArray, Dimension};
 
-use crate::Result;
 use crate::data::{Scores, Table};
 use crate::map::{Step, apply_classes};
+use crate::{Result, exec};
 
 /// `p * to_prior / from_prior`, with rows normalised, in the shape of the probabilities.
 ///
@@ -18,6 +18,7 @@ where
     ArrayView<'a, T, D>: Into<Table<'a>>,
 {
     let view = probabilities.into();
+    exec::require_memory(view.len(), 8)?;
     let mut out = Array::zeros(view.raw_dim());
     let values = out.as_slice_mut().unwrap_or_default();
     adjust_prior_into(&Scores::probabilities(view), from_prior, to_prior, values)?;

@@ -4,7 +4,7 @@ use super::fitting::{Engine, Findings, Fit, FitBinary, Needs, finish_curve};
 use crate::data::Sample;
 use crate::map::{BinaryMap, Curve};
 use crate::order::{self, pav};
-use crate::{Result, limits};
+use crate::{Result, exec, limits};
 
 options! {
     /// Isotonic regression with a least increment.
@@ -45,6 +45,7 @@ fn relaxed_curve(sample: &Sample, step: f64, must_fit_unit_range: bool) -> Resul
         "min_increment must be finite and under 1e100, got {step}"
     );
     let mut ties = order::ties(sample)?;
+    exec::require_memory(ties.len(), 150)?;
     let steps = (ties.len() - 1) as f64;
     ensure!(
         !must_fit_unit_range || step * steps <= 1.0 + 1e-12,

@@ -8,7 +8,7 @@ use crate::cv::cross_validate;
 use crate::data::{Rows, Sample, ScoreKind, Targets};
 use crate::map::{self, Basis, BinaryMap, Link};
 use crate::order::{self, Tie, bins_of_ties};
-use crate::{Result, limits};
+use crate::{Result, exec, limits};
 
 const KNOT_COUNTS: [usize; 3] = [5, 10, 20];
 /// Smoothest first: each fit starts from the one before, and ties go to the first.
@@ -69,6 +69,7 @@ impl FitBinary for Spline {
         findings.note("n_knots", count);
         findings.note("alpha", alpha);
         let ties = order::ties(sample)?;
+        exec::require_memory(ties.len(), 8)?;
         let (problem, coarse) = (self.problem(&ties, count), binned(&ties));
         let coarse = coarse.sample(ScoreKind::Scores, Targets::Real);
         let start = fit_spline(&problem, &coarse, alpha.max(1e-5), None, 1e-5)?;

@@ -1,10 +1,10 @@
 //! Inductive Venn-Abers predictors (Vovk, Petej & Fedorova 2015), linear after ordering.
 
 use super::fitting::{Engine, Findings, Fit, FitBinary, Needs};
-use crate::Result;
 use crate::data::Sample;
 use crate::map::{BinaryMap, StepFunction};
 use crate::order::{self, Tie, Totals};
+use crate::{Result, exec};
 
 options! {
     /// The inductive Venn-Abers predictor. See [`Calibrator::transform_interval`](crate::Calibrator::transform_interval).
@@ -24,6 +24,7 @@ impl Fit for VennAbers {
 impl FitBinary for VennAbers {
     fn fit(&self, sample: &Sample, _: &mut Findings) -> Result<BinaryMap> {
         let ties = order::ties(sample)?;
+        exec::require_memory(ties.len(), 128)?;
         let upper = with_one_more_event(ties.iter().map(|tie| [tie.weight, tie.events]));
         // One more non-event is one more event of the mirror image.
         let mirror = |tie: &Tie| [tie.weight, tie.weight - tie.events];

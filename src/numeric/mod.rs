@@ -3,8 +3,10 @@
 mod elementary;
 pub(crate) mod lbfgs;
 pub(crate) mod newton;
+mod running_quantile;
 
 pub(crate) use elementary::{EXP_UNDERFLOW, Sigmoid, exp, ln, one_minus, to_probabilities};
+pub(crate) use running_quantile::RunningQuantile;
 
 /// The quantile of sorted values, linear between neighbours as in NumPy.
 pub(crate) fn quantile(sorted: &[f64], share: f64) -> f64 {

@@ -6,15 +6,16 @@
 use super::hull::{EdgeScan, blocks_of_points, near_the_hull};
 use super::pav::pools_of;
 use super::{Run, pav, pool_violators};
-use crate::Result;
 use crate::data::{Sample, Targets};
 use crate::order::{self, Pool, SORT_BELOW, Tie};
+use crate::{Result, exec};
 
 /// The blocks of the isotonic fit. Their score sums are valid only if `with_means`.
 pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
     let rows = sample.len();
     // A light row could vanish in the sums that the hulls are made of.
     if sample.weights.spans_widely {
+        exec::require_memory(rows, 150)?;
         return Ok(pav(&order::ties(sample)?, |tie| tie.into()));
     }
     // The bound on a bucket's path holds only for targets in [0, 1].

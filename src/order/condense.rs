@@ -25,8 +25,12 @@ pub(crate) fn condense<const SUMS: usize>(
     reduce: impl Fn(Vec<Pool>) -> Vec<Pool> + Sync,
 ) -> Result<Vec<Pool>> {
     let grid = Grid::new(&sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
+    exec::require_memory(1, 2 * sample.len() + 8 * (8 * SUMS + 4) * grid.len())?;
     let (buckets, tags) = add_up::<SUMS>(sample, &grid)?;
     let doubtful = doubt(&buckets)?;
+    // Heavy ties are pooled as they come, so this is only a bound.
+    let share = doubtful.iter().map(|&bucket| buckets[bucket][0]).sum::<f64>() / total(&buckets)[0];
+    exec::require_memory((share * sample.len() as f64) as usize, 160)?;
     let (mut ties, starts) = gather(sample, &grid, tags, &doubtful)?;
 
     let (survey, work) = (sample.survey()?, 30 * ties.len());

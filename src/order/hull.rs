@@ -44,6 +44,7 @@ pub(super) fn near_the_hull<const UNORDERED: bool, T: Sync>(
     steps: &[T],
     step: impl Fn(&T) -> Totals + Sync,
 ) -> Result<Vec<Stretch>> {
+    exec::require_memory(steps.len(), if UNORDERED { 8 } else { 120 })?;
     let sum = |steps: &[T]| {
         steps.iter().map(&step).fold([0.0; 2], |sum, [w, e]| [sum[0] + w, sum[1] + e])
     };

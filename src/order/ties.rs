@@ -93,6 +93,7 @@ impl Row for Packed {
 fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
     let rows = sample.len();
     let parts = if sample.is_one_of_many { 1 } else { exec::tasks_for(rows).min(8) };
+    exec::require_memory(rows, 3 * size_of::<R>())?;
     let dealt = if rows < 4096 {
         let start = || vec![Vec::with_capacity(rows)];
         sample.scan_in(1, start, |all, block| {

@@ -1,13 +1,13 @@
-//! The binding of a score summary. It is immutable; Python swaps in the merged one.
+//! The binding of a score summary. Python's lock guards it.
 
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::arrays::PyData;
-use super::convert::{Floats, Object, to_python};
+use super::convert::{Floats, Object, run, to_python};
 use crate::stream::{ScoreSummary, WeightedRows};
 
-#[pyclass(frozen, module = "calibre._core")]
+#[pyclass(module = "calibre._core")]
 pub struct Summary(ScoreSummary);
 
 #[pymethods]
@@ -27,8 +27,8 @@ impl Summary {
         data.run(py, ScoreSummary::of).map(Self)
     }
 
-    fn merge(&self, other: &Self) -> PyResult<Self> {
-        Ok(Self(self.0.merge(&other.0)?))
+    fn absorb(&mut self, py: Python, other: &Self) -> PyResult<()> {
+        run(py, || self.0.absorb(&other.0))
     }
 
     fn rows<'py>(

@@ -57,8 +57,8 @@ impl Cell {
 /// The occupied cells with their numbers, in order.
 type Occupied = Vec<(usize, Cell)>;
 
-fn join(mut cells: Occupied, more: &[(usize, Cell)]) -> Occupied {
-    cells.extend(more);
+/// Sorts cells, and pools those of one number.
+fn pool(cells: &mut Occupied) {
     cells.sort_by_key(|cell| cell.0);
     cells.dedup_by(|next, kept| {
         let same = next.0 == kept.0;
@@ -67,14 +67,52 @@ fn join(mut cells: Occupied, more: &[(usize, Cell)]) -> Occupied {
         }
         same
     });
-    cells
 }
 
-fn cells_of(sample: &Forecasts) -> Result<Occupied> {
+/// One class's cells. New ones wait unpooled at the end, so that a batch costs its own size.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Occupied", into = "Occupied")]
+struct Tally {
+    cells: Occupied,
+    pooled: usize,
+}
+
+impl Tally {
+    fn add(&mut self, more: &[(usize, Cell)]) {
+        self.cells.extend(more);
+        if self.cells.len() > self.pooled + self.pooled / 4 + 64 {
+            pool(&mut self.cells);
+            self.pooled = self.cells.len();
+            self.cells.shrink_to(self.pooled + self.pooled / 2);
+        }
+    }
+
+    fn weight(&self) -> f64 {
+        self.cells.iter().map(|cell| cell.1.weight()).sum()
+    }
+}
+
+impl From<Occupied> for Tally {
+    fn from(cells: Occupied) -> Self {
+        Self { pooled: cells.len(), cells }
+    }
+}
+
+impl From<Tally> for Occupied {
+    fn from(Tally { mut cells, .. }: Tally) -> Self {
+        pool(&mut cells);
+        cells
+    }
+}
+
+fn cells_of(sample: &Forecasts) -> Result<Tally> {
     let (count, unit) = (cell_number(1.0, EVEN_CELLS - 1) + 1, sample.weights.unit);
     let epsilon = sample.scores.epsilon;
     let parts = exec::tasks_for(sample.len() / 16).min(8);
-    let parts = sample.scan_in(parts, || vec![Cell::EMPTY; count], |cells, block| vectorized!(simd => {
+    // A few rows are listed. Clearing and searching a whole grid would cost more.
+    let is_few = sample.len() < count / 8;
+    let start = || (vec![Cell::EMPTY; if is_few { 0 } else { count }], Occupied::new());
+    let parts = sample.scan_in(parts, start, |(cells, listed), block| vectorized!(simd => {
         let mut even = [0.0; BLOCK];
         for (scores, even) in block.x.chunks(LANES).zip(even.chunks_exact_mut(LANES)) {
             store(equal_width_bin(load(simd, scores, 0.0), EVEN_CELLS as f64, epsilon), even);
@@ -82,13 +120,23 @@ fn cells_of(sample: &Forecasts) -> Result<Occupied> {
         for ((x, y, w), even) in block.rows().zip(even) {
             let w = w * unit;
             let row = Cell { non_events: w * (1.0 - y), events: w * y, score_sum: w * x, low: x, high: x };
-            cells[cell_number(x, even as i32 as usize)].absorb(&row);
+            let number = cell_number(x, even as i32 as usize);
+            match cells.get_mut(number) {
+                Some(cell) => cell.absorb(&row),
+                None => listed.push((number, row)),
+            }
         }
     }))?;
-    let occupied = |cells: Vec<Cell>| {
-        cells.into_iter().enumerate().filter(|cell| cell.1.weight() > 0.0).collect::<Occupied>()
-    };
-    Ok(parts.into_iter().map(occupied).fold(Occupied::new(), |all, part| join(all, &part)))
+    let mut all = Occupied::new();
+    for (cells, listed) in parts {
+        all.extend(
+            cells.into_iter().enumerate().filter(|cell| cell.1.weight() > 0.0).chain(listed),
+        );
+    }
+    if !is_few {
+        pool(&mut all);
+    }
+    Ok(Tally { cells: all, pooled: 0 })
 }
 
 /// Counts, events and score sums on a fixed grid of about 17,000 cells a class.
@@ -101,10 +149,10 @@ fn cells_of(sample: &Forecasts) -> Result<Occupied> {
 /// assert_eq!(monday.merge(&tuesday)?.rows(0)?.weights.to_vec(), [2.0, 1.0]);
 /// # Ok::<(), calibre::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScoreSummary {
     /// None while it is empty, one for binary scores, and otherwise one a class.
-    columns: Vec<Occupied>,
+    columns: Vec<Tally>,
     /// `None` while it is empty, and in text from before weights were declared.
     #[serde(default)]
     weight_kind: Option<WeightKind>,
@@ -133,39 +181,48 @@ impl ScoreSummary {
     /// Summarises binary forecasts, or each class against the rest.
     pub fn of(data: &Data) -> Result<Self> {
         let by = if data.task() == Task::Binary { By::Whole } else { By::Class };
+        exec::require_memory(
+            data.scores.classes() * data.len().min(20_000),
+            2 * size_of::<(usize, Cell)>(),
+        )?;
         let columns = data.map_slices(by, |_, slice| cells_of(slice))?;
-        Self { columns, weight_kind: Some(data.weight_kind()), epsilon: data.scores.epsilon }
-            .checked()
+        Ok(Self { columns, weight_kind: Some(data.weight_kind()), epsilon: data.scores.epsilon })
     }
 
     /// The summary of both summaries' rows.
     pub fn merge(&self, other: &Self) -> Result<Self> {
-        if self.columns.is_empty() || other.columns.is_empty() {
-            return Ok(if self.columns.is_empty() { other } else { self }.clone());
-        }
+        exec::require_memory(self.cells() + other.cells(), 2 * size_of::<(usize, Cell)>())?;
+        let mut merged = self.clone();
+        merged.absorb(other)?;
+        Ok(merged)
+    }
+
+    /// Takes in another summary's rows, in time that follows their number. An error changes nothing.
+    pub fn absorb(&mut self, other: &Self) -> Result<()> {
         let (ours, theirs) = (self.n_classes(), other.n_classes());
         ensure!(
-            ours == theirs,
+            ours == theirs || ours == 0 || theirs == 0,
             Shape,
             "a summary of {ours} classes cannot take in rows of {theirs} classes"
         );
-        let columns =
-            self.columns.iter().zip(&other.columns).map(|(cells, more)| join(cells.clone(), more));
-        Self {
-            columns: columns.collect(),
-            weight_kind: self.weight_kind.max(other.weight_kind),
-            epsilon: self.epsilon.max(other.epsilon),
-        }
-        .checked()
-    }
-
-    fn checked(self) -> Result<Self> {
         ensure!(
-            self.total_weight().is_finite(),
+            (self.total_weight() + other.total_weight()).is_finite(),
             Unsuitable,
             "the weights add up past the largest float; rescale them"
         );
-        Ok(self)
+        exec::require_memory(self.cells() + 2 * other.cells(), size_of::<(usize, Cell)>())?;
+        self.columns.resize_with(self.columns.len().max(other.columns.len()), Tally::default);
+        self.columns
+            .iter_mut()
+            .zip(&other.columns)
+            .for_each(|(tally, more)| tally.add(&more.cells));
+        (self.weight_kind, self.epsilon) =
+            (self.weight_kind.max(other.weight_kind), self.epsilon.max(other.epsilon));
+        Ok(())
+    }
+
+    fn cells(&self) -> usize {
+        self.columns.iter().map(|tally| tally.cells.len()).sum()
     }
 
     /// The number of classes, or 0 while it is empty.
@@ -175,7 +232,7 @@ impl ScoreSummary {
 
     /// The total weight, which without weights is the number of rows.
     pub fn total_weight(&self) -> f64 {
-        self.columns.iter().take(1).flatten().map(|cell| cell.1.weight()).sum::<f64>() + 0.0
+        self.columns.first().map_or(0.0, Tally::weight)
     }
 
     /// The weighted rows of one class against the rest. A binary summary has only column 0.
@@ -188,7 +245,7 @@ impl ScoreSummary {
         limits::check("the class", column, 0, self.columns.len() - 1)?;
         let are_counts = self.weight_kind == Some(WeightKind::Counts);
         let mut rows: (Vec<f64>, Vec<f64>, Vec<f64>) = Default::default();
-        for (_, cell) in &self.columns[column] {
+        for (_, cell) in &Occupied::from(self.columns[column].clone()) {
             // Within the cell's own range, so that rounding cannot move a tie across a bin's edge.
             let score = (cell.score_sum / cell.weight()).max(cell.low).min(cell.high);
             let whole = |weight: f64| if are_counts { weight.round() } else { weight };
@@ -223,7 +280,7 @@ impl ScoreSummary {
             // Whole numbers were counts in the release that did not say.
             let is_whole =
                 |(_, cell): &(usize, Cell)| cell.events.fract() + cell.non_events.fract() == 0.0;
-            let are_whole = summary.columns.iter().flatten().all(is_whole);
+            let are_whole = summary.columns.iter().flat_map(|tally| &tally.cells).all(is_whole);
             summary.weight_kind =
                 Some(if are_whole { WeightKind::Counts } else { WeightKind::Pooled });
         }

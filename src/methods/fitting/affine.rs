@@ -49,6 +49,7 @@ impl Prepared {
         let (kind, size) = (sample.scores.kind, sample.size());
         let mut steps = temperature.steps(kind);
         steps.extend([Step::Smooth { size }, Step::Log { floor: 0.0 }]);
+        exec::require_memory(sample.len(), 8 * (sample.classes() + 3))?;
         let parts = sample.scan(Vec::new, |batches, rows| {
             let prepared = apply_steps(&steps, rows.tile, kind).map(|()| rows.tile.clone());
             let (labels, weights) = (rows.labels.to_vec(), rows.weights.to_vec());
@@ -93,6 +94,7 @@ impl Prepared {
     /// Batches joined until a matrix product over one is worth its set-up.
     fn wide_batches(&self) -> Result<Vec<Batch>> {
         let classes = self.class_weights.len();
+        exec::require_memory(self.batches.len() * Tile::capacity(classes), 8 * (classes + 3))?;
         let joined = 256usize.div_ceil(Tile::capacity(classes));
         exec::map(self.batches.chunks(joined), self.batches.len() * 2000, |group| {
             let stride = group.iter().map(|batch| batch.features.stride).sum();

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::cv::{Deck, Folds};
 use crate::data::{Rows, Sample, ScoreKind, Targets};
 use crate::loss::{Score, mean_score};
 use crate::map::BinaryMap;
 use crate::order::{self, Tie};
+use crate::{Result, exec};
 
 /// The loss that cross-validation compares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,7 @@ impl Splits {
 
     /// A fold's training and held-out rows, each in score order.
     pub fn ties(&self, fold: usize) -> Result<[Vec<Tie>; 2]> {
+        exec::require_memory(self.rows.x.len(), 64)?;
         let ties = |entries: &mut dyn Iterator<Item = (usize, f64)>| {
             let mut chosen = Rows::default();
             entries
