@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import quality_classifier
 import quality_models
+import quality_tails
 import real_data
 from quality_methods import OURS, PEERS, Floats, Labels, held_out_loss
 from worker import NotMeasuredError, Worker, describe, peers_python
@@ -31,6 +32,8 @@ SIZE_BANDS = {
     "900-1000": (301, 1000),
     "5000": (1001, 5000),
 }
+#: The kinds of model that played no part in setting the second stage or the blend.
+KEPT_OUT = "/mlp", "/knn"
 TWINS = {"vector": "probmetrics svs", "matrix": "probmetrics sms"}
 
 
@@ -50,17 +53,22 @@ class Row:
 
 
 class Scorer:
-    def __init__(self, peers: Worker) -> None:
+    def __init__(self, peers: Worker, earlier: list[Row]) -> None:
         self.peers = peers
+        self.earlier = {(row.name, row.fit_rows): row.losses for row in earlier}
         self.failures: dict[str, str] = {}
 
     def row(self, name: str, p: Floats, y: Labels, fit_rows: int, methods: Iterable[str]) -> Row:
-        losses = {}
+        losses, earlier = {}, self.earlier.get((name, fit_rows), {})
+        if "auto" in earlier:
+            losses["earlier auto"] = earlier["auto"]
         for method in methods:
             arguments = method, p, y, fit_rows, SEEDS
             try:
                 if method in OURS or method == "uncalibrated":
                     loss = held_out_loss(*arguments)
+                elif method in earlier:
+                    loss = earlier[method]
                 else:
                     loss = self.peers.call(held_out_loss, *arguments)
             except (NotMeasuredError, ValueError) as error:
@@ -135,7 +143,13 @@ def print_changes(title: str, changes: Iterable[tuple[str, list[float]]]) -> Non
         [name, *(f"{f(found):+.2%}" for f in (np.mean, min, max)), str(len(found))]
         for name, found in changes
     )
-    print_table(f"{title}: change in log loss", ["set", "mean", "best", "worst", "cases"], lines)
+    print_table(title, ["set", "mean", "best", "worst", "cases"], lines)
+
+
+def changes_since(rows: list[Row]) -> Iterator[tuple[str, list[float]]]:
+    for title, is_binary in ("two classes", True), ("more classes", False):
+        own = (row.losses for row in rows if (row.classes == 2) == is_binary)
+        yield title, [losses["auto"] / losses["earlier auto"] - 1 for losses in own]
 
 
 def print_breakdowns(rows: list[Row]) -> None:
@@ -183,27 +197,47 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["real", "models", "classifier"], help="run one part")
     parser.add_argument("--json", metavar="PATH", type=Path, help="save every loss")
+    parser.add_argument(
+        "--against", metavar="PATH", type=Path, help="compare with a saved run, and reuse its peers"
+    )
     options = parser.parse_args()
+    earlier = json.loads(options.against.read_text()) if options.against else []
     warnings.simplefilter("ignore")
     # The fits are small, and the peers' thread pools only slow them down.
     os.environ["OMP_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = "1"
 
     real, models, twins = [], [], {}
     with Worker(peers_python()) as peers:
-        scorer = Scorer(peers)
+        scorer = Scorer(peers, [Row(**row) for row in earlier])
         if options.only in (None, "real") and not RECORDED.exists():
             print(f"Real models: skipped, as {real_data.ABSENT}.")
         elif options.only in (None, "real"):
             real = list(real_rows(scorer))
             print_overall("Real models", real)
+            print_changes("Auto's Brier score over matrix scaling's", quality_tails.brier_changes())
             twins["real"] = list(twin_rows(scorer, real))
         if options.only in (None, "models"):
             twins["scikit-learn"] = models = list(model_rows(scorer))
             print_overall("scikit-learn models", models)
+            print_overall(
+                "Those kept out of the design",
+                [row for row in models if row.name.endswith(KEPT_OUT)],
+            )
             print_breakdowns(models)
+            ratios = quality_tails.low_tail_ratios()
+            lines = (
+                [name, *(f"{f(found):.2f}" for f in (np.mean, min, max))] for name, found in ratios
+            )
+            print_table(
+                "True over predicted rate, lowest 1%", ["method", "mean", "least", "most"], lines
+            )
+    if earlier and real:
+        print_changes("Auto's log loss over the saved run's", changes_since(real))
     print_twins(twins)
     if options.only in (None, "classifier"):
-        print_changes("CalibratedClassifier over scikit-learn's", quality_classifier.changes())
+        print_changes(
+            "CalibratedClassifier's log loss over scikit-learn's", quality_classifier.changes()
+        )
     for method, reason in scorer.failures.items():
         print(f"\n{method} was not measured on some rows. The first is {reason}")
     if options.json:

@@ -36,10 +36,7 @@ pub enum Error {
     /// A saved form is damaged, or from a newer release.
     Format(Cause),
     /// A solver ran out of steps.
-    NotConverged {
-        /// The solver.
-        solver: &'static str,
-    },
+    NotConverged(Cause),
     /// The system has too little memory left for the call.
     OutOfMemory {
         /// What was asked for.
@@ -132,14 +129,12 @@ impl Error {
             Self::Shape(cause)
             | Self::BadOption(cause)
             | Self::Unsuitable(cause)
+            | Self::NotConverged(cause)
             | Self::Format(cause) => told(cause),
             Self::Limit { name, value, allowed } => format!(
                 "{name} must be at least {} and at most the limit of {}, got {value}",
                 allowed.start(),
                 allowed.end()
-            ),
-            Self::NotConverged { solver } => format!(
-                "{solver} did not converge; look for scores or weights that are far from the rest"
             ),
             Self::OutOfMemory { bytes } => {
                 format!("cannot allocate {} MiB", bytes.div_ceil(1 << 20))

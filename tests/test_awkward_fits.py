@@ -72,10 +72,9 @@ def test_equal_fractional_weights_do_not_move_the_cuts(rng):
     assert weighted == pytest.approx(calibre.plugin_calibration_error(y, p, n_bins=10), rel=1e-9)
 
 
-def test_a_few_correct_rows_among_blank_ones_have_no_best_temperature():
+def test_a_few_correct_rows_among_blank_ones_get_a_sane_temperature():
     z, y = np.r_[5.0, -5, np.zeros(3000)], np.r_[1, 0, np.arange(3000) % 2]
-    with pytest.warns(UserWarning, match="bound"):
-        assert calibre.TemperatureScaler(from_logits=True).fit(z, y).temperature_ < 1e-4
+    assert 0.3 < calibre.TemperatureScaler(from_logits=True).fit(z, y).temperature_ < 1
 
 
 def test_light_rows_count_beside_very_heavy_ones(rng):

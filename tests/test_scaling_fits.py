@@ -44,7 +44,7 @@ def test_temperature_where_a_subsample_misleads(flaw, n):
         order = np.argsort(logits[np.arange(n), y])
         y, logits = y[order], logits[order]
     elif flaw == "one gross error":
-        logits[7, y[7]] = -n / 10
+        logits[7, y[7]] = -30
     elif flaw == "one heavy row":
         w[7], y[7] = n / 20, logits[7].argmin()
     else:

@@ -97,7 +97,7 @@ def _require_one_order(arrays: dict[str, Any]) -> None:
         if own != steps["y_pred"]:
             raise ValueError(
                 f"{name} and y_pred have been through different merges, sorts, shuffles or "
-                "samples, so their rows may not line up; pass columns of one Dask frame, as they are"
+                "samples, so their rows may not line up; pass columns of one Dask frame"
             )
 
 
@@ -107,9 +107,8 @@ def _whole_rows(values: Any, name: str) -> Any:
         # Optimised apart, two columns of a frame would each get a shuffle of their own.
         shape = (math.nan, *values.shape[1:])
         parts = [part.to_numpy() for part in values.to_delayed(optimize_graph=False)]
-        array = dask.array.concatenate(
-            [dask.array.from_delayed(one, shape, float) for one in parts]
-        )
+        chunks = [dask.array.from_delayed(part, shape, float) for part in parts]
+        array = dask.array.concatenate(chunks)
     elif dask.is_dask_collection(values):
         array = dask.array.asanyarray(values)
     else:

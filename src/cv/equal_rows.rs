@@ -26,6 +26,8 @@ pub(super) struct Card {
     /// A hash of the scores, and the scores themselves as one number.
     place: (u64, i64),
     label: f64,
+    /// Orders rows of one place that differ only in scores too small to show there.
+    detail: u32,
     row: usize,
     weight: f64,
 }
@@ -34,7 +36,7 @@ impl Card {
     fn new(row: usize, label: f64, content: f64, weight: f64, seed: u64) -> Self {
         // In single precision, so that noise in a score's last bits does not move its row.
         let scattered = hash(hash(0, seed), (content as f32 + 0.0).to_bits().into());
-        Self { place: (scattered, sort_key(content)), label, row, weight }
+        Self { place: (scattered, sort_key(content)), label, detail: 0, row, weight }
     }
 
     fn class(&self) -> usize {
@@ -103,17 +105,26 @@ pub(super) fn cards_of_classes(sample: &ClassSample, seed: u64) -> Result<Vec<Ca
                 .zip(rows.tile.class(class))
                 .for_each(|(sum, value)| *sum += share * value.max(MASKED_LOGIT));
         }
-        let outcomes = contents.into_iter().zip(rows.labels).zip(rows.weights);
-        cards.extend(
-            outcomes.map(|((content, &label), &weight)| Card::new(0, label, content, weight, seed)),
-        );
+        let mut details = vec![0u32; rows.tile.rows];
+        for class in 0..mixture.len() {
+            for (detail, &value) in details.iter_mut().zip(rows.tile.class(class)) {
+                *detail = detail.wrapping_mul(31).wrapping_add((value.to_bits() >> 32) as u32);
+            }
+        }
+        let outcomes = contents.into_iter().zip(rows.labels).zip(rows.weights).zip(details);
+        cards.extend(outcomes.map(|(((content, &label), &weight), detail)| Card {
+            detail,
+            ..Card::new(0, label, content, weight, seed)
+        }));
     })?;
     let cards = parts.into_iter().flatten().enumerate().map(|(row, card)| Card { row, ..card });
     Ok(cards.filter(|card| card.weight > 0.0).collect())
 }
 
 pub(super) fn deal(mut cards: Vec<Card>, count: usize, most_cases: usize) -> Result<Vec<Hand>> {
-    sort(&mut cards, |card| (card.place, sort_key(card.label)))?;
+    sort(&mut cards, |card| {
+        (card.place, sort_key(card.label), card.detail, card.weight.to_bits())
+    })?;
     let whole = cards.iter().all(|card| card.weight.fract() == 0.0);
     let mut class_weights =
         vec![0.0; cards.iter().map(Card::class).max().map_or(0, |last| last + 1)];

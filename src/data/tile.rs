@@ -82,6 +82,19 @@ impl Tile {
         top
     }
 
+    /// Each row's `N` largest values, in falling order. Those that it lacks are minus infinity.
+    #[inline(always)]
+    pub fn largest<S: Simd, const N: usize>(&self, simd: S, start: usize) -> [Lanes<S>; N] {
+        let mut largest = [Lanes::splat(simd, f64::NEG_INFINITY); N];
+        for class in 0..self.classes {
+            let mut value = self.get(simd, class, start);
+            for kept in &mut largest {
+                (*kept, value) = (kept.max(value), kept.min(value));
+            }
+        }
+        largest
+    }
+
     /// Each row's largest value, and the first class that has it.
     #[inline(always)]
     pub fn leader<S: Simd>(&self, simd: S, start: usize) -> (Lanes<S>, Lanes<S>) {

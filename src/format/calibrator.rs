@@ -36,9 +36,9 @@ fn version_of_binary(map: &BinaryMap) -> u64 {
         BinaryMap::Curve { .. }
         | BinaryMap::Steps { .. }
         | BinaryMap::VennAbers { .. }
-        | BinaryMap::Logistic { .. }
+        | BinaryMap::Logistic { bound: None, .. }
         | BinaryMap::Spline { .. } => 1,
-        BinaryMap::Bins { .. } => 2,
+        BinaryMap::Bins { .. } | BinaryMap::Logistic { bound: Some(_), .. } => 2,
     }
 }
 
@@ -49,14 +49,14 @@ fn version_of_steps(steps: &[Step]) -> u64 {
         | Step::Vector { .. }
         | Step::Matrix { .. }
         | Step::Normalize
-        | Step::Smooth { .. } => 1,
+        | Step::Smooth { shares: None, .. } => 1,
         Step::PerClass { maps } => maps.iter().map(version_of_binary).fold(1, u64::max),
         Step::Positive { map } => version_of_binary(map),
         Step::Blend { parts } => {
             parts.iter().map(|part| version_of_steps(&part.steps)).fold(1, u64::max)
         }
         Step::KeepLeader { steps } => version_of_steps(steps),
-        Step::Reweight { .. } => 2,
+        Step::Reweight { .. } | Step::Smooth { shares: Some(_), .. } | Step::Refine(_) => 2,
     };
     steps.iter().map(version).fold(1, u64::max)
 }

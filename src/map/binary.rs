@@ -73,6 +73,8 @@ pub enum BinaryMap {
         slopes: Vec<f64>,
         intercept: f64,
         floor: f64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        bound: Option<f64>,
     },
     Spline {
         spline: Spline,
@@ -130,7 +132,10 @@ impl BinaryMap {
                     *high /= (1.0 - low + *high).max(f64::MIN_POSITIVE);
                 }
             }
-            Self::Logistic { features, slopes, intercept, floor } => {
+            Self::Logistic { features, slopes, intercept, floor, bound } => {
+                if let Some(bound) = *bound {
+                    values.iter_mut().for_each(|value| *value = value.clamp(-bound, bound));
+                }
                 vectorized!(simd => for chunk in values.chunks_mut(LANES) {
                     let (score, mut logit) = (load(simd, chunk, 0.5), Lanes::splat(simd, *intercept));
                     for (feature, &slope) in features.iter().zip(slopes) {
@@ -159,7 +164,8 @@ impl BinaryMap {
             Self::Curve { curve, .. } => curve.check(),
             Self::Steps { steps } | Self::Bins { steps } => steps.check(),
             Self::VennAbers { lower, upper } => lower.check().and_then(|()| upper.check()),
-            Self::Logistic { features, slopes, intercept, floor } => {
+            Self::Logistic { features, slopes, intercept, floor, bound } => {
+                ensure!(bound.is_none_or(|bound| bound > 0.0), Format, "its bound is not positive");
                 ensure!(
                     features.len() == slopes.len(),
                     Format,

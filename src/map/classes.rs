@@ -5,7 +5,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2};
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryMap, check_coefficients, check_floor, smoothing_line};
+use super::{BinaryMap, Refinement, check_coefficients, check_floor, smoothing_line};
 use crate::Result;
 use crate::data::{ScoreKind, Scores, Tile, normalize, softmax_rows, take_logs};
 use crate::exec::{self, Lanes};
@@ -32,8 +32,15 @@ pub enum Step {
     /// Probabilities to probabilities: each class times its factor, then normalised.
     #[serde(skip)]
     Reweight { factors: Vec<f64> },
-    /// Probabilities to probabilities: `(size * p + 1/K) / (size + 1)`.
-    Smooth { size: f64 },
+    /// Probabilities to probabilities: `(size * p + 1/K) / (size + 1)`. With `shares`, a class
+    /// gets only its share of the `1/K`, and the row is normalised.
+    Smooth {
+        size: f64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shares: Option<Vec<f64>>,
+    },
+    /// To probabilities: other steps, corrected by the shape of each row.
+    Refine(Refinement),
     /// To probabilities: a weighted mean of other maps.
     Blend { parts: Vec<Part> },
     /// Other steps, whose rounding is not allowed to change which classes lead the row.
@@ -171,11 +178,15 @@ impl Step {
                 }
                 normalize(tile);
             }
-            Self::Smooth { size } => {
+            Self::Smooth { size, shares } => {
                 let (slope, intercept) = smoothing_line(*size, tile.classes);
-                vectorized!(_ => tile.values.iter_mut().for_each(|p| *p = *p * slope + intercept));
-                restore_masks(tile);
+                vectorized!(_ => for (class, column) in tile.values.chunks_exact_mut(tile.stride).enumerate() {
+                    let intercept = intercept * shares.as_ref().map_or(1.0, |shares| shares[class]);
+                    column.iter_mut().for_each(|p| *p = *p * slope + intercept);
+                });
+                if shares.is_some() { normalize(tile) } else { restore_masks(tile) }
             }
+            Self::Refine(refinement) => refinement.apply(tile, kind)?,
             Self::Blend { parts } => {
                 let (input, mut member) = (tile.clone(), tile.clone());
                 tile.values.fill(0.0);
@@ -243,9 +254,13 @@ impl Step {
                 map.check(kind)?;
             }
             Self::Normalize | Self::Reweight { .. } => {}
-            Self::Smooth { size } => {
-                ensure!(*size > 0.0, Format, "its smoothing size is not positive")
+            Self::Smooth { size, shares } => {
+                ensure!(*size > 0.0, Format, "its smoothing size is not positive");
+                if let Some(shares) = shares {
+                    check_list("shares", shares, classes)?;
+                }
             }
+            Self::Refine(refinement) => refinement.check(classes, kind)?,
             Self::Blend { parts } => {
                 let total: f64 = parts.iter().map(|part| part.weight).sum();
                 let convex =

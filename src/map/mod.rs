@@ -7,6 +7,7 @@
 mod binary;
 mod classes;
 mod curve;
+mod refinement;
 mod spline;
 
 pub(crate) use binary::apply_binary;
@@ -16,6 +17,8 @@ pub(crate) use classes::map_tiles;
 pub use classes::{Part, Step};
 pub(crate) use classes::{apply_classes, apply_steps, check_steps, multiply};
 pub use curve::{Curve, OutOfBounds, StepFunction};
+pub use refinement::Refinement;
+pub(crate) use refinement::{SHAPE_TERMS, Shapes};
 use serde::{Deserialize, Serialize};
 pub use spline::{Basis, Link, Spline};
 pub(crate) use spline::{Polynomial, combine, evaluate};
@@ -38,10 +41,11 @@ impl Map {
     pub fn temperature(&self) -> Option<f64> {
         let Self::Steps(steps) = self else { return None };
         let steps = if let [Step::KeepLeader { steps }] = &steps[..] { steps } else { steps };
-        steps.iter().find_map(|step| match step {
+        let temperatures = steps.iter().filter_map(|step| match step {
             Step::Softmax { temperature } => Some(*temperature),
             _ => None,
-        })
+        });
+        temperatures.reduce(|product, next| product * next)
     }
 
     /// The knots, after any of the isotonic fits.

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::PerClass;
 use super::centered_isotonic::centered_curve;
 use super::fitting::{
-    Affine, Engine, Extremes, Findings, Fit, FitClasses, Logistic, Needs, Prepared, TemperatureFit,
-    TemperatureRules, fit_logistic, fit_temperature, on_probabilities,
+    Affine, Engine, Extremes, Findings, Fit, FitClasses, Logistic, Needs, Prepared, RefinementRows,
+    TemperatureFit, TemperatureRules, fit_logistic, fit_temperature, on_probabilities,
+    smoothing_step,
 };
 use crate::cv::{ClassFolds, cross_validate};
 use crate::data::{ClassSample, RowWeights, Sample, ScoreKind, Scores, Targets, membership};
@@ -16,9 +17,9 @@ use crate::{Result, exec};
 
 /// A candidate's weight falls by a factor of e for each so many nats of total held-out loss.
 /// One winner, or Bayes' factor of 1, trusts the folds' noise too much.
-const LOSS_SCALE: f64 = 5.0;
+const LOSS_SCALE: f64 = 6.0;
 /// Candidates with less than this share of the best one's weight are left out.
-const LEAST_WEIGHT: f64 = 0.1;
+const LEAST_WEIGHT: f64 = 0.05;
 /// Above this, matrix scaling costs more than all the others and rarely wins.
 const MOST_MATRIX_CLASSES: usize = 40;
 
@@ -75,6 +76,7 @@ pub enum Candidate {
     TemperatureAndBiases,
     /// On the probability itself, for models whose logarithms mislead.
     Logistic,
+    Beta,
     Matrix,
     /// One curve for all classes.
     SharedIsotonic,
@@ -103,11 +105,11 @@ fn candidates(classes: usize, preserve: Option<Preserve>) -> Result<Vec<Candidat
     let mut list = vec![None, Temperature, SoftTemperature];
     if preserve != Some(Preserve::Argmax) {
         list.push(TemperatureAndBiases);
-        list.extend((classes <= MOST_MATRIX_CLASSES).then_some(if classes == 2 {
-            Logistic
-        } else {
-            Matrix
-        }));
+        match classes {
+            2 => list.extend([Logistic, Beta]),
+            ..=MOST_MATRIX_CLASSES => list.push(Matrix),
+            _ => {}
+        }
     }
     if preserve.is_none() {
         list.extend([SharedIsotonic, PerClassIsotonic]);
@@ -127,55 +129,80 @@ impl Temperatures {
     fn fit(sample: &ClassSample, whole: Option<&Self>) -> Result<Self> {
         let plain =
             TemperatureRules { floor: whole.map(|whole| whole.plain.floor), ..Default::default() };
-        let label_smoothing = 1.0 / (sample.size() + 1.0);
         let soft = TemperatureRules {
             floor: whole.map(|whole| whole.soft.floor),
-            label_smoothing,
-            ..plain
+            ..plain.smoothed(sample)
         };
         Ok(Self { plain: fit_temperature(sample, plain)?, soft: fit_temperature(sample, soft)? })
     }
 }
 
 impl Candidate {
+    /// Nats added to the held-out loss. Folds of few rows flatter a flexible method by luck.
+    fn handicap(self, size: f64) -> f64 {
+        match self {
+            Self::None => -3.0 - (300.0 / size).min(10.0),
+            Self::Temperature | Self::SoftTemperature => 0.0,
+            Self::TemperatureAndBiases
+            | Self::Logistic
+            | Self::Beta
+            | Self::Matrix
+            | Self::SharedIsotonic
+            | Self::PerClassIsotonic => 2.0,
+        }
+    }
+
+    /// How many cases' worth of probability keeps its forecasts off 0. A curve can give exact zeros.
+    fn smoothing_cases(self) -> f64 {
+        match self {
+            Self::None => 0.01,
+            Self::Temperature
+            | Self::SoftTemperature
+            | Self::TemperatureAndBiases
+            | Self::Logistic
+            | Self::Beta
+            | Self::Matrix => 0.2,
+            Self::SharedIsotonic | Self::PerClassIsotonic => 0.5,
+        }
+    }
+
     fn fit(self, sample: &ClassSample, temperatures: &Temperatures) -> Result<Vec<Step>> {
         let (kind, size) = (sample.scores.kind, sample.size());
         let affine = |form| Prepared::new(sample, &temperatures.plain)?.fit(form, 1e-7);
         let mut steps = match self {
-            // Only enough smoothing that no class is impossible.
-            Self::None => {
-                let to_probabilities = if kind == ScoreKind::Logits {
-                    Step::Softmax { temperature: 1.0 }
-                } else {
-                    Step::Normalize
-                };
-                return Ok(vec![to_probabilities, Step::Smooth { size: 10.0 * size }]);
-            }
+            Self::None if kind == ScoreKind::Logits => vec![Step::Softmax { temperature: 1.0 }],
+            Self::None => vec![Step::Normalize],
             Self::Temperature => temperatures.plain.steps(kind),
             Self::SoftTemperature => temperatures.soft.steps(kind),
             Self::TemperatureAndBiases => affine(Affine::SharedScale)?,
             Self::Matrix => affine(Affine::Full)?,
-            Self::Logistic => on_probabilities(sample, logistic_on_probability)?,
+            Self::Logistic => {
+                on_probabilities(sample, |rows| logistic(rows, [Feature::Score], None))?
+            }
+            Self::Beta => {
+                let features = [Feature::LogPositive, Feature::LogNegative];
+                vec![logistic(sample, features, Some(temperatures.soft.floor.height()))?]
+            }
             Self::SharedIsotonic => on_probabilities(sample, shared_isotonic)?,
             Self::PerClassIsotonic => PerClass::default()
                 .on_logits(sample.classes() == 2)
                 .smoothing(false)
                 .fit(sample, &mut Findings::default())?,
         };
-        steps.push(Step::Smooth { size });
+        steps.push(smoothing_step(sample, size / self.smoothing_cases()));
         Ok(steps)
     }
 }
 
-fn logistic_on_probability(sample: &ClassSample) -> Result<Step> {
-    let model = Logistic {
-        features: [Feature::Score],
-        smooth_targets: true,
-        monotone: true,
-        unit_slopes: false,
-    };
-    let binary = sample.binary();
-    Ok(Step::Positive { map: fit_logistic(&binary, &Extremes::of(&binary)?, model, None)?.into() })
+fn logistic<const N: usize>(
+    sample: &ClassSample,
+    features: [Feature; N],
+    floor: Option<f64>,
+) -> Result<Step> {
+    let model = Logistic { features, smooth_targets: true, monotone: true, unit_slopes: false };
+    let (binary, floor) =
+        (sample.binary(), floor.filter(|_| sample.scores.kind != ScoreKind::Logits));
+    Ok(Step::Positive { map: fit_logistic(&binary, &Extremes::of(&binary)?, model, floor)?.into() })
 }
 
 fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
@@ -194,7 +221,7 @@ fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
         Targets::Soft,
         RowWeights::rescaled(weights.as_deref()),
     );
-    Ok(Step::PerClass { maps: vec![centered_curve(&pairs)?.into()] })
+    Ok(Step::PerClass { maps: vec![centered_curve(&pairs, true)?.into()] })
 }
 
 fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Trial>)> {
@@ -209,7 +236,13 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
     );
     exec::expect_steps(candidates.len() * folds.count() + 1);
     let temperatures = Temperatures::fit(sample, None)?;
-    let (losses, held_out_weight) = held_out_losses(&candidates, &folds, &temperatures)?;
+    let tries = try_on_folds(&candidates, &folds, &temperatures)?;
+    let total_loss = |tries: &[Try]| tries.iter().map(|one| one.loss).sum::<f64>();
+    let held_out_weight: f64 = tries[0].iter().map(|one| one.weight).sum();
+    let handicapped = |(candidate, tries): (&Candidate, &Vec<Try>)| {
+        total_loss(tries) + candidate.handicap(sample.size())
+    };
+    let losses = Vec::from_iter(candidates.iter().zip(&tries).map(handicapped));
 
     let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
     let weigh =
@@ -219,7 +252,7 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
     let trials: Vec<Trial> = (0..candidates.len())
         .map(|i| Trial {
             method: candidates[i],
-            log_loss: losses[i] / held_out_weight,
+            log_loss: total_loss(&tries[i]) / held_out_weight,
             weight: weights[i] / total,
         })
         .collect();
@@ -234,9 +267,24 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
         parts.iter_mut().for_each(|part| part.weight *= 1.0 - tie_breaker.weight);
         parts.push(tie_breaker);
     }
-    let steps = if parts.len() == 1 { parts.remove(0).steps } else { vec![Step::Blend { parts }] };
-    let keeps_leader = options.preserve == Some(Preserve::Argmax);
+    let (mut steps, keeps_leader) = (blend(parts), options.preserve == Some(Preserve::Argmax));
+    if sample.classes() > 2 {
+        let mut rows = RefinementRows::default();
+        for fold in 0..folds.count() {
+            let chosen = trials.iter().zip(&tries).filter(|(trial, _)| trial.weight > 0.0);
+            let parts = chosen.map(|(trial, tries)| Part {
+                weight: trial.weight,
+                steps: tries[fold].steps.clone(),
+            });
+            rows.add(&folds.held_out(fold)?, &blend(parts.collect()))?;
+        }
+        steps = rows.refine(steps, keeps_leader)?;
+    }
     Ok((if keeps_leader { vec![Step::KeepLeader { steps }] } else { steps }, trials))
+}
+
+fn blend(mut parts: Vec<Part>) -> Vec<Step> {
+    if parts.len() == 1 { parts.remove(0).steps } else { vec![Step::Blend { parts }] }
 }
 
 /// Floors and smoothing round all tiny scores to one probability. A trace of a curve that
@@ -249,21 +297,28 @@ fn tie_breaker(sample: &ClassSample) -> Result<Part> {
         slopes: vec![2.0 / widest_logit],
         intercept: 0.0,
         floor: 0.0,
+        bound: None,
     };
     Ok(Part { weight: (0.01 / sample.size()).min(1e-5), steps: vec![Step::Positive { map }] })
 }
 
-/// Each candidate's total held-out log loss, and the weight that it is over.
-fn held_out_losses(
+/// A candidate's fit to one fold's training rows, and how it did on the others.
+struct Try {
+    steps: Vec<Step>,
+    loss: f64,
+    weight: f64,
+}
+
+fn try_on_folds(
     candidates: &[Candidate],
     folds: &ClassFolds,
     whole: &Temperatures,
-) -> Result<(Vec<f64>, f64)> {
+) -> Result<Vec<Vec<Try>>> {
     let prepare = |fold| {
         let training = folds.training(fold)?;
         Ok((Temperatures::fit(&training, Some(whole))?, training, folds.held_out(fold)?))
     };
-    let losses = cross_validate(
+    cross_validate(
         candidates,
         folds.count(),
         usize::MAX,
@@ -271,9 +326,8 @@ fn held_out_losses(
         |candidate, (temperatures, training, held_out)| {
             let steps = candidate.fit(training, temperatures)?;
             exec::advance();
-            Ok([class_losses(held_out, &steps, Score::LOG)?.iter().sum(), held_out.size()])
+            let loss = class_losses(held_out, &steps, Score::LOG)?.iter().sum();
+            Ok(Try { steps, loss, weight: held_out.size() })
         },
-    )?;
-    let totals = Vec::from_iter(losses.into_iter().map(crate::numeric::sum_lists));
-    Ok((totals.iter().map(|total| total[0]).collect(), totals[0][1]))
+    )
 }

@@ -11,10 +11,15 @@ options! {
     CenteredIsotonic {
         /// Whether to keep forecasts off 0 and 1.
         smoothing: bool = false,
+        /// Whether a light block is kept from dragging a heavy one along. `smoothing` implies it.
+        guarded: bool = false,
         /// Whether targets and outputs lie in [0, 1].
         clip_output: bool = true,
     }
 }
+
+/// A block moves its neighbour's edge by at most this many times its share of their weight.
+const MOST_PULL: f64 = 8.0;
 
 impl Fit for CenteredIsotonic {
     fn needs(&self) -> Needs {
@@ -28,25 +33,42 @@ impl Fit for CenteredIsotonic {
 
 impl FitBinary for CenteredIsotonic {
     fn fit(&self, sample: &Sample, _: &mut Findings) -> Result<BinaryMap> {
-        Ok(finish_curve(centered_curve(sample)?, sample, self.smoothing)?.into())
+        Ok(finish_curve(
+            centered_curve(sample, self.guarded || self.smoothing)?,
+            sample,
+            self.smoothing,
+        )?
+        .into())
     }
 }
 
-pub(crate) fn centered_curve(sample: &Sample) -> Result<Curve> {
+pub(crate) fn centered_curve(sample: &Sample, guarded: bool) -> Result<Curve> {
     let mut blocks = blocks(sample, true)?;
     if blocks.iter().any(|block| !block.score_sum.is_finite()) {
         average_huge_scores(sample, &mut blocks)?;
     }
-    Ok(centered_curve_of(&blocks))
+    Ok(centered_curve_of(&blocks, guarded))
 }
 
 /// Each block stands at its mean score, but the first at its last and the last at its first.
-fn centered_curve_of(blocks: &[Pool]) -> Curve {
+fn centered_curve_of(blocks: &[Pool], guarded: bool) -> Curve {
     let last = blocks.len() - 1;
-    Curve::through(blocks.iter().enumerate().map(|(index, block)| match index {
-        0 if last > 0 => (block.high, block.rate()),
-        1.. if index == last => (block.low, block.rate()),
-        _ => (block.mean_score(), block.rate()),
+    let place = |index: usize| match index {
+        0 if last > 0 => blocks[0].high,
+        1.. if index == last => blocks[last].low,
+        _ => blocks[index].mean_score(),
+    };
+    // A knot at the heavy block's edge, where the straight ramp would have moved it too far.
+    let guard = |heavy: usize, light: usize, edge: f64| {
+        let straight = (edge - place(heavy)) / (place(light) - place(heavy));
+        let allowed = MOST_PULL * blocks[light].weight / blocks[heavy].weight;
+        let (from, to) = (blocks[heavy].rate(), blocks[light].rate());
+        (guarded && allowed < straight).then_some((edge, from + allowed * (to - from)))
+    };
+    Curve::through(blocks.iter().enumerate().flat_map(|(index, block)| {
+        let below = index.checked_sub(1).and_then(|light| guard(index, light, block.low));
+        let above = (index < last).then(|| guard(index, index + 1, block.high)).flatten();
+        [below, Some((place(index), block.rate())), above].into_iter().flatten()
     }))
 }
 

@@ -1,6 +1,6 @@
 //! One binary fit for each class (Zadrozny & Elkan 2002).
 
-use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, on_probabilities};
+use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, on_probabilities, smoothing_step};
 use super::{CenteredIsotonic, Method};
 use crate::Result;
 use crate::data::{ClassSample, Sample, ScoreKind};
@@ -10,7 +10,7 @@ options! {
     /// A binary method for each class against the rest, with rows normalised.
     PerClass {
         /// The binary method.
-        each: Box<Method> = Box::new(CenteredIsotonic::default().into()),
+        each: Box<Method> = Box::new(CenteredIsotonic::default().guarded(true).into()),
         /// Whether it gets logits as they are, and not their softmax.
         on_logits: bool = false,
         /// Whether to keep forecasts off 0.
@@ -66,7 +66,7 @@ impl PerClass {
             (true, _) => vec![fit_all(sample)?],
             (false, _) => on_probabilities(sample, fit_all)?,
         };
-        steps.extend(self.smoothing.then_some(Step::Smooth { size: sample.size() }));
+        steps.extend(self.smoothing.then(|| smoothing_step(sample, sample.size())));
         Ok(steps)
     }
 }
@@ -80,7 +80,13 @@ fn map_without_evidence(rows: &Sample, always: bool) -> Result<BinaryMap> {
         let [expected] =
             rows.sum(|block| [block.rows().map(|(x, _, w)| w / (1.0 + (sign * x).exp())).sum()])?;
         let (features, intercept) = (vec![Feature::Logit], sign * expected.ln_1p());
-        return Ok(BinaryMap::Logistic { features, slopes: vec![1.0], intercept, floor: 0.0 });
+        return Ok(BinaryMap::Logistic {
+            features,
+            slopes: vec![1.0],
+            intercept,
+            floor: 0.0,
+            bound: None,
+        });
     }
     let middle = match always {
         true => {

@@ -1,7 +1,7 @@
 //! Temperature scaling (Guo, Pleiss, Sun & Weinberger 2017).
 
 use super::fitting::{
-    Engine, Findings, Fit, FitClasses, Needs, TemperatureRules, Warning, fit_temperature,
+    Engine, Findings, Fit, FitClasses, Needs, TemperatureRules, Warning, fit_safe_temperature,
 };
 use crate::Result;
 use crate::data::ClassSample;
@@ -28,7 +28,7 @@ impl Fit for Temperature {
 impl FitClasses for Temperature {
     fn fit(&self, sample: &ClassSample, findings: &mut Findings) -> Result<Vec<Step>> {
         let rules = TemperatureRules { max_log: self.max_log_temperature, ..Default::default() };
-        let fit = fit_temperature(sample, rules)?;
+        let fit = fit_safe_temperature(sample, rules)?;
         findings
             .warnings
             .extend(fit.at_bound.then_some(Warning::TemperatureAtBound(fit.temperature)));

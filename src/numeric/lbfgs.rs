@@ -31,7 +31,12 @@ pub(crate) fn minimize(
     // Each entry is a step, the change of gradient over it, and their product.
     let mut history: VecDeque<(Vec<f64>, Vec<f64>, f64)> = VecDeque::new();
     let mut scale = 1.0;
-    'steps: for _ in 0..MAX_STEPS {
+    'steps: for taken in 0.. {
+        ensure!(
+            taken < MAX_STEPS,
+            NotConverged,
+            "the fit did not converge in {MAX_STEPS} steps; try a simpler method"
+        );
         let mut step: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
         let mut shares = Vec::with_capacity(MEMORY);
         for (moved, change, product) in history.iter().rev() {

@@ -101,7 +101,12 @@ pub(crate) fn minimize(
     };
     let mut point = DVector::from_vec(start);
     let mut here = objective(point.as_slice())?;
-    'steps: for _ in 0..MAX_STEPS {
+    'steps: for taken in 0.. {
+        ensure!(
+            taken < MAX_STEPS,
+            NotConverged,
+            "the fit did not converge in {MAX_STEPS} steps; try a simpler method"
+        );
         let step = here.bounded_step(&point, first_bounded);
         let predicted_gain = -here.gradient.dot(&step);
         if !predicted_gain.is_finite() {
@@ -131,4 +136,19 @@ pub(crate) fn minimize(
         break;
     }
     Ok((point.data.into(), here))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn running_out_of_steps_is_an_error() {
+        let endless = |point: &[f64]| {
+            let (gradient, hessian) = (DVector::repeat(1, -1.0), DMatrix::identity(1, 1));
+            Ok(Quadratic { value: -point[0], gradient, hessian })
+        };
+        let result = minimize(vec![0.0], 1, Tolerance { gain: 1e-9, length: 1e-3 }, endless);
+        assert!(matches!(result, Err(crate::Error::NotConverged(_))));
+    }
 }

@@ -155,12 +155,14 @@ pub(crate) struct EqualMass<'a> {
     /// The weight before each item, and then the total.
     before: &'a [f64],
     bins_per_weight: f64,
+    last_bin: i64,
 }
 
 impl<'a> EqualMass<'a> {
     pub fn new(before: &'a [f64], n_bins: usize) -> Self {
         // A little over, so that rounded sums of weights still reach the shares that they equal.
-        Self { before, bins_per_weight: n_bins as f64 / before[before.len() - 1] * (1.0 + 1e-13) }
+        let bins_per_weight = n_bins as f64 / before[before.len() - 1] * (1.0 + 1e-13);
+        Self { before, bins_per_weight, last_bin: n_bins as i64 - 1 }
     }
 
     /// How many bins' shares a weight holds.
@@ -168,11 +170,16 @@ impl<'a> EqualMass<'a> {
         (weight * self.bins_per_weight) as i64
     }
 
+    /// The bin of an item with so much weight before it. A feather at the top starts no new one.
+    fn level(&self, before: f64) -> i64 {
+        self.shares(before).min(self.last_bin)
+    }
+
     /// The bin that starts at item `start`.
     fn bin_from(&self, start: usize) -> Range<usize> {
         let (before, items) = (self.before, self.before.len() - 1);
-        let level = self.shares(before[start]);
-        let is_within = |weight: &f64| self.shares(*weight) == level;
+        let level = self.level(before[start]);
+        let is_within = |weight: &f64| self.level(*weight) == level;
         // Where the items weigh alike the end is near this guess, which spares a long search.
         let guess =
             ((level + 1) as f64 / self.bins_per_weight / before[items] * items as f64) as usize;
@@ -187,9 +194,9 @@ impl<'a> EqualMass<'a> {
 
     /// The items that share a bin with item `index`.
     pub fn bin_around(&self, index: usize) -> Range<usize> {
-        let level = self.shares(self.before[index]);
+        let level = self.level(self.before[index]);
         let bin = self
-            .bin_from(self.before[..index].partition_point(|&weight| self.shares(weight) < level));
+            .bin_from(self.before[..index].partition_point(|&weight| self.level(weight) < level));
         if bin.contains(&index) { bin } else { index..index + 1 }
     }
 

@@ -47,7 +47,7 @@ impl From<Error> for PyErr {
             | Error::Unsuitable(_)
             | Error::Limit { .. }
             | Error::Format(_)
-            | Error::NotConverged { .. } => PyValueError::new_err(message),
+            | Error::NotConverged(_) => PyValueError::new_err(message),
         }
     }
 }

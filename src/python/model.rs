@@ -132,6 +132,11 @@ impl Model {
     }
 
     #[getter]
+    fn temperature(&self) -> Option<f64> {
+        self.0.map.temperature()
+    }
+
+    #[getter]
     fn event_first(&self) -> bool {
         self.0.schema.event_first
     }

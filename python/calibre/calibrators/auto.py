@@ -34,9 +34,11 @@ class AutoCalibrator(ScaledCalibrator):
     """A blend of the methods with the best cross-validated log loss.
 
     The candidates are: no change; a temperature, fitted to plain and to smoothed labels; a
-    temperature and biases; logistic regression on the probability (two classes) or matrix
-    scaling (up to 40); and centered isotonic regression, shared or per class. A candidate's
-    weight falls by a factor of e for every 5 nats of total held-out loss behind the best.
+    temperature and biases; logistic regression on the probability and beta calibration (two
+    classes) or matrix scaling (up to 40); and centered isotonic regression, shared or per class. A
+    candidate's weight falls by a factor of e for every 6 nats of total held-out loss behind the
+    best, and simple ones have a head start. With more than two classes, a second stage then
+    corrects the blend by each class's rank and its row's spread, learned from out-of-fold forecasts.
     No class ever gets probability 0, and the result does not depend on the order of the rows.
 
     Parameters
@@ -112,4 +114,5 @@ class AutoCalibrator(ScaledCalibrator):
     @property
     def method_(self) -> str:
         """The methods in the blend, heaviest first, joined by " + "."""
-        return " + ".join(trial.method for trial in self.candidates_ if trial.weight > 0)
+        heaviest = sorted(self.candidates_, key=lambda trial: -trial.weight)
+        return " + ".join(trial.method for trial in heaviest if trial.weight > 0)

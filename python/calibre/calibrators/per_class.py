@@ -26,7 +26,8 @@ class PerClassCalibrator(ScaledCalibrator):
     Parameters
     ----------
     calibrator
-        The binary calibrator to copy for each class; by default `CenteredIsotonicCalibrator`.
+        The binary calibrator to copy for each class; by default `CenteredIsotonicCalibrator`,
+        with light blocks kept from dragging heavy ones along.
         If it has ``from_logits=True``, it gets each column of logits as it is.
     smoothing
         Turn each forecast `q` into ``(n q + 1/K) / (n + 1)``, so that none is 0.
@@ -72,7 +73,8 @@ class PerClassCalibrator(ScaledCalibrator):
         return {"on_logits": self._on_logits, **self._flags("smoothing")}
 
     def _method(self) -> dict[str, Any]:
-        return {"name": "per_class", "each": self._each._method(), **self._frame_options()}
+        each = self._each._method() | ({"guarded": True} if self.calibrator is None else {})
+        return {"name": "per_class", "each": each, **self._frame_options()}
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         each = self._each

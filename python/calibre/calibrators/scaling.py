@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class _Scaler(ScaledCalibrator):
     @property
     def temperature_(self) -> float:
         """What the logits are divided by. It is over 1 for an overconfident model."""
-        return float(self._steps("softmax")[0]["temperature"])
+        return self._fitted.temperature or math.nan
 
     @property
     def floor_(self) -> float:

@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use super::{TemperatureFit, TemperatureRules, fit_temperature};
+use super::{TemperatureFit, TemperatureRules, fit_safe_temperature, smoothing_step};
 use crate::Result;
 use crate::data::{ClassSample, Tile, softmax};
 use crate::exec::{self, LANES, Lanes};
@@ -26,7 +26,7 @@ pub(crate) enum Affine {
 
 pub(crate) fn fit_affine(sample: &ClassSample, form: Affine) -> Result<Vec<Step>> {
     const TOLERANCE: f64 = 1e-8;
-    Prepared::new(sample, &fit_temperature(sample, TemperatureRules::default())?)?
+    Prepared::new(sample, &fit_safe_temperature(sample, TemperatureRules::default())?)?
         .fit(form, TOLERANCE)
 }
 
@@ -48,7 +48,7 @@ impl Prepared {
     pub fn new(sample: &ClassSample, temperature: &TemperatureFit) -> Result<Self> {
         let (kind, size) = (sample.scores.kind, sample.size());
         let mut steps = temperature.steps(kind);
-        steps.extend([Step::Smooth { size }, Step::Log { floor: 0.0 }]);
+        steps.extend([smoothing_step(sample, size), Step::Log { floor: 0.0 }]);
         exec::require_memory(sample.len(), 8 * (sample.classes() + 3))?;
         let parts = sample.scan(Vec::new, |batches, rows| {
             let prepared = apply_steps(&steps, rows.tile, kind).map(|()| rows.tile.clone());

@@ -1,4 +1,4 @@
-//! Choosing `f` in `ln(p + f)`, for models that predict exact zeros.
+//! Keeping extreme scores from ruling a fit: the `f` in `ln(p + f)`, and what counts as far out.
 
 use crate::Result;
 
@@ -17,42 +17,55 @@ pub(super) trait Floored: Clone {
     fn total_loss(&self) -> f64;
 }
 
-/// The highest rung whose loss is within [`WORTHWHILE_GAIN`] of the best.
-fn choose<F: Floored>(mut fits: Vec<(usize, F)>) -> (usize, F) {
-    fits.sort_by_key(|(rung, _)| *rung);
-    let best = fits.iter().map(|(_, fit)| fit.total_loss()).fold(f64::INFINITY, f64::min);
-    let good = fits.iter().position(|(_, fit)| fit.total_loss() <= best + WORTHWHILE_GAIN);
-    fits.swap_remove(good.unwrap_or(0))
-}
-
-/// Fits at every rung, each from the fit before it. Returns the chosen rung and its fit.
-pub(super) fn search<F: Floored>(fit: impl Fn(f64, Option<&F>) -> Result<F>) -> Result<(usize, F)> {
-    let mut fits: Vec<(usize, F)> = Vec::new();
-    for (rung, floor) in LADDER.into_iter().enumerate() {
-        fits.push((rung, fit(floor, fits.last().map(|(_, fit)| fit))?));
-    }
-    Ok(choose(fits))
-}
-
-/// Starts from a subsample's choice, and walks each way while the loss allows.
-pub(super) fn refine<F: Floored>(
-    (rung, guess): (usize, F),
+/// The fit at the highest rung whose loss is within [`WORTHWHILE_GAIN`] of the best.
+///
+/// Every rung is tried, since the loss may dip twice. Each starts from the last one's fit, moved
+/// as `rough` says: a fit to a subsample, where there is one.
+pub(super) fn search<F: Floored>(
+    rough: Option<impl Fn(f64, Option<&F>) -> Result<F>>,
     fit: impl Fn(f64, Option<&F>) -> Result<F>,
 ) -> Result<F> {
-    let first = fit(LADDER[rung], Some(&guess))?;
-    let mut fits = vec![(rung, first.clone())];
-    let (down, up) = (Vec::from_iter(rung + 1..LADDER.len()), Vec::from_iter((0..rung).rev()));
-    for (rungs, allowance) in [(down, -WORTHWHILE_GAIN), (up, WORTHWHILE_GAIN)] {
-        let mut previous = first.clone();
-        for rung in rungs {
-            let next = fit(LADDER[rung], Some(&previous))?;
-            let carry_on = next.total_loss() < previous.total_loss() + allowance;
-            fits.push((rung, next.clone()));
-            previous = next;
-            if !carry_on {
-                break;
-            }
-        }
+    let (mut fits, mut guess): (Vec<F>, Option<F>) = (Vec::new(), None);
+    for floor in LADDER {
+        let next = rough.as_ref().map(|rough| rough(floor, guess.as_ref())).transpose()?;
+        // Where the floor no longer moves the subsample's fit, the last full fit is nearer.
+        let has_settled = next.as_ref().zip(guess.as_ref()).is_none_or(|(next, last)| {
+            (next.total_loss() - last.total_loss()).abs() < WORTHWHILE_GAIN
+        });
+        guess = next;
+        let start = fits.last().filter(|_| has_settled).or(guess.as_ref());
+        fits.push(fit(floor, start)?);
     }
-    Ok(choose(fits).1)
+    let best = fits.iter().map(F::total_loss).fold(f64::INFINITY, f64::min);
+    let good = fits.iter().position(|fit| fit.total_loss() <= best + WORTHWHILE_GAIN);
+    Ok(fits.swap_remove(good.unwrap_or(0)))
+}
+
+/// No logit within this of its rival is far out: their ratio still shows in a float's last bit.
+pub(super) const NEAR: f64 = 36.0;
+
+/// The sizes of a sample's logits, or of the gaps between them.
+pub(super) struct Spread {
+    /// The median of the distinct sizes, so that a sentinel such as -9999 counts once.
+    pub typical: f64,
+    /// The largest that is not far out.
+    pub widest_ordinary: f64,
+}
+
+impl Spread {
+    pub fn of(mut sizes: Vec<f64>) -> Self {
+        sizes.retain(|size| *size > 0.0 && size.is_finite());
+        sizes.sort_unstable_by(f64::total_cmp);
+        sizes.dedup();
+        let typical = sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(1.0);
+        let mut spread = Self { typical, widest_ordinary: typical };
+        spread.widest_ordinary =
+            sizes.into_iter().rfind(|&size| !spread.is_far_out(size)).unwrap_or(typical);
+        spread
+    }
+
+    /// For normal logits, this is past ten standard deviations.
+    pub fn is_far_out(&self, size: f64) -> bool {
+        size > NEAR.max(15.0 * self.typical)
+    }
 }

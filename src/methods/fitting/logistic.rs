@@ -4,7 +4,7 @@
 use fearless_simd::prelude::*;
 use nalgebra::{DMatrix, DVector};
 
-use super::floor::{self, Floored};
+use super::floor::{self, Floored, Spread};
 use crate::Result;
 use crate::data::{Block, Rows, Sample, ScoreKind, Targets};
 use crate::exec::Lanes;
@@ -61,12 +61,27 @@ impl Extremes {
         self.events.0 == 0.0 || self.non_events.1 == 1.0
     }
 
-    fn need_floor(&self) -> bool {
+    /// Smoothed targets make a miss of every score, so for them a tiny one is as bad as zero.
+    fn need_floor(&self, smooth_targets: bool) -> bool {
         let (lowest, highest) = (self.non_events.0, self.events.1);
-        lowest == 0.0
+        lowest <= if smooth_targets { 1e-30 } else { 0.0 }
             || highest == 1.0
             || self.events.0 < f64::EPSILON
             || self.non_events.1 > 1.0 - f64::EPSILON
+    }
+
+    /// Where to clamp logits so that a few far-out ones do not flatten the fit, and whether one
+    /// of those was wrong.
+    fn bound(&self, sample: &Sample) -> Result<Option<(f64, bool)>> {
+        let worst_miss = self.non_events.1.max(-self.events.0);
+        let widest = worst_miss.max(self.events.1).max(-self.non_events.0);
+        if sample.kind() != ScoreKind::Logits || widest <= floor::NEAR {
+            return Ok(None);
+        }
+        let spread = Spread::of(sample.to_rows()?.x.into_iter().map(f64::abs).collect());
+        Ok(spread
+            .is_far_out(widest)
+            .then_some((spread.widest_ordinary, spread.is_far_out(worst_miss))))
     }
 }
 
@@ -88,6 +103,7 @@ pub(crate) struct LogisticFit<const N: usize> {
     pub intercept: f64,
     pub slopes: [f64; N],
     pub floor: f64,
+    bound: Option<f64>,
     /// Of the last parameter: the last slope, or the intercept if it was fitted alone.
     pub standard_error: f64,
     total_loss: f64,
@@ -100,12 +116,18 @@ impl<const N: usize> Floored for LogisticFit<N> {
 }
 
 impl<const N: usize> From<LogisticFit<N>> for BinaryMap {
-    fn from(LogisticFit { features, slopes, intercept, floor, .. }: LogisticFit<N>) -> Self {
-        Self::Logistic { features: features.to_vec(), slopes: slopes.to_vec(), intercept, floor }
+    fn from(LogisticFit { features, slopes, intercept, floor, bound, .. }: LogisticFit<N>) -> Self {
+        Self::Logistic {
+            features: features.to_vec(),
+            slopes: slopes.to_vec(),
+            intercept,
+            floor,
+            bound,
+        }
     }
 }
 
-/// Fits the model, and a floor too if the scores need one and none is given.
+/// Fits the model. Unless a floor is given, extreme scores get a fitted floor or a bound.
 pub(crate) fn fit_logistic<const N: usize>(
     sample: &Sample,
     extremes: &Extremes,
@@ -122,19 +144,29 @@ pub(crate) fn fit_logistic<const N: usize>(
     let thinned = if is_large { sample.thinned(WARM_UP_ROWS)? } else { Rows::default() };
     let small = thinned.sample(sample.kind(), Targets::Soft);
     let has_warm_up = !thinned.x.is_empty() && !Extremes::of(&small)?.are_separated();
+    let bound = if floor.is_none() { extremes.bound(sample)? } else { None };
+    // A far-out score that is right does no harm, unless its target is smoothed.
+    let bound = bound.filter(|(_, was_wrong)| *was_wrong || model.smooth_targets);
+    let clamp = bound.map_or(f64::INFINITY, |(bound, _)| bound);
     let on = |sample: &Sample, tolerance: f64, floor: f64, start: Option<&LogisticFit<N>>| {
-        Problem::new(sample, model, targets, floor)?.solve(start, tolerance)
+        Problem::new(sample, model, targets, floor, clamp)?.solve(start, tolerance)
     };
     let on_all = |floor, start: Option<&_>| on(sample, 1e-9, floor, start);
     let on_few = |floor, start: Option<&_>| on(&small, 1e-6, floor, start);
     let takes_logs =
         sample.kind() != ScoreKind::Logits && !model.features.contains(&Feature::Score);
-    match (floor.or((!takes_logs || !extremes.need_floor()).then_some(0.0)), has_warm_up) {
-        (Some(floor), false) => on_all(floor, None),
-        (Some(floor), true) => on_all(floor, Some(&on_few(floor, None)?)),
-        (None, false) => Ok(floor::search(on_all)?.1),
-        (None, true) => floor::refine(floor::search(on_few)?, on_all),
-    }
+    let needs_floor = takes_logs && extremes.need_floor(model.smooth_targets);
+    let fit = match floor.or((!needs_floor).then_some(0.0)) {
+        Some(floor) => {
+            on_all(floor, has_warm_up.then(|| on_few(floor, None)).transpose()?.as_ref())?
+        }
+        None => floor::search(has_warm_up.then_some(on_few), on_all)?,
+    };
+    // Far-out scores that were all right keep their order.
+    Ok(LogisticFit {
+        bound: bound.and_then(|(bound, was_wrong)| was_wrong.then_some(bound)),
+        ..fit
+    })
 }
 
 /// The mean log loss, over features moved and scaled to lie within [-1, 1].
@@ -144,6 +176,7 @@ struct Problem<'a, 'b, const N: usize> {
     /// What labels 0 and 1 stand for.
     targets: (f64, f64),
     floor: f64,
+    clamp: f64,
     centres: [f64; N],
     scales: [f64; N],
 }
@@ -154,6 +187,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         model: Logistic<N>,
         targets: (f64, f64),
         floor: f64,
+        clamp: f64,
     ) -> Result<Self> {
         let survey = sample.survey()?;
         // A median, since an outlier would drag the mean far from all the other rows.
@@ -161,13 +195,14 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         probe.sort_unstable_by(f64::total_cmp);
         let middle = probe.get(probe.len() / 2).copied().unwrap_or(survey.lowest);
         let landmarks =
-            [survey.lowest, middle.clamp(survey.lowest, survey.highest), survey.highest];
+            [survey.lowest, middle.clamp(survey.lowest, survey.highest), survey.highest]
+                .map(|x| x.clamp(-clamp, clamp));
         let values = model.features.map(|feature| {
             vectorized!(simd => feature.of(crate::exec::load(simd, &landmarks, 0.5), sample.kind(), floor).to_array())
         });
         // A constant feature gets scale zero, and with it slope zero.
         let scales = values.map(|v| if v[2] - v[0] > 1e-190 { 1.0 / (v[2] - v[0]) } else { 0.0 });
-        Ok(Self { sample, model, targets, floor, centres: values.map(|v| v[1]), scales })
+        Ok(Self { sample, model, targets, floor, clamp, centres: values.map(|v| v[1]), scales })
     }
 
     fn solve(&self, start: Option<&LogisticFit<N>>, tolerance: f64) -> Result<LogisticFit<N>> {
@@ -189,7 +224,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         let first_bounded = if self.model.monotone { 1 } else { fitted };
         // In units of the loss, which is tiny where events are rare.
         let gain = tolerance * rate.min(1.0 - rate);
-        // A far outlier holds the steps back until its own loss has died away, and they predicted_gain
+        // A far outlier holds the steps back until its own loss has died away, and they gain
         // little meanwhile. But each moves its logit by about 1, so they are not short.
         let tolerance = Tolerance { gain, length: 1e-3 };
         let (best, at_best) =
@@ -212,6 +247,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             intercept: point[0] - (0..N).map(|i| slopes[i] * self.centres[i]).sum::<f64>(),
             slopes,
             floor: self.floor,
+            bound: None,
             standard_error: variance.sqrt() * if fitted == 1 { 1.0 } else { self.scales[N - 1] },
             total_loss: at_best.value * survey.weight,
         })
@@ -235,6 +271,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         let mut sums = [Lanes::splat(simd, 0.0); 10];
         let (kind, (low, high)) = (self.sample.kind(), self.targets);
         for (x, y, w) in block.lanes(simd) {
+            let x = x.max(-self.clamp).min(self.clamp);
             let mut row = [Lanes::splat(simd, 1.0); 3];
             let mut logit = Lanes::splat(simd, point[0]);
             for i in 0..N {

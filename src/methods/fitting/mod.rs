@@ -3,6 +3,7 @@
 mod affine;
 mod floor;
 mod logistic;
+mod refinement;
 mod spline;
 mod temperature;
 mod tuning;
@@ -11,9 +12,12 @@ use std::fmt;
 
 pub(crate) use affine::{Affine, Prepared, fit_affine};
 pub(crate) use logistic::{Extremes, Logistic, fit_logistic};
+pub(crate) use refinement::RefinementRows;
 pub use spline::Knots;
 pub(crate) use spline::{SplineProblem, fit_spline, place_knots};
-pub(crate) use temperature::{TemperatureFit, TemperatureRules, fit_temperature};
+pub(crate) use temperature::{
+    TemperatureFit, TemperatureRules, fit_safe_temperature, fit_temperature,
+};
 pub use tuning::Scoring;
 pub(crate) use tuning::{Splits, as_rows, best_index, total_loss};
 
@@ -90,7 +94,7 @@ impl fmt::Display for Warning {
                 "the temperature stopped at its bound, {temperature:.3e} (see max_log_temperature), \
                  with no optimum inside it: {}",
                 match temperature < 1.0 {
-                    true => "every row is classified correctly, or the logits are tiny",
+                    true => "the logits are tiny",
                     false =>
                         "the scores say nothing of the labels, the columns are in the wrong order, or the logits are huge",
                 }
@@ -144,6 +148,17 @@ pub(crate) fn finish_curve(curve: Curve, sample: &Sample, smoothing: bool) -> Re
     // Rounding can take a mean of targets just out of their range.
     let curve = if sample.target_kind == Targets::Real { curve } else { curve.clipped() };
     Ok(curve.map_values(smoother(sample, smoothing)?))
+}
+
+/// Keeps every class off 0 by one more case among `size`, shared evenly. A class that is rare
+/// and yet well observed gets less of it, since its lowest forecasts are far under that floor.
+pub(crate) fn smoothing_step(sample: &ClassSample, size: f64) -> Step {
+    let share = |&cases: &f64| {
+        let commonness = 5.0 * sample.classes() as f64 * cases / sample.size();
+        commonness.powi(3).max(1.0 / (1.0 + (cases / 25.0).powi(3))).min(1.0)
+    };
+    let shares = Vec::from_iter(sample.class_weights.iter().map(share));
+    Step::Smooth { size, shares: shares.iter().any(|&share| share < 0.5).then_some(shares) }
 }
 
 /// Fits a step to the sample's probabilities, which for logits are their softmax.

@@ -29,6 +29,10 @@ pub enum Knots {
 /// It keeps the fit finite where the classes are separable.
 const RIDGE: f64 = 1e-10;
 
+/// A penalty this many times the loss's curvature leaves no bend. A larger one would round the
+/// data out of the Hessian.
+const STIFFEST: f64 = 1e8;
+
 /// `count` knots, or fewer where several fall on one score.
 pub(crate) fn place_knots(ties: &[Tie], count: usize, placement: Knots) -> Vec<f64> {
     let (low, high) = (ties[0].score, ties[ties.len() - 1].score);
@@ -211,6 +215,11 @@ pub(crate) fn fit_spline(
         "alpha must be a number from 0 up, got {alpha}"
     );
     let survey = sample.survey()?;
+    let curvature = match problem.link {
+        Link::Logit => survey.base_rate() * (1.0 - survey.base_rate()),
+        Link::Identity => 1.0,
+    };
+    let alpha = alpha.min(STIFFEST * curvature.max(1e-6));
     let mut point = vec![0.0; problem.basis.size()];
     point[0] = match problem.link {
         Link::Logit => ((survey.events + 0.5) / (survey.weight - survey.events + 0.5)).ln(),

@@ -6,9 +6,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::floor::{self, Floored};
+use super::floor::{self, Floored, Spread};
 use crate::Result;
-use crate::data::{ClassSample, LabelledTile, ScoreKind};
+use crate::data::{ClassRows, ClassSample, LabelledTile, ScoreKind};
 use crate::exec::Lanes;
 use crate::map::Step;
 use crate::numeric::{self, EXP_UNDERFLOW, exp, ln};
@@ -17,14 +17,41 @@ use crate::numeric::{self, EXP_UNDERFLOW, exp, ln};
 const ORDER: usize = 6;
 /// The relative change in `1/T` that the series' last term may make.
 const TOLERANCE: f64 = 3e-7;
+/// The same, for a fit that only gives a start.
+const ROUGH: f64 = 3e-3;
+/// The total loss that a floor must save before far-out logits get one.
+const CLEAR_GAIN: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TemperatureFit {
     pub temperature: f64,
-    pub floor: f64,
+    pub floor: Floor,
     /// Whether the loss was still falling at the bound.
     pub at_bound: bool,
-    total_loss: f64,
+    pub total_loss: f64,
+    /// The furthest that a logit which counts in the loss lay under its row's top.
+    deepest: f64,
+}
+
+/// How scores become the logits that the temperature divides.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Floor {
+    /// What is added to a probability under the logarithm.
+    height: f64,
+    /// For logits with far-out values: the temperature of a softmax that comes first.
+    unit: Option<f64>,
+}
+
+impl Floor {
+    pub fn height(self) -> f64 {
+        self.height
+    }
+
+    fn steps(self, kind: ScoreKind) -> impl Iterator<Item = Step> {
+        let softmax = self.unit.map(|temperature| Step::Softmax { temperature });
+        let takes_logs = kind != ScoreKind::Logits || softmax.is_some();
+        softmax.into_iter().chain(takes_logs.then_some(Step::Log { floor: self.height }))
+    }
 }
 
 impl Floored for TemperatureFit {
@@ -35,8 +62,7 @@ impl Floored for TemperatureFit {
 
 impl TemperatureFit {
     pub fn steps(&self, kind: ScoreKind) -> Vec<Step> {
-        let log = (kind != ScoreKind::Logits).then_some(Step::Log { floor: self.floor });
-        log.into_iter().chain([Step::Softmax { temperature: self.temperature }]).collect()
+        self.floor.steps(kind).chain([Step::Softmax { temperature: self.temperature }]).collect()
     }
 }
 
@@ -48,12 +74,19 @@ pub(crate) struct TemperatureRules {
     /// The share of each label that is spread evenly over the classes.
     pub label_smoothing: f64,
     /// A floor to use in place of a fitted one.
-    pub floor: Option<f64>,
+    pub floor: Option<Floor>,
 }
 
 impl Default for TemperatureRules {
     fn default() -> Self {
         Self { max_log: 10.0, label_smoothing: 0.0, floor: None }
+    }
+}
+
+impl TemperatureRules {
+    /// With one more case's worth of labels, spread evenly.
+    pub fn smoothed(self, sample: &ClassSample) -> Self {
+        Self { label_smoothing: 1.0 / (sample.size() + 1.0), ..self }
     }
 }
 
@@ -67,45 +100,91 @@ pub(crate) fn fit_temperature(
         BadOption,
         "max_log_temperature must be above 0 and at most 400, got {max_log}"
     );
-    let on_all = |floor, start: Option<&_>| solve(sample, floor, start, rules, TOLERANCE);
-    let (floor, may_search) = (rules.floor.unwrap_or(0.0), rules.floor.is_none());
     // The series reaches a few percent, which this many rows' answer is usually within.
     let few_rows = (sample.len() / 16).clamp(600, 8192);
     let thinned = (sample.len() >= 4 * few_rows).then(|| sample.thinned(few_rows)).flatten();
-    let Some(thinned) = thinned else {
-        let searches = may_search && sample.needs_floor()?;
-        return if searches { Ok(floor::search(on_all)?.1) } else { on_all(floor, None) };
+    let small = thinned.as_ref().map(ClassRows::sample).transpose()?;
+    let at = |floor: Floor| {
+        let start =
+            small.as_ref().map(|small| solve(small, floor, None, rules, ROUGH)).transpose()?;
+        solve(sample, floor, start.as_ref(), rules, TOLERANCE)
     };
-    let small = thinned.sample()?;
-    let on_few = |floor, start: Option<&_>| solve(&small, floor, start, rules, 3e-3);
-    if !(may_search && (small.needs_floor()? || sample.is_known_to_need_floor())) {
-        let plain = on_all(floor, Some(&on_few(floor, None)?))?;
-        if !(may_search && sample.needs_floor()?) {
-            return Ok(plain);
-        }
+    let search = |unit: Option<f64>| {
+        let on = |sample: &ClassSample, height, start: Option<&_>, tolerance| {
+            solve(sample, Floor { height, unit }, start, rules, tolerance)
+        };
+        let rough = small
+            .as_ref()
+            .map(|small| move |height, start: Option<&_>| on(small, height, start, ROUGH));
+        floor::search(rough, |height, start| on(sample, height, start, TOLERANCE))
+    };
+    if let Some(floor) = rules.floor {
+        return at(floor);
     }
-    floor::refine(floor::search(on_few)?, on_all)
+    if small.as_ref().map_or_else(|| sample.needs_floor(), ClassSample::needs_floor)?
+        || sample.is_known_to_need_floor()
+    {
+        return search(None);
+    }
+    let plain = at(Floor::default())?;
+    if sample.needs_floor()? {
+        return search(None);
+    }
+    if plain.deepest <= floor::NEAR {
+        return Ok(plain);
+    }
+    let spread = Spread::of(leads(sample)?);
+    if !spread.is_far_out(plain.deepest) {
+        return Ok(plain);
+    }
+    let unit = (spread.typical / spread.typical.clamp(1.0, 10.0)).max(1e-100);
+    let floored = search((sample.scores.kind == ScoreKind::Logits).then_some(unit))?;
+    Ok(if floored.total_loss < plain.total_loss - CLEAR_GAIN { floored } else { plain })
 }
 
-/// The total loss at `1/T = inverse * (1 + d)`, as its value and derivatives in `d`.
-struct Series([f64; ORDER + 1]);
+/// How far each row's top logit is above the next.
+fn leads(sample: &ClassSample) -> Result<Vec<f64>> {
+    crate::exec::require_memory(sample.len(), 24)?;
+    let parts = sample.scan(Vec::new, |leads, rows| {
+        if sample.scores.kind != ScoreKind::Logits {
+            crate::data::take_logs(rows.tile, 0.0);
+        }
+        vectorized!(simd => for start in rows.tile.starts() {
+            let [first, second] = rows.tile.largest(simd, start);
+            let lanes = (first - second).to_array().into_iter().zip(&rows.weights[start..]);
+            leads.extend(lanes.filter(|lane| *lane.1 > 0.0).map(|lane| lane.0));
+        })
+    })?;
+    Ok(parts.concat())
+}
+
+/// The total loss at `1/T = inverse * (1 + d)`, as its value and derivatives in `d`; and the
+/// depth of the deepest logit in it.
+struct Series([f64; ORDER + 1], f64);
 
 impl Series {
-    fn at(sample: &ClassSample, floor: f64, inverse: f64, label_smoothing: f64) -> Result<Self> {
-        let kind = sample.scores.kind;
+    fn at(sample: &ClassSample, floor: Floor, inverse: f64, label_smoothing: f64) -> Result<Self> {
         let parts = sample.scan(
-            || [0.0; ORDER + 1],
-            |sums, rows| {
-                if kind != ScoreKind::Logits {
-                    crate::data::take_logs(rows.tile, floor);
+            || Self([0.0; ORDER + 1], 0.0),
+            |total, rows| {
+                if let Some(unit) = floor.unit {
+                    crate::data::softmax_rows(rows.tile, 1.0 / unit);
                 }
-                numeric::add_into(
-                    sums,
-                    &vectorized!(simd => add_up(simd, rows, inverse, label_smoothing)),
-                );
+                if sample.scores.kind != ScoreKind::Logits || floor.unit.is_some() {
+                    crate::data::take_logs(rows.tile, floor.height);
+                    rows.tile.fill_masked(f64::NEG_INFINITY);
+                }
+                total.add(&vectorized!(simd => add_up(simd, rows, inverse, label_smoothing)));
             },
         )?;
-        Ok(Self(numeric::sum_lists(parts)))
+        let mut total = Self([0.0; ORDER + 1], 0.0);
+        parts.iter().for_each(|part| total.add(part));
+        Ok(total)
+    }
+
+    fn add(&mut self, other: &Self) {
+        numeric::add_into(&mut self.0, &other.0);
+        self.1 = self.1.max(other.1);
     }
 
     /// The `order`th derivative at `change`, from the terms up to `last`.
@@ -138,14 +217,9 @@ impl Series {
 }
 
 #[inline(always)]
-fn add_up<S: Simd>(
-    simd: S,
-    rows: &LabelledTile,
-    inverse: f64,
-    label_smoothing: f64,
-) -> [f64; ORDER + 1] {
+fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, label_smoothing: f64) -> Series {
     let (tile, zero) = (&*rows.tile, Lanes::splat(simd, 0.0));
-    let mut totals = [zero; ORDER + 1];
+    let (mut totals, mut lowest) = ([zero; ORDER + 1], zero);
     for start in tile.starts() {
         let top = tile.top(simd, start);
         let mut sums = [zero; ORDER + 1];
@@ -172,10 +246,14 @@ fn add_up<S: Simd>(
         }
         let (labels, weights) = rows.outcomes(simd, start);
         let mut truth = (tile.at_label(simd, start, labels) - top) * (1.0 - label_smoothing);
+        lowest = lowest.min(truth);
         if label_smoothing > 0.0 {
             for class in 0..tile.classes {
-                truth +=
-                    (tile.get(simd, class, start) - top) * (label_smoothing / tile.classes as f64);
+                let logit = tile.get(simd, class, start) - top;
+                // A masked class gets no share of the label.
+                let logit = logit.simd_eq(f64::NEG_INFINITY).select(zero, logit);
+                lowest = lowest.min(logit);
+                truth += logit * (label_smoothing / tile.classes as f64);
             }
         }
         truth *= inverse;
@@ -185,13 +263,13 @@ fn add_up<S: Simd>(
             *total = weights.mul_add(cumulant, *total);
         }
     }
-    totals.map(|total| total.reduce_sum())
+    Series(totals.map(|total| total.reduce_sum()), -lowest.reduce_min())
 }
 
 /// Finds the zero of the slope in `ln(1/T)`, by the series where it can and else by bisection.
 fn solve(
     sample: &ClassSample,
-    floor: f64,
+    floor: Floor,
     start: Option<&TemperatureFit>,
     TemperatureRules { max_log, label_smoothing, .. }: TemperatureRules,
     tolerance: f64,
@@ -199,17 +277,17 @@ fn solve(
     let mut log =
         start.filter(|start| !start.at_bound).map_or(0.0, |start| -start.temperature.ln());
     let (mut low, mut high, mut stride) = (None, None, 1.0);
-    let done = |log: f64, at_bound, total_loss| TemperatureFit {
-        temperature: (-log).exp(),
-        floor,
-        at_bound,
-        total_loss,
-    };
-    let mut loss = f64::INFINITY;
     for _ in 0..200 {
         let series = Series::at(sample, floor, log.exp(), label_smoothing)?;
         let [value, slope, curvature, ..] = series.0;
-        loss = value;
+        let (loss, deepest) = (value, series.1);
+        let done = |log: f64, at_bound, total_loss| TemperatureFit {
+            temperature: (-log).exp(),
+            floor,
+            at_bound,
+            total_loss,
+            deepest,
+        };
         // Equal logits in every row: no temperature changes anything.
         if log == 0.0
             && slope == 0.0
@@ -231,7 +309,9 @@ fn solve(
                 return Ok(done(log + change.ln_1p(), false, series.derivative(0, change, ORDER)));
             }
             (Some((change, error)), ..) if error < 0.3 * change.abs() => log + change.ln_1p(),
-            (_, Some(low), Some(high)) if high - low < tolerance => break,
+            (_, Some(low), Some(high)) if high - low < tolerance => {
+                return Ok(done(log, false, loss));
+            }
             (_, Some(low), Some(high)) => (low + high) / 2.0,
             _ => {
                 let newton = (slope / curvature).abs().min(1.0);
@@ -241,5 +321,21 @@ fn solve(
             }
         };
     }
-    Ok(done(log, false, loss))
+    refuse!(NotConverged, "the search for a temperature did not converge")
+}
+
+/// As [`fit_temperature`], but a sample with next to no errors gets smoothed labels: its own
+/// best temperature is near zero, which no later error would survive.
+pub(crate) fn fit_safe_temperature(
+    sample: &ClassSample,
+    rules: TemperatureRules,
+) -> Result<TemperatureFit> {
+    let plain = fit_temperature(sample, rules)?;
+    let is_nearly_separable = plain.total_loss < (0.1 * sample.size()).min(5.0);
+    if !(plain.temperature < 1.0 && (is_nearly_separable || plain.at_bound && plain.deepest == 0.0))
+    {
+        return Ok(plain);
+    }
+    sample.weights.require_plausible_size()?;
+    fit_temperature(sample, rules.smoothed(sample))
 }

@@ -1,0 +1,151 @@
+//! Fitting a [`Refinement`]: a multinomial logit whose few coefficients all classes share.
+
+use fearless_simd::prelude::*;
+use nalgebra::{DMatrix, DVector};
+
+use crate::Result;
+use crate::data::{ClassSample, Tile, softmax};
+use crate::exec::{self, LANES, Lanes};
+use crate::map::{Refinement, SHAPE_TERMS, Shapes, Step};
+use crate::numeric::newton::{self, Quadratic, Tolerance};
+use crate::numeric::{self, ln};
+
+/// The penalty on the total loss, for each half of a squared coefficient.
+const RIDGE: f64 = 10.0;
+/// The rest of the forecast stays unrefined, which bounds what a row unlike any seen can lose.
+const SHARE: f64 = 0.85;
+
+/// The gain, in nats for each degree of freedom, at which the coefficients are shrunk to nothing.
+/// James and Stein's 0.5 proved too much, since the ridge has already shrunk them.
+const SHRINKAGE: f64 = 0.15;
+
+struct Batch {
+    shapes: Shapes,
+    labels: Vec<f64>,
+    weights: Vec<f64>,
+}
+
+/// Rows with the forecasts of maps that were not fitted to them.
+#[derive(Default)]
+pub(crate) struct RefinementRows(Vec<Batch>);
+
+impl RefinementRows {
+    pub fn add(&mut self, held_out: &ClassSample, steps: &[Step]) -> Result<()> {
+        exec::require_memory(held_out.len(), 16 * (held_out.classes() + 2))?;
+        let parts = held_out.scan(Vec::new, |batches, rows| {
+            let shapes = Shapes::after(steps, rows.tile, held_out.scores.kind);
+            let weights = rows.weights.to_vec();
+            batches.push(shapes.map(|shapes| Batch {
+                shapes,
+                labels: rows.labels.to_vec(),
+                weights,
+            }));
+        })?;
+        for batch in parts.into_iter().flatten() {
+            self.0.push(batch?);
+        }
+        Ok(())
+    }
+
+    /// `steps`, refined if there is anything to gain.
+    pub fn refine(&self, steps: Vec<Step>, keeps_leader: bool) -> Result<Vec<Step>> {
+        let unrefined = std::cell::OnceCell::new();
+        // In nats of total loss. The last step leaves about the square of this.
+        let tolerance = Tolerance { gain: 1.0, length: 0.5 };
+        let (point, at_best) =
+            newton::minimize(vec![0.0; SHAPE_TERMS], SHAPE_TERMS, tolerance, |point| {
+                self.quadratic(point).inspect(|here| _ = unrefined.set(here.value))
+            })?;
+        let gain = unrefined.get().map_or(0.0, |unrefined| unrefined - at_best.value);
+        let inverse = at_best.hessian.try_inverse();
+        let freedom = SHAPE_TERMS as f64 - inverse.map_or(0.0, |inverse| RIDGE * inverse.trace());
+        let trust = 1.0 - SHRINKAGE * freedom / gain.max(1e-9);
+        if trust.is_nan() || trust < 0.2 {
+            return Ok(steps);
+        }
+        let coefficients = std::array::from_fn(|term| trust * point[term]);
+        Ok(vec![Step::Refine(Refinement { steps, coefficients, share: SHARE, keeps_leader })])
+    }
+
+    fn quadratic(&self, point: &[f64]) -> Result<Quadratic> {
+        let work = self.0.iter().map(|batch| 16 * batch.shapes.after.values.len()).sum();
+        let parts = exec::map(self.0.chunks(self.0.len().div_ceil(16)), work, |batches| {
+            let (mut sums, mut tile) = (vec![0.0; SUMS], Tile::default());
+            for batch in batches {
+                tile.copy_from(&batch.shapes.after);
+                vectorized!(simd => add_up(simd, batch, point, &mut tile, &mut sums));
+            }
+            Ok(sums)
+        })?;
+        let (sums, point) = (numeric::sum_lists(parts), DVector::from_column_slice(point));
+        let product =
+            |i: usize, j: usize| sums[1 + SHAPE_TERMS + i.max(j) * (i.max(j) + 1) / 2 + i.min(j)];
+        Ok(Quadratic {
+            value: sums[0] + 0.5 * RIDGE * point.norm_squared(),
+            gradient: DVector::from_column_slice(&sums[1..=SHAPE_TERMS]) + point * RIDGE,
+            hessian: DMatrix::from_fn(SHAPE_TERMS, SHAPE_TERMS, |i, j| {
+                product(i, j) + if i == j { RIDGE } else { 0.0 }
+            }),
+        })
+    }
+}
+
+/// The loss, the gradient, and the Hessian's lower triangle.
+const SUMS: usize = 1 + SHAPE_TERMS + SHAPE_TERMS * (SHAPE_TERMS + 1) / 2;
+
+#[inline(always)]
+fn add_up<S: Simd>(simd: S, batch: &Batch, point: &[f64], tile: &mut Tile, totals: &mut [f64]) {
+    let (shapes, zero) = (&batch.shapes, Lanes::splat(simd, 0.0));
+    let mut sums = [zero; SUMS];
+    let mut all_terms = Vec::with_capacity(tile.classes);
+    for start in tile.starts() {
+        let row = shapes.row(simd, start);
+        all_terms.clear();
+        for class in 0..tile.classes {
+            let terms = shapes.terms(&row, class, start);
+            let mut logit = terms[0];
+            for (term, &coefficient) in terms.iter().zip(point) {
+                logit = term.mul_add(coefficient, logit);
+            }
+            tile.set(class, start, shapes.close(logit, class, start));
+            all_terms.push(terms);
+        }
+        let labels = Lanes::from_slice(simd, &batch.labels[start..][..LANES]);
+        let weights = Lanes::from_slice(simd, &batch.weights[start..][..LANES]);
+        let truth = tile.at_label(simd, start, labels);
+        let (top, sum) = softmax(simd, tile, start, 1.0);
+        sums[0] = weights.mul_add(ln(sum) + (top - truth), sums[0]);
+        let mut means = [zero; SHAPE_TERMS];
+        for (class, terms) in all_terms.iter().enumerate() {
+            let chance = tile.get(simd, class, start);
+            let residual =
+                weights * (chance - labels.simd_eq(class as f64).select(zero + 1.0, zero));
+            for (index, term) in terms.iter().enumerate() {
+                means[index] = chance.mul_add(*term, means[index]);
+                sums[1 + index] = residual.mul_add(*term, sums[1 + index]);
+            }
+        }
+        for (class, terms) in all_terms.iter_mut().enumerate() {
+            let root = (weights * tile.get(simd, class, start)).sqrt();
+            for (term, mean) in terms.iter_mut().zip(means) {
+                *term = (*term - mean) * root;
+            }
+        }
+        // A row of the triangle at a time, so that its sums stay in registers.
+        for i in 0..SHAPE_TERMS {
+            let mut products = [zero; SHAPE_TERMS];
+            for terms in &all_terms {
+                for (product, term) in products.iter_mut().zip(terms) {
+                    *product = terms[i].mul_add(*term, *product);
+                }
+            }
+            let entries = &mut sums[1 + SHAPE_TERMS + i * (i + 1) / 2..][..=i];
+            for (sum, product) in entries.iter_mut().zip(products) {
+                *sum += product;
+            }
+        }
+    }
+    for (total, sum) in totals.iter_mut().zip(sums) {
+        *total += sum.reduce_sum();
+    }
+}
