@@ -22,7 +22,7 @@ MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask"]
 TOPICS = {
     "Calibrators": ["calibrators", "base", "persistence"],
     "Weights": ["_data"],
-    "Reports and tests": ["report", "significance"],
+    "Reports and tests": ["report", "significance", "validation", "_results"],
     "Scores and errors": ["metrics", "evaluation"],
     "Multiclass measures": ["multiclass"],
     "Bands and intervals": ["uncertainty"],

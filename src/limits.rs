@@ -35,3 +35,7 @@ pub(crate) fn check(name: &str, value: usize, least: usize, most: usize) -> Resu
         false => Err(Error::Limit { name: name.into(), value, allowed: least..=most }),
     }
 }
+/// Bins whose errors are correlated, since their covariance is inverted.
+pub const CORRELATED_BINS: usize = 200;
+/// Thresholds of a decision curve, and models that are compared at once.
+pub const THRESHOLDS: usize = 10_000;

@@ -59,6 +59,7 @@ def _selected(make):
 
 _EITHER = {
     **_measures("brier_score", "log_loss", "calibration_report"),
+    "calibration_table": _measure(calibre.calibration_table, by="class"),
     "bootstrap_ci": _measure(
         partial(calibre.bootstrap_ci, calibre.brier_score), n_resamples=20, method="basic"
     ),
@@ -66,6 +67,7 @@ _EITHER = {
 BINARY_MEASURES = {
     **_EITHER,
     **_measures("calibration_curve", "calibration_test", "calibration_slope"),
+    **_measures("smooth_reliability"),
     **_measures("corp_reliability", "score_decomposition"),
     **_measures(*(name for name in calibre.__all__ if name.endswith("_calibration_error"))),
     "own score": _measure(calibre.score_decomposition, score=lambda y, p: (y - p) ** 2),
@@ -106,6 +108,10 @@ OTHERS = {
     "adjust_prior": lambda y, p: calibre.adjust_prior(p, from_prior=0.5, to_prior=0.2),
     "isotonic_regression": calibre.isotonic_regression,
     "top_label": calibre.top_label,
+    "decision_curve": calibre.decision_curve,
+    "compare_forecasts": lambda y, p: calibre.compare_forecasts(
+        y, {"a": p, "b": p[::-1]}, reference="a"
+    ),
     "make_folds": lambda y, p: calibre.make_folds(p, y, cv=2),
     "detect_plateaus": lambda y, p: calibre.detect_plateaus(p),
     "run_plateau_diagnostics": lambda y, p: calibre.run_plateau_diagnostics(p, p),
@@ -124,7 +130,11 @@ OTHERS = {
 def numbers(result):
     """Every number in a result, as one array."""
     if dataclasses.is_dataclass(result):
-        result = {name: value for name, value in result.to_dict().items() if name != "classes"}
+        result = {
+            name: value
+            for name, value in result.to_dict().items()
+            if name not in ("classes", "class")
+        }
     if isinstance(result, Mapping):
         result = list(result.values())
     if isinstance(result, list | tuple):

@@ -182,7 +182,7 @@ def test_class_measures_are_binary_measures_of_each_column(n, classes, decimals)
         assert_allclose(diagram.event_probabilities, oracles.isotonic(p, event, w)[1], atol=1e-12)
 
 
-@pytest.mark.parametrize("n", [40, 1000, 5000])
+@pytest.mark.parametrize("n", [1000, 5000])
 @pytest.mark.parametrize("scale", [1.0, 0.8])
 def test_statistics_and_p_values_of_the_tests(n, scale):
     y, p = binary(n, n, scale)

@@ -146,8 +146,8 @@ def test_models_on_one_axes_share_a_histogram_panel_and_differ_in_colour():
     calibre.calibration_report(y, p**2).plot(ax=ax, label="b", style="step")
     assert len(ax.figure.axes) == 2
     assert plt.gca() is ax
-    assert legend_of(ax) == ["a", "b"]
-    assert len({line.get_color() for line in ax.lines}) == len(ax.lines) == 3
+    assert legend_of(ax) == ["a", "b", "Smooth curve", "95% confidence band"]
+    assert len({line.get_color() for line in ax.lines}) == 3
 
 
 def test_axes_outside_a_grid_get_a_histogram():
@@ -208,7 +208,8 @@ def test_a_log_scale_frames_rare_events():
 def test_the_binned_diagram_shows_rates_gaps_exact_intervals_and_errors():
     ax = plots.plot_calibration_curve([0] * 10 + [1, 0], [0.3] * 10 + [1.0] * 2, label="m")
     assert curve_of(ax) == pytest.approx(np.array([[0.3, 1.0], [0.0, 0.5]]))
-    assert legend_of(ax) == ["m: ECE 0.33, MCE 0.50", "Gap"]
+    assert legend_of(ax) == ["m: ECE 0.33, MCE 0.50", "Gap", "95% interval"]
+    assert [text.get_text() for text in ax.texts] == ["n=10", "n=2"]
     bars = np.array([bar.get_bbox().extents for bar in ax.patches])
     assert bars == pytest.approx(np.array([[0.3, 0, 0.4, 0.3], [0.9, 0.5, 1, 1]]))
     assert ax.collections[0].get_segments()[0][:, 1] == pytest.approx([0, 1 - 0.025**0.1])
@@ -220,11 +221,14 @@ def test_a_bin_without_events_is_pinned_to_the_edge_of_a_log_scale():
     assert [list(line.get_xdata()) for line in ax.lines if line.get_marker() == "v"] == [[0.05]]
 
 
-def test_fractional_weights_draw_without_intervals():
-    weights = np.full(400, 0.5)
-    with pytest.raises(ValueError, match="level=None"):
-        plots.plot_calibration_curve(y, p, sample_weight=weights)
-    assert not plots.plot_calibration_curve(y, p, sample_weight=weights, level=None).collections
+def test_fractional_weights_get_the_intervals_of_their_rows():
+    plain, weighted = (
+        plots.plot_calibration_curve(y, p, sample_weight=w) for w in (None, np.full(400, 0.5))
+    )
+    assert np.array(weighted.collections[0].get_segments()) == pytest.approx(
+        np.array(plain.collections[0].get_segments()), abs=0.01
+    )
+    assert not plots.plot_calibration_curve(y, p, level=None).collections
 
 
 def test_bin_sensitivity_shows_the_librarys_errors():

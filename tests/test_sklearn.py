@@ -365,7 +365,7 @@ def test_the_default_is_no_worse_than_scikit_learns(model, classes):
         )
         for wrap in (CalibratedClassifier, CalibratedClassifierCV)
     )
-    assert ours < 1.02 * theirs
+    assert ours < 1.005 * theirs
 
 
 @pytest.mark.parametrize("is_routed", [False, True])

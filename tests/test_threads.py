@@ -52,7 +52,9 @@ def large_calls():
     of_both = "brier_score", "log_loss", "calibration_report"
     for name in calibre.__all__:
         call = getattr(calibre, name)
-        if name.startswith(("calibration_", *of_both)) or name.endswith("_error"):
+        if (
+            name != "calibration_table" and name.startswith(("calibration_", *of_both))
+        ) or name.endswith("_error"):
             calls[name] = lambda call=call: call(y_true=y, y_pred=p)
             calls[f"weighted {name}"] = lambda call=call: call(y, p, sample_weight=weights)
         if name.startswith(of_classes + of_both):

@@ -29,6 +29,10 @@ DEPEND_ON_SIZE = {
     "cross_val_calibrate",
 }
 GAUGE_NOISE = {
+    "calibration_table",
+    "compare_forecasts",
+    "decision_curve",
+    "smooth_reliability",
     "debiased_calibration_error",
     "sweep_calibration_error",
     "calibration_test",
@@ -82,8 +86,6 @@ def test_the_order_of_rows_does_not_matter(kind, name, n):
 @pytest.mark.parametrize(("kind", "name"), CASES)
 def test_the_scale_of_sampling_weights_does_not_matter(kind, name):
     call, y, p, w = call_and_rows(kind, name)
-    if name in GAUGE_NOISE:
-        return
     found = [
         call(y, p, weights)
         for weights in (
@@ -93,8 +95,12 @@ def test_the_scale_of_sampling_weights_does_not_matter(kind, name):
             calibre.sampling_weights(w) * 1024,
         )
     ]
-    if "reliability" in name:
-        # Their total weights are in the caller's units.
+    # Totals are in the caller's units.
+    if name == "calibration_report":
+        found = [[each.p_value, each.estimates, each.debiased_calibration_error] for each in found]
+    elif name == "calibration_table":
+        found = [[each["p_value"], each["slope_upper"], each["jeffreys_p_value"]] for each in found]
+    elif name in ("corp_reliability", "classwise_reliability"):
         found = [np.ravel([each])[0].event_probabilities for each in found]
     for other in found[1:]:
         assert_allclose(numbers(other), numbers(found[0]), rtol=1e-6, atol=1e-9)

@@ -8,6 +8,7 @@ from types import ModuleType
 
 from calibre import _core, metrics
 from calibre._data import counts, sampling_weights
+from calibre._results import Estimate
 from calibre.base import BaseCalibrator, NotFittedError
 from calibre.calibrators import (
     AutoCalibrator,
@@ -78,6 +79,14 @@ from calibre.significance import (
 from calibre.summary import ScoreSummary
 from calibre.threads import get_num_threads, set_num_threads
 from calibre.uncertainty import bootstrap_ci, confidence_bands, consistency_bands
+from calibre.validation.comparison import Difference, ForecastComparison, compare_forecasts
+from calibre.validation.curves import (
+    DecisionCurve,
+    SmoothReliability,
+    decision_curve,
+    smooth_reliability,
+)
+from calibre.validation.table import CalibrationTable, calibration_table
 
 __version__: str = _core.VERSION
 
@@ -87,12 +96,17 @@ __all__ = [
     "BetaCalibrator",
     "CalibrationReport",
     "CalibrationSlope",
+    "CalibrationTable",
     "CalibrationTest",
     "CenteredIsotonicCalibrator",
+    "DecisionCurve",
     "DecisionPolicy",
     "DecisionReport",
     "DecisionSelection",
     "DecisionTask",
+    "Difference",
+    "Estimate",
+    "ForecastComparison",
     "HistogramCalibrator",
     "IsotonicCalibrator",
     "MatrixScaler",
@@ -103,6 +117,7 @@ __all__ = [
     "RelaxedPAVACalibrator",
     "ReliabilityDiagram",
     "ScoreSummary",
+    "SmoothReliability",
     "SplineCalibrator",
     "TemperatureScaler",
     "VectorScaler",
@@ -113,10 +128,12 @@ __all__ = [
     "calibration_curve",
     "calibration_report",
     "calibration_slope",
+    "calibration_table",
     "calibration_test",
     "classwise_decomposition",
     "classwise_ece",
     "classwise_reliability",
+    "compare_forecasts",
     "confidence_bands",
     "consistency_bands",
     "corp_reliability",
@@ -124,6 +141,7 @@ __all__ = [
     "counts",
     "cross_val_calibrate",
     "debiased_calibration_error",
+    "decision_curve",
     "decision_report",
     "detect_plateaus",
     "evaluate_decision_policy",
@@ -148,6 +166,7 @@ __all__ = [
     "select_decision_policy",
     "set_num_threads",
     "smooth_calibration_error",
+    "smooth_reliability",
     "sweep_calibration_error",
     "tie_preservation_score",
     "top_label",

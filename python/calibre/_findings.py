@@ -1,87 +1,77 @@
-"""A report's figures in plain words."""
+"""A report's verdict and faults in plain words."""
 
 from __future__ import annotations
 
 from typing import Any
 
-#: A calibrated model is called miscalibrated about this often.
-LEVEL = 0.01
-#: With less variance than this in the number of events, a p-value is only a rough guide.
-_ENOUGH_INFORMATION = 5.0
-#: A smooth error under this share of the rarer outcome's rate hardly changes a decision.
-_SMALL_ERROR = 0.03
+from calibre._results import Estimate, amount, digits, p_text
 
-FIT_ADVICE = (
-    "Fit AutoCalibrator on held-out rows, and measure it on others or with cross_val_calibrate."
-)
+_FIT = "Fit AutoCalibrator on held-out rows, and measure it on others or with cross_val_calibrate."
 
 
-def rejects(figures: dict[str, Any], level: float) -> bool:
-    """Whether the test finds miscalibration. With few events it must be beyond all doubt."""
-    return bool(
-        figures["p_value"] < (level if figures["information"] >= _ENOUGH_INFORMATION else 1e-12)
+def _test(p_value: float) -> str:
+    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_text(p_value)}"
+
+
+def _times(ratio: float) -> str:
+    for factor, words in (2, "twice"), (0.5, "half"):
+        if abs(ratio / factor - 1) < 0.075:
+            return f"about {words} as many"
+    return f"{digits(ratio, 2 if abs(ratio - 1) > 0.2 else 3)} times as many"
+
+
+def _fault(fault: str, figures: dict[str, Any], events: str) -> str:
+    if fault in ("overconfident", "underconfident"):
+        return f"{fault}, with a slope of {Estimate(**figures['slope'])}"
+    observed, expected = figures["observed"], figures["expected"]
+    ratio = f", {_times(observed / expected)}" if observed and expected else ""
+    counts = f"{amount(observed)} {events} where {amount(expected)} were expected"
+    return f"{fault.replace('_', ' ')} on average ({counts}{ratio})"
+
+
+def findings(
+    report: dict[str, Any], overall: dict[str, Any], alpha: float, correction: str | None
+) -> tuple[str, str]:
+    """What was found, and what to do. For classes, `report` is of the top label."""
+    figures, is_binary = report["validation"], overall is report
+    test = f"{_test((figures if is_binary else overall)['p_value'])}, tested at {100 * alpha:g}%"
+    if "reversed" in report["faults"] and is_binary:
+        return (
+            f"The scores run against the labels: their AUC is {digits(report['auc']['value'])} "
+            f"({test}).",
+            "They may be reversed. Check that they are the event's probability, and which label "
+            "is the event.",
+        )
+    if overall["verdict"] == "calibrated":
+        return (
+            f"The predictions are calibrated ({test}): the intercept is within 0.2 of 0, and the "
+            "slope within 0.8 to 1.25.",
+            "Leave them as they are. They may still be wrong within segments: see audit_segments.",
+        )
+    events = "events" if is_binary else "right answers"
+    faults = [_fault(fault, figures, events) for fault in report["faults"] if fault != "reversed"]
+    if overall["verdict"] == "undecided":
+        intercept, slope = Estimate(**figures["intercept"]), Estimate(**figures["slope"])
+        parts = {"intercept": intercept, "slope": slope}
+        known = " and the ".join(
+            f"{name} is {one}" for name, one in parts.items() if str(one) != "-"
+        )
+        hint = f" They look {' and '.join(faults)}." if faults else ""
+        return (
+            f"Calibration is undecided. The test finds no fault ({test}), but these rows cannot "
+            f"rule one out{known and ': the '}{known}.{hint}",
+            "Collect more held-out rows, above all of the rarer outcome. compare_forecasts tells "
+            "whether a correction helps.",
+        )
+    subject = "they are" if is_binary else "the predicted class's probabilities are"
+    unnamed = (
+        "neither their level nor their slope explains it"
+        if is_binary
+        else "the fault is in some classes, or in the curve's shape"
     )
-
-
-def p_text(p_value: float) -> str:
-    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
-
-
-def binary_findings(figures: dict[str, Any]) -> tuple[str, str]:
-    """What was found, and what to do."""
-    test = p_text(figures["p_value"])
-    if not rejects(figures, LEVEL):
-        if figures["information"] < _ENOUGH_INFORMATION:
-            return (
-                "There is too little data to judge the calibration.",
-                "Collect more held-out rows, above all of the rarer outcome.",
-            )
-        return (
-            f"The predictions are consistent with being calibrated ({test}).",
-            "Leave them as they are: a correction fitted to these rows would mostly add noise.",
-        )
-    rate, mean = figures["base_rate"], figures["mean_prediction"]
-    shift = (mean - rate) * figures["size"] / max(figures["information"], 1e-300) ** 0.5
-    causes = []
-    if abs(shift) > 2.5:
-        causes.append(
-            f"too {'high' if shift > 0 else 'low'} on average "
-            f"({mean:.3g}, for an event rate of {rate:.3g})"
-        )
-    # A shift alone moves Spiegelhalter's z by up to its own z.
-    if abs(figures["overconfidence"]) > 2.5 + abs(shift):
-        causes.append("overconfident" if figures["overconfidence"] > 0 else "underconfident")
-    error = figures["smooth"]["error"]
-    cause = f": they are {' and '.join(causes)}" if causes else ""
-    found = f"The predictions are miscalibrated ({test}){cause}. They are off by about {error:.2g}."
-    if error < _SMALL_ERROR * min(rate, 1 - rate):
-        return found, f"That is small. If it matters to your decisions: {FIT_ADVICE}"
-    return found, FIT_ADVICE
-
-
-def class_findings(figures: dict[str, Any], interpretation: str) -> tuple[bool, str, str]:
-    """Whether the probabilities are miscalibrated, what was found, and what to do."""
-    top = figures["top_label"]
-    top_is_off, class_is_off = rejects(top, LEVEL / 2), figures["classwise_p_value"] < LEVEL / 2
-    if not (top_is_off or class_is_off):
-        if top["information"] < _ENOUGH_INFORMATION:
-            return False, *binary_findings({**top, "p_value": 1.0})
-        return False, *binary_findings(
-            {**top, "p_value": min(1.0, 2 * min(top["p_value"], figures["classwise_p_value"]))}
-        )
-    if top_is_off:
-        found = (
-            f"The predictions are miscalibrated ({p_text(top['p_value'])}): the predicted class "
-            f"has a mean probability of {top['mean_prediction']:.1%}, and is right "
-            f"{top['base_rate']:.1%} of the time."
-        )
-    else:
-        test = p_text(figures["classwise_p_value"])
-        found = f"The predictions of some classes are miscalibrated ({test})."
-    if figures["profile"]["recommendation"] == "none":
-        return (
-            True,
-            found,
-            f"Neither a temperature nor a curve for each class clearly helps alone. {FIT_ADVICE}",
-        )
-    return True, found, interpretation
+    cause = f"{subject} {' and '.join(faults)}" if faults else unnamed
+    error = digits(report["curve"]["ici"], 2)
+    return (
+        f"The predictions are miscalibrated ({test}): {cause}. On average they are off by {error}.",
+        correction or _FIT,
+    )

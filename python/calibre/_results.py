@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import html
+import itertools
+import math
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
 
 V = TypeVar("V")
 
@@ -21,6 +27,8 @@ class Result:
 def _plain(value: Any) -> Any:
     if isinstance(value, Result):
         return value.to_dict()
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -45,3 +53,93 @@ class ReadOnly(Mapping[str, V]):
 
     def __repr__(self) -> str:
         return repr(self._items)
+
+
+def digits(value: float, count: int = 3) -> str:
+    """A figure to `count` significant digits, or to the unit if that is more."""
+    if math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 10 ** (count - 1) <= abs(value) < 1e15 else f"{value:#.{count}g}"
+
+
+def amount(value: float) -> str:
+    """A number of cases, which need not be whole."""
+    return (
+        f"{value:,.0f}"
+        if math.isfinite(value) and abs(value - round(value)) < 1e-6
+        else digits(value)
+    )
+
+
+def p_text(p_value: float) -> str:
+    return "<0.0001" if p_value < 1e-4 else "-" if math.isnan(p_value) else f"{p_value:.2g}"
+
+
+def printable(name: object) -> str:
+    """A user's name, with its control characters spelled out."""
+    text = str(name)
+    return text if text.isprintable() else repr(text)
+
+
+def escaped(text: str) -> str:
+    # Notebooks would read what stands between two dollar signs as mathematics.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate(Result):
+    """A figure with its confidence interval. What does not exist is NaN."""
+
+    value: float
+    lower: float
+    upper: float
+    level: float = 0.95
+
+    def __str__(self) -> str:
+        interval = f" ({digits(self.lower)} to {digits(self.upper)})"
+        return digits(self.value) + ("" if math.isnan(self.lower) else interval)
+
+    def _repr_html_(self) -> str:
+        return f"<span>{self}</span>"
+
+
+class Shown(Result):
+    """A result that prints, and shows in a notebook, as a title, some sentences and a table."""
+
+    #: A longer table is cut short. `to_dict` has all of it.
+    _MOST_ROWS = 60
+
+    def _title(self) -> str:
+        raise NotImplementedError
+
+    def _sentences(self) -> list[str]:
+        return []
+
+    def _header(self) -> list[str]:
+        return []
+
+    def _rows(self) -> Iterable[Sequence[str]]:
+        raise NotImplementedError
+
+    def _shown_rows(self) -> list[Sequence[str]]:
+        rows = list(itertools.islice(self._rows(), self._MOST_ROWS + 1))
+        return rows if len(rows) <= self._MOST_ROWS else [*rows[:-1], ["..."] * len(rows[0])]
+
+    def __str__(self) -> str:
+        rows = [row for row in (self._header(), *self._shown_rows()) if row]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        words = "\n".join(textwrap.fill(text, 80) for text in self._sentences())
+        return "\n\n".join(filter(None, [self._title(), words, table]))
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, cells: Sequence[str]) -> str:
+            start = f'<{tag} style="text-align:left;white-space:pre">'
+            return "<tr>" + "".join(f"{start}{escaped(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        words = "".join(f"<p>{escaped(text)}</p>" for text in self._sentences())
+        rows = line("th", self._header()) + "".join(line("td", row) for row in self._shown_rows())
+        return f"<div><h4>{escaped(self._title())}</h4>{words}<table>{rows}</table></div>"

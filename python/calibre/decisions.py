@@ -136,6 +136,8 @@ def decision_report(
     interval_level: float = 0.95,
     random_state: int | None = 0,
     pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     progress: bool = False,
 ) -> DecisionReport:
     """Value each policy on the same held-out cases, and compare it with `reference`.
@@ -143,6 +145,7 @@ def decision_report(
     The intervals are paired bootstrap percentiles, with the capacity filled anew in each
     resample; ``n_resamples=0`` skips them. They hold for policies fixed beforehand. To report
     on the best of several, use `select_decision_policy` and `evaluate_decision_policy`.
+    With weights, a capacity is in their units.
 
     Examples
     --------
@@ -190,6 +193,7 @@ def decision_report(
     with _options.progress_bar(progress, "resample") as show:
         rows = _core.compare_policies(
             outcomes,
+            (_data.weights(sample_weight), _data.codes(groups)),
             settings,
             plans,
             list(policies).index(reference),
@@ -243,6 +247,7 @@ def select_decision_policy(
     reference: str,
     case_ids: Iterable[Hashable],
     pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
 ) -> DecisionSelection:
     """Pick the policy of highest value on validation cases; of equals, the first.
 
@@ -257,6 +262,7 @@ def select_decision_policy(
         reference=reference,
         n_resamples=0,
         pos_label=pos_label,
+        sample_weight=sample_weight,
     )
     best = max(report.values.values())
     selected = next(
@@ -275,6 +281,8 @@ def evaluate_decision_policy(
     interval_level: float = 0.95,
     random_state: int | None = 0,
     pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     progress: bool = False,
 ) -> DecisionReport:
     """The `decision_report` of a selection's policies on new cases.
@@ -302,5 +310,7 @@ def evaluate_decision_policy(
         interval_level=interval_level,
         random_state=random_state,
         pos_label=pos_label,
+        sample_weight=sample_weight,
+        groups=groups,
         progress=progress,
     )

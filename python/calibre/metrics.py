@@ -331,19 +331,19 @@ def debiased_calibration_error(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> float:
     """The root mean squared gap over equal-mass bins, less its noise (Kumar, Liang & Ma 2019).
 
     Each bin's squared gap loses ``rate (1 - rate) / (n - 1)``; a bin of one row joins its
     neighbour. With `squared`, the result is the unbiased square, which can be negative.
-    Weights must be whole numbers.
 
     Examples
     --------
     >>> debiased_calibration_error([0, 1, 1], [0.5] * 3)
     0.0
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups)
     return _core.metric(data, _debiased(n_bins, squared), "binary")
 
 
@@ -382,7 +382,7 @@ def sweep_calibration_error(
 ) -> float | tuple[float, int]:
     """The plug-in error at the most equal-mass bins whose rates still rise (Roelofs et al. 2022).
 
-    Where even two bins fall, it is the error over those two. Weights must be whole numbers.
+    Where even two bins fall, it is the error over those two.
 
     Examples
     --------

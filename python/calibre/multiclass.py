@@ -174,12 +174,13 @@ def miscalibration_profile(
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> Profile:
     """Find out whether a model needs no correction, one temperature, or a curve for each class.
 
     The `recommendation` is the simplest of these whose five-fold cross-validated Brier score
     is within one paired standard error of the best. It does not rest on the spread, which
-    also grows with class imbalance and noise. Weights must be whole numbers.
+    also grows with class imbalance and noise.
 
     Examples
     --------
@@ -187,7 +188,7 @@ def miscalibration_profile(
     >>> miscalibration_profile([0, 1] * 120 + [1, 0] * 40 + [2, 2] * 40, P)["recommendation"]
     'temperature'
     """
-    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits, groups)
     figures = _core.profile(data)
     return profile_from(
         figures | {"miscalibration": _in_column_order(data, figures["miscalibration"])}

@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
-import html
-import textwrap
+import io
+import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from calibre import _core, _findings, _options
 from calibre._data import Classes, class_data
-from calibre._results import Result
+from calibre._results import Estimate, ReadOnly, Shown, amount, digits, escaped
 from calibre.evaluation import Decomposition, ReliabilityDiagram
 from calibre.multiclass import profile_from
 from calibre.uncertainty import BootstrapInterval, IntervalMethod, interval_from
+from calibre.validation.curves import SmoothReliability
 
 __all__ = ["CalibrationReport", "calibration_report"]
 
 _LISTED_CLASSES = 10
+_ESTIMATES = {
+    "observed_expected": "Observed / expected",
+    "intercept": "Intercept",
+    "slope": "Slope",
+    "auc": "AUC",
+}
+_PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><title>{title}</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em; }}
+main {{ display: flex; flex-wrap: wrap; gap: 2em; align-items: center; }}
+main > * {{ flex: 1 1 24em; min-width: 0; height: auto; }}
+h4 {{ font-size: 1.4em; margin: 0; }}
+td {{ padding-right: 1.5em; border-top: 1px solid #ddd; }}
+table {{ border-collapse: collapse; }}
+</style></head><body><main>{body}{figure}</main></body></html>
+"""
 
 
-@dataclass(frozen=True)
-class CalibrationReport(Result):
+@dataclass(frozen=True, repr=False)
+class CalibrationReport(Shown):
     """A model's calibration in figures and in words. Print it, or show it in a notebook.
 
     For over two classes, the Brier score and its parts are sums over the classes against the
@@ -50,7 +70,7 @@ class CalibrationReport(Result):
     intervals: Mapping[str, BootstrapInterval] = field(default_factory=dict)
     #: Of the default `calibration_test`.
     p_value: float = 1.0
-    #: Whether the test rejects calibration at the 1% level.
+    #: Whether the test rejects calibration at `alpha`.
     is_miscalibrated: bool = False
     finding: str = ""
     advice: str = ""
@@ -59,74 +79,103 @@ class CalibrationReport(Result):
     classwise: tuple[Decomposition, ...] | None = None
     classwise_calibration_error: float | None = None
     recommendation: str | None = None
+    #: The events, or the right answers, in the units of the weights.
+    n_events: float = math.nan
+    log_loss: float = math.nan
+    #: "miscalibrated" if the test rejects; else "calibrated" if the intervals put the intercept
+    #: within ±0.2 and the slope within 0.8 to 1.25; else "undecided".
+    verdict: Literal["miscalibrated", "calibrated", "undecided"] = "undecided"
+    #: Each beyond chance at `alpha`: "reversed", "too_high", "too_low", "overconfident",
+    #: "underconfident".
+    faults: tuple[str, ...] = ()
+    #: "observed_expected", "intercept", "slope" and "auc".
+    estimates: Mapping[str, Estimate] = field(default_factory=dict)
+    alpha: float = 0.01
     _diagram: ReliabilityDiagram | None = field(default=None, repr=False, compare=False)
+    _curve: SmoothReliability | None = field(default=None, repr=False, compare=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release had no verdict and no estimates.
+        verdict = "miscalibrated" if state["is_miscalibrated"] else "undecided"
+        vars(self).update({"estimates": {}, "verdict": verdict, **state})
 
     def _title(self) -> str:
         classes = f", {len(self.classes)} classes" if self.classes else ""
         return f"Calibration report: {self.n_observations:,} rows{classes}"
 
-    def _figures(self) -> list[tuple[str, str]]:
+    def _sentences(self) -> list[str]:
+        return [self.finding, self.advice]
+
+    def _rows(self) -> list[tuple[str, str]]:
         top = "Top-label " if self.classes else ""
-        interval = self.intervals.get("brier_score")
-        span = (
-            "  ({lower:.4f} to {upper:.4f}, {level:.0%})".format_map(interval) if interval else ""
-        )
-        rows = [
-            ("Accuracy" if top else "Event rate", f"{self.base_rate:.4f}"),
-            ("Mean confidence" if top else "Mean prediction", f"{self.mean_prediction:.4f}"),
-            ("Brier score", f"{self.brier_score:.4f}{span}"),
-            ("  miscalibration (MCB)", f"{self.miscalibration:.4f}"),
-            ("  discrimination (DSC)", f"{self.discrimination:.4f}"),
-            ("  uncertainty (UNC)", f"{self.uncertainty:.4f}"),
-            (f"{top}smooth error".capitalize(), f"{self.smooth_calibration_error:.4f}"),
-            (f"{top}debiased error".capitalize(), f"{self.debiased_calibration_error:.4f}"),
-            (f"{top}plug-in error".capitalize(), f"{self.plugin_calibration_error:.4f}"),
-            (f"{top}sweep error".capitalize(), f"{self.sweep_calibration_error:.4f}"),
-            ("Distinct predictions", f"{self.n_unique_predictions:,}"),
-        ]
+        brier = digits(self.brier_score)
+        if interval := self.intervals.get("brier_score"):
+            brier = str(Estimate(self.brier_score, interval["lower"], interval["upper"]))
+        figures = {
+            "Accuracy" if top else "Event rate": self.base_rate,
+            "Mean confidence" if top else "Mean prediction": self.mean_prediction,
+            "Log loss": self.log_loss,
+            "Brier score": self.brier_score,
+            "  miscalibration (MCB)": self.miscalibration,
+            "  discrimination (DSC)": self.discrimination,
+            "  uncertainty (UNC)": self.uncertainty,
+            f"{top}smooth error".capitalize(): self.smooth_calibration_error,
+            f"{top}debiased error".capitalize(): self.debiased_calibration_error,
+            f"{top}plug-in error".capitalize(): self.plugin_calibration_error,
+            f"{top}sweep error".capitalize(): self.sweep_calibration_error,
+        }
+        rows = {
+            "Right answers" if top else "Events": amount(self.n_events),
+            **{
+                f"{_ESTIMATES[name]}, {100 * one.level:g}%": str(one)
+                for name, one in self.estimates.items()
+            },
+            **{name: digits(value) for name, value in figures.items()},
+            "Brier score": brier,
+            "Distinct predictions": f"{self.n_unique_predictions:,}",
+        }
         if self.classes and self.classwise:
-            rows.append(("Classwise debiased error", f"{self.classwise_calibration_error:.4f}"))
+            rows["Classwise debiased error"] = digits(self.classwise_calibration_error or 0.0)
             parts = zip(self.classes, self.classwise, strict=True)
             worst = sorted(parts, key=lambda part: -part[1]["miscalibration"])[:_LISTED_CLASSES]
             # Through repr, so that a name's control characters stay text.
-            rows += [
-                (f"  MCB of class {name!r}", f"{part['miscalibration']:.4f}")
-                for name, part in worst
-            ]
-        return rows
-
-    def __str__(self) -> str:
-        figures = self._figures()
-        width = max(len(name) for name, _ in figures)
-        words = "\n".join(textwrap.fill(text, 80) for text in (self.finding, self.advice))
-        table = "\n".join(f"{name:<{width}}  {value}" for name, value in figures)
-        return f"{self._title()}\n\n{words}\n\n{table}"
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        def text(value: str) -> str:
-            # Notebooks would read what stands between two dollar signs as mathematics.
-            return html.escape(value).replace("$", "<span>$</span>")
-
-        rows = "".join(
-            f'<tr><th style="text-align:left;white-space:pre">{text(name)}</th>'
-            f"<td>{text(value)}</td></tr>"
-            for name, value in self._figures()
-        )
-        return (
-            f"<div><h4>{text(self._title())}</h4><p>{text(self.finding)}</p>"
-            f"<p>{text(self.advice)}</p><table>{rows}</table></div>"
-        )
+            rows |= {
+                f"  MCB of class {name!r}": digits(part["miscalibration"]) for name, part in worst
+            }
+        return list(rows.items())
 
     def plot(self, **kwargs: Any) -> Any:
-        """Draw the reliability diagram, of the predicted class if there are over two.
+        """Draw the reliability diagram, of the predicted class if there are over two, and the
+        smooth curve with its confidence band.
 
         Keywords go to `calibre.plots.plot_reliability_diagram`. It returns the axes.
         """
         if self._diagram is None:
             raise ValueError("only a report made by calibration_report can be plotted")
-        return self._diagram.plot(**kwargs)
+        from calibre.plots.validation import add_smooth_curve
+
+        ax = self._diagram.plot(**kwargs)
+        if self._curve is not None and kwargs.get("bands") is None:
+            add_smooth_curve(ax, self._curve, beside_isotonic=True)
+        return ax
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report and its plot as one self-contained HTML page. It needs matplotlib."""
+        if not os.fspath(path).lower().endswith((".html", ".htm")):
+            raise ValueError(
+                f"a report is saved as a page, so path must end in .html, got {path!r}"
+            )
+        from calibre.plots._axes import detached_axes
+
+        is_rare = min(self.base_rate, self.mean_prediction) < 0.02
+        drawing = io.StringIO()
+        self.plot(ax=detached_axes("log" if is_rare else "linear")).figure.savefig(
+            drawing, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
+        figure = "<svg" + drawing.getvalue().partition("<svg")[2]
+        _core.write(
+            path, _PAGE.format(title=escaped(self._title()), body=self._repr_html_(), figure=figure)
+        )
 
 
 def calibration_report(
@@ -143,11 +192,13 @@ def calibration_report(
     classes: Classes = None,
     pos_label: object = None,
     from_logits: bool = False,
+    alpha: float = 0.01,
+    groups: ArrayLike | None = None,
 ) -> CalibrationReport:
     """Say whether binary or class probabilities are calibrated, by how much, and what to do.
 
     Give it held-out or out-of-fold predictions: on the rows that a calibrator was fitted to,
-    the figures flatter it. Weights must be whole numbers.
+    the figures flatter it.
 
     Parameters
     ----------
@@ -155,14 +206,22 @@ def calibration_report(
         The equal-mass bins of the debiased and the plug-in error.
     include_brier_interval
         Whether to add the `bootstrap_ci` of the Brier score, with the settings that follow.
+    interval_level
+        Of every interval.
+    alpha
+        How often a calibrated model may be called miscalibrated.
+    groups
+        Names the rows that are not independent, such as one patient's visits.
 
     Examples
     --------
-    >>> calibration_report([0, 1] * 100, [0.5] * 200).finding
-    'The predictions are consistent with being calibrated (p = 1).'
+    >>> calibration_report([0, 1] * 100, [0.7] * 200).faults
+    ('too_high',)
     """
-    data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits)
-    n_bins = _options.whole(n_bins, "n_bins")
+    data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
+    n_bins, alpha = _options.whole(n_bins, "n_bins"), _options.real(alpha, "alpha")
+    level = _options.real(interval_level, "interval_level")
+    standards = {"n_bins": n_bins, "alpha": alpha, "level": level}
     _options.choice(interval_method, "interval_method", "bca", "basic", "percentile")
     intervals = {}
     if _options.flag(include_brier_interval, "include_brier_interval"):
@@ -170,28 +229,35 @@ def calibration_report(
         interval = _core.bootstrap(data, {"name": "mean_score"}, interval_method, resampling, None)
         intervals["brier_score"] = interval_from(interval, resampling)
     if data.is_binary:
-        figures, outline = _core.report(data, n_bins)
-        parts = figures["decomposition"]
-        finding, advice = _findings.binary_findings(figures)
-        extra = {
-            "is_miscalibrated": _findings.rejects(figures, _findings.LEVEL),
-            "p_value": figures["p_value"],
-        }
+        figures, outline = _core.report(data, standards)
+        whole, parts, correction = figures, figures["decomposition"], None
+        extra = {"p_value": figures["validation"]["p_value"]}
     else:
-        whole, outline = _core.class_report(data, n_bins)
+        whole, outline = _core.class_report(data, standards)
         figures, profile = whole["top_label"], profile_from(whole["profile"])
         parts = {key: sum(part[key] for part in whole["classes"]) for key in whole["classes"][0]}
-        is_off, finding, advice = _findings.class_findings(whole, profile["interpretation"])
+        correction = None if profile["recommendation"] == "none" else profile["interpretation"]
         extra = {
-            "is_miscalibrated": is_off,
-            "p_value": min(1.0, 2 * min(figures["p_value"], whole["classwise_p_value"])),
+            "p_value": whole["p_value"],
             "classes": tuple(data.classes or range(len(whole["classes"]))),
             "classwise": tuple(whole["classes"]),
             "classwise_calibration_error": whole["classwise_error"],
             "recommendation": profile["recommendation"],
         }
+    finding, advice = _findings.findings(figures, whole, alpha, correction)
+    validation = figures["validation"] | {"auc": figures["auc"]}
     return CalibrationReport(
-        n_observations=round(figures["size"]),
+        n_observations=round(validation["n"]),
+        n_events=validation["observed"],
+        log_loss=whole["log_loss"],
+        verdict=whole["verdict"],
+        is_miscalibrated=whole["verdict"] == "miscalibrated",
+        faults=tuple(figures["faults"]),
+        estimates=ReadOnly(
+            {name: Estimate(**validation[name], level=level) for name in _ESTIMATES}
+        ),
+        alpha=alpha,
+        _curve=SmoothReliability._of(figures["curve"], level),
         base_rate=figures["base_rate"],
         mean_prediction=figures["mean_prediction"],
         mean_calibration_error=abs(figures["mean_prediction"] - figures["base_rate"]),
@@ -207,7 +273,7 @@ def calibration_report(
         sweep_n_bins=figures["sweep"]["n_bins"],
         n_bins=n_bins,
         n_unique_predictions=figures["distinct"],
-        unique_prediction_ratio=figures["distinct"] / figures["size"],
+        unique_prediction_ratio=figures["distinct"] / validation["n"],
         intervals=intervals,
         finding=finding,
         advice=advice,

@@ -1,4 +1,4 @@
-"""Is the miscalibration more than noise? Weights here must be whole numbers."""
+"""Is the miscalibration more than noise?"""
 
 from __future__ import annotations
 
@@ -49,16 +49,20 @@ def calibration_test(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> CalibrationTest:
     """Test the hypothesis that held-out predictions are calibrated.
 
-    Tied predictions are pooled, so the order of rows never matters. The p-values are
-    asymptotic: they need about five expected events and five non-events.
+    Tied predictions are pooled, so the order of rows never matters. With few expected
+    events, the default test takes their number's saddlepoint mid-p value; with few distinct
+    predictions, it allows for that too. Rows that share a value of `groups` need not be
+    independent.
 
     Parameters
     ----------
     method
-        "bridge" (Sadatsafavi & Petkau 2024) sees both a shift and a wrong temperature.
+        "bridge" ([Sadatsafavi & Petkau 2024](https://doi.org/10.1002/sim.10138))
+        sees both a shift and a wrong temperature.
         "spiegelhalter" sees mainly the temperature. "kolmogorov-smirnov" (or "ks") and
         "kuiper" take the peak and the range of the cumulative error. "hosmer-lemeshow" uses
         `n_bins` equal-mass bins, each a degree of freedom, as suits held-out data.
@@ -70,7 +74,7 @@ def calibration_test(
     """
     spelled = method.lower().replace("_", "-") if isinstance(method, str) else method
     name = _options.choice("kolmogorov-smirnov" if spelled == "ks" else spelled, "method", *_TESTS)
-    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups)
     return CalibrationTest(
         **_core.calibration_test(data, name, _options.whole(n_bins, "n_bins")), method=name
     )
@@ -83,12 +87,14 @@ def calibration_slope(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> CalibrationSlope:
     """Logistic regression of the outcomes on the predictions' logits (Cox 1958).
 
     A correct prediction of exactly 0 or 1 carries no information. A wrong one has no
     likelihood at any positive slope, so then the logits get a fitted floor, as in
-    `PlattCalibrator`, and the figures describe those floored logits.
+    `PlattCalibrator`, and the figures describe those floored logits. With one distinct prediction
+    the slope is NaN. Sampling weights and `groups` give sandwich standard errors.
 
     Examples
     --------
@@ -97,6 +103,6 @@ def calibration_slope(
     """
     return CalibrationSlope(
         **_core.calibration_slope(
-            binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+            binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups)
         )
     )

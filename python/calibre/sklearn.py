@@ -35,6 +35,9 @@ except ImportError as error:
 
 __all__ = ["CalibratedClassifier"]
 
+#: Of each class, before a fold gets a calibrator of its own.
+_CASES_FOR_A_FOLD = 30
+
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier, followed by a calibrator that is fitted to its out-of-fold predictions.
@@ -56,16 +59,17 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
     n_jobs
         How many folds joblib fits at a time.
     ensemble
-        Whether to average the calibrated probabilities of the folds' models and the last one.
+        Whether to average the calibrated probabilities of the folds' models.
         That helps most where the model is unstable, as a tree is. With False, a prediction runs
         one model. "auto" is True unless the estimator is frozen.
 
     Attributes
     ----------
     estimator_, calibrator_
-        The classifier that was fitted on every row, and the one calibrator.
-    estimators_
-        The classifiers whose calibrated probabilities are averaged, `estimator_` among them.
+        The classifier that was fitted on every row, and the calibrator of all the folds' rows.
+    estimators_, calibrators_
+        The pairs whose probabilities are averaged. Margins differ in scale from fold to fold, so
+        where the folds are large enough each has its own calibrator; else all share `calibrator_`.
     classes_
         The label of each column of `predict_proba`.
     response_method_
@@ -97,7 +101,11 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The first release had one model, and a calibrator of column numbers.
-        earlier = {"estimators_": [state["estimator_"]]} if "estimator_" in state else {}
+        earlier = {
+            f"{name}s_": [state[f"{name}_"]]
+            for name in ("estimator", "calibrator")
+            if f"{name}_" in state
+        }
         super().__setstate__({"ensemble": False, **earlier, **state})
 
     def fit(
@@ -133,7 +141,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         calibrator = _adapted(self.calibrator, classes, method == "decision_function")
 
         if is_frozen:
-            estimators = [self.estimator]
+            estimators, parts = [self.estimator], []
             scores = _scores(self.estimator, method, X, classes)
         else:
             fit_params, split_params = self._routed(
@@ -152,18 +160,38 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             groups = None if groups is None else _safe_indexing(groups, rows)
             estimators = [clone(self.estimator).fit(X, labels, **fit_params)]
             estimators += [fold[0] for fold in folds if is_ensemble]
+            parts = np.split(np.arange(len(rows)), np.cumsum([len(fold[1]) for fold in folds])[:-1])
 
-        options = {"groups": groups} if isinstance(calibrator, AutoCalibrator) else {}
         scores = scores.view(_data.Margins) if method == "decision_function" else scores
         reading = reading_of(calibrator)
         is_named = reading.classes is not None or reading.pos_label is not None
-        calibrator.fit(
-            scores, classes[codes] if is_named else codes, sample_weight=weights, **options
-        )
+        targets = classes[codes] if is_named else codes
+
+        def fitted(part: Array) -> BaseCalibrator:
+            copy, options = clone(calibrator, safe=False), {}
+            if groups is not None and isinstance(copy, AutoCalibrator):
+                options["groups"] = _safe_indexing(groups, part)
+            own = None if weights is None else weights[part]
+            copy.fit(scores[part], targets[part], sample_weight=own, **options)
+            return copy  # type: ignore[no-any-return]
+
+        def can_stand_alone(part: Array) -> bool:
+            present = codes[part] if weights is None else codes[part][weights[part] > 0]
+            return bool(np.bincount(present, minlength=len(classes)).min() >= _CASES_FOR_A_FOLD)
+
+        shared = fitted(np.arange(len(codes)))
+        members, calibrators = estimators, [shared] * len(estimators)
+        if (
+            len(estimators) > 1
+            and method == "decision_function"
+            and all(map(can_stand_alone, parts))
+        ):
+            members, calibrators = estimators[1:], list(map(fitted, parts))
         vars(self).update(
-            calibrator_=calibrator,
+            calibrator_=shared,
             estimator_=estimators[0],
-            estimators_=estimators,
+            estimators_=members,
+            calibrators_=calibrators,
             classes_=classes,
             response_method_=method,
         )
@@ -223,7 +251,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             _scores(model, fit["response_method_"], X, fit["classes_"])
             for model in fit["estimators_"]
         )
-        total: Floats = sum(map(fit["calibrator_"].predict_proba, each))
+        total: Floats = sum(
+            one.predict_proba(scores) for one, scores in zip(fit["calibrators_"], each, strict=True)
+        )
         return total / len(fit["estimators_"])
 
     def predict(self, X: Any) -> Array:

@@ -1,6 +1,6 @@
 """Bands and intervals by resampling.
 
-They are seeded, and give the same bits at any thread count. Weights must be whole numbers.
+They are seeded, and give the same bits at any thread count.
 `progress=True` shows a bar, which needs tqdm.
 """
 
@@ -31,6 +31,8 @@ class Bands(TypedDict):
     prediction_values: Floats
     lower: Floats
     upper: Floats
+    #: What a plot calls it.
+    label: str
 
 
 class BootstrapInterval(TypedDict):
@@ -57,6 +59,9 @@ def consistency_bands(
 ) -> Bands:
     """Where the CORP reliability diagram would lie, pointwise, if `y_pred` were calibrated.
 
+    Each row draws a new outcome on its own, and keeps its weight. For clusters, or for weights
+    that depend on the outcome, the outcomes are needed: use `confidence_bands`.
+
     Examples
     --------
     >>> band = consistency_bands([0.5] * 100)
@@ -68,7 +73,12 @@ def consistency_bands(
     resampling = _options.resampling(level, n_resamples, random_state)
     with _options.progress_bar(progress, "resample") as show:
         values, lower, upper = _core.consistency_band(scores, weights, resampling, show)
-    return Bands(prediction_values=values, lower=lower, upper=upper)
+    return Bands(
+        prediction_values=values,
+        lower=lower,
+        upper=upper,
+        label=f"{100 * level:g}% consistency band",
+    )
 
 
 def confidence_bands(
@@ -82,22 +92,29 @@ def confidence_bands(
     pos_label: object = None,
     progress: bool = False,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> Bands:
     """Where the true reliability curve lies, pointwise, if it is monotone.
 
     Outcomes are redrawn from a line through the isotonic blocks' means. The band also takes in
-    each block's binomial interval, so it keeps its width where a block has no events.
+    each block's binomial interval, so it keeps its width where a block has no events. With
+    sampling weights or `groups`, the rows or the groups are resampled instead.
 
     Examples
     --------
     >>> confidence_bands([0] * 30, [0.05] * 30)["upper"].round(1)
     array([0.1])
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups)
     resampling = _options.resampling(level, n_resamples, random_state)
     with _options.progress_bar(progress, "resample") as show:
         values, lower, upper = _core.confidence_band(data, resampling, show)
-    return Bands(prediction_values=values, lower=lower, upper=upper)
+    return Bands(
+        prediction_values=values,
+        lower=lower,
+        upper=upper,
+        label=f"{100 * level:g}% confidence band",
+    )
 
 
 def bootstrap_ci(
@@ -114,12 +131,14 @@ def bootstrap_ci(
     classes: Classes = None,
     progress: bool = False,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> BootstrapInterval:
     """A confidence interval for ``metric(y_true, y_pred)``.
 
     This package's metrics resample inside Rust; set their options with
     `functools.partial`. Any other function is called on each resample, with float64
-    predictions, and labels as 0 and 1 or as column numbers.
+    predictions, and labels as 0 and 1 or as column numbers. With sampling weights it also gets
+    `sample_weight`. Rows that share a value of `groups` are resampled together.
 
     A calibration error is a norm, which noise only raises, so the usual intervals miss small
     true errors. Ours get the method "triangle" instead: from the estimate less the noise's
@@ -157,11 +176,13 @@ def bootstrap_ci(
             "upward; use calibration_test, or the interval of expected_calibration_error "
             "on top_label"
         )
+    if options.get("groups") is not None:
+        raise ValueError("groups are resampled with their rows; pass groups to bootstrap_ci")
     if native and not native.takes_classes and classes is None:
-        data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
+        data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups)
     else:
         # Encoded once, since a resample may lack a class and has no column names.
-        data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits)
+        data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
     with _options.progress_bar(progress, "resample") as show:
         if native and native.spec:
             interval = _core.bootstrap(data, native.spec(**options), chosen, resampling, show)
@@ -207,6 +228,8 @@ def _on_rows(
     """A user's metric as a function of row numbers."""
     labels, scores = data.labels.clip(0), data.canonical_scores().astype(np.float64, copy=False)
     scores = scores.clip(0, 1) if data.scores.scale == "probabilities" else scores
+    weights = data.weights.resolved() if data.weights else None
+    sampled = weights.declared() if weights and weights.kind == "sampling" else None
     scores = scores.ravel() if data.scores.n_columns == 1 else scores
     is_float = scores.ndim == 1 or labels.dtype.kind == "f"
     labels, calls = labels.astype(np.float64 if is_float else np.int64), itertools.count()
@@ -214,7 +237,8 @@ def _on_rows(
     def value(rows: Array) -> float:
         if show:
             show(min(next(calls), total), total)
-        result = _data.plain(metric(labels[rows], scores[rows]))
+        options = {} if sampled is None else {"sample_weight": sampled[rows]}
+        result = _data.plain(metric(labels[rows], scores[rows], **options))
         return _options.real(result, "the metric's result")
 
     return value

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use crate::data::{Data, Names, Scores};
-use crate::inference::{Multinomial, Resampling, sorted};
+use crate::data::{Data, Names, Scores, Weights};
+use crate::inference::{Resampler, Resampling, sorted};
 use crate::measure::Named;
 use crate::numeric::{dot, quantile};
-use crate::order::{sort, sort_key};
+use crate::order::{Units, sort, sort_key};
 use crate::{Result, exec, limits};
 
 options! {
@@ -25,16 +25,25 @@ options! {
 }
 
 impl DecisionTask {
-    fn places(&self, cases: usize) -> Result<Option<usize>> {
+    /// In the weights' own units.
+    fn places(&self, cases: f64) -> Result<Option<f64>> {
         // Nudged up, since 0.29 * 100 rounds to just under 29.
-        let by_share =
-            self.fraction.map(|share| (share * cases as f64 * (1.0 + 4.0 * f64::EPSILON)) as usize);
-        let places = self.capacity.or(by_share);
+        let whole = |places: f64| {
+            if cases.fract() == 0.0 {
+                (places * (1.0 + 4.0 * f64::EPSILON)).floor()
+            } else {
+                places
+            }
+        };
+        let places = self
+            .capacity
+            .map(|places| places as f64)
+            .or(self.fraction.map(|share| whole(share * cases)));
         ensure!(
-            places.unwrap_or(0) <= cases,
+            places.unwrap_or(0.0) <= cases,
             BadOption,
             "capacity is {}, but there are only {cases} cases",
-            places.unwrap_or(0)
+            places.unwrap_or(0.0)
         );
         Ok(places)
     }
@@ -73,8 +82,8 @@ enum Plan {
 }
 
 impl Plan {
-    fn new(policy: Policy, task: &DecisionTask, gains: &[f64]) -> Result<Self> {
-        let places = task.places(gains.len())?;
+    fn new(policy: Policy, task: &DecisionTask, gains: &[f64], weights: &[f64]) -> Result<Self> {
+        let places = task.places(weights.iter().sum())?;
         let values = |(column, name): Named| {
             ensure!(
                 column.len() == gains.len(),
@@ -101,7 +110,7 @@ impl Plan {
                     |index: usize| rows.get(index + 1).is_none_or(|next| next.0 != rows[index].0);
                 return Ok(Self::Ranked(
                     (0..rows.len()).map(|i| (rows[i].1, ends_tie(i))).collect(),
-                    places as f64,
+                    places,
                 ));
             }
             (Policy::Rank(..), None) => {
@@ -122,14 +131,17 @@ impl Plan {
             }
         };
         let taken = gains.iter().zip(&acts).map(|(gain, &acts)| gain * f64::from(acts)).collect();
-        Ok(Self::Fixed(taken, acts.iter().filter(|&&acts| acts).count() as f64))
+        Ok(Self::Fixed(
+            taken,
+            acts.iter().zip(weights).map(|(&acts, weight)| weight * f64::from(acts)).sum(),
+        ))
     }
 
-    /// The total gain when each row stands for `counts` cases.
-    fn gain(&self, gains: &[f64], counts: &[f64]) -> f64 {
+    /// The total gain when each row stands for `counts` cases, with `growth` times the capacity.
+    fn gain(&self, gains: &[f64], counts: &[f64], growth: f64) -> f64 {
         let (rows, mut places) = match self {
             Self::Fixed(taken, _) => return dot(taken, counts),
-            Self::Ranked(rows, places) => (rows, *places),
+            Self::Ranked(rows, places) => (rows, *places * growth),
         };
         let (mut total, mut tie_cases, mut tie_gain) = (0.0, 0.0, 0.0);
         for &(row, ends_tie) in rows {
@@ -149,6 +161,8 @@ impl Plan {
 /// one's lead over `policies[reference]`, filling the capacity anew in every resample.
 pub fn compare_policies(
     (outcomes, labels): Named,
+    weights: Option<Weights>,
+    clusters: Option<&[u32]>,
     task: DecisionTask,
     policies: &[Policy],
     reference: usize,
@@ -159,21 +173,40 @@ pub fn compare_policies(
     let cases = outcomes.len();
     ensure!(cases > 0, Shape, "{labels} is empty; give at least one row");
     exec::require_memory(cases, 80 + 64 * policies.len())?;
-    let ones = vec![1.0; cases];
     let halves = vec![0.5; cases];
-    let scores = Scores::probabilities(&halves).named(Names { labels, ..Names::default() });
-    let outcomes = Data::new(scores, outcomes.reborrow())?.forecasts()?.to_rows()?.y;
+    let scores = Scores::probabilities(&halves).named(Names {
+        labels,
+        weights: "sample_weight",
+        clusters: "groups",
+        ..Names::default()
+    });
+    let data = Data::new(scores, outcomes.reborrow())?
+        .weighted(weights.as_ref().map(Weights::reborrow))?;
+    let data = clusters.map_or(Ok(data), |clusters| data.clustered(clusters))?;
+    let weights = Vec::from_iter((0..cases).map(|row| data.weights.as_given(row)));
+    let (size, mut known) =
+        (weights.iter().sum::<f64>(), data.forecasts()?.to_rows()?.y.into_iter());
+    let outcomes =
+        Vec::from_iter((0..cases).map(|row| {
+            if data.weights.get(row) > 0.0 { known.next().unwrap_or(0.0) } else { 0.0 }
+        }));
     let gains: Vec<f64> = outcomes.iter().map(|y| task.benefit * y - task.cost).collect();
-    let plans: Vec<Plan> =
-        policies.iter().map(|&policy| Plan::new(policy, &task, &gains)).collect::<Result<_>>()?;
+    let plans: Vec<Plan> = policies
+        .iter()
+        .map(|&policy| Plan::new(policy, &task, &gains, &weights))
+        .collect::<Result<_>>()?;
     let values = |counts: &[f64]| {
-        plans.iter().map(|plan| plan.gain(&gains, counts) / cases as f64).collect::<Vec<_>>()
+        let total = counts.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        plans.iter().map(|plan| plan.gain(&gains, counts, total / size) / total).collect::<Vec<_>>()
     };
 
     let mut intervals = vec![None; plans.len()];
     if let Some(resampling) = resampling {
+        data.weights.require_known_cases("an interval")?;
+        let units = Units::new(&data.weights, clusters.map(<[u32]>::to_vec))?;
+        let law = Resampler::new(&weights, &units);
         let draws = resampling.run(cases, |stream, counts| {
-            Multinomial::Rows(cases).draw(stream, counts)?;
+            law.draw(stream, counts)?;
             Ok(values(counts))
         })?;
         for (policy, interval) in intervals.iter_mut().enumerate() {
@@ -183,9 +216,9 @@ pub fn compare_policies(
         }
     }
     let results =
-        plans.iter().zip(values(&ones)).zip(intervals).map(|((plan, value), interval)| {
+        plans.iter().zip(values(&weights)).zip(intervals).map(|((plan, value), interval)| {
             let (Plan::Fixed(_, actions) | Plan::Ranked(_, actions)) = plan;
-            Comparison { value: value + 0.0, action_rate: actions / cases as f64, interval }
+            Comparison { value: value + 0.0, action_rate: actions / size, interval }
         });
     Ok(results.collect())
 }

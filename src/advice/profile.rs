@@ -8,7 +8,8 @@ use crate::data::{By, ClassSample, Data};
 use crate::loss::{Score, class_losses};
 use crate::measure::decomposition;
 use crate::methods::PerClass;
-use crate::methods::fitting::{Findings, FitClasses, TemperatureRules, fit_temperature};
+use crate::methods::fitting::{Findings, FitClasses, TemperatureRules, fit_safe_temperature};
+use crate::order::Units;
 
 const FOLDS: usize = 5;
 
@@ -41,7 +42,7 @@ pub struct Profile {
 
 /// Profiles a model's probabilities.
 pub fn profile(data: &Data) -> Result<Profile> {
-    data.weights.require_counts("the profile's advice")?;
+    data.weights.require_known_cases("the profile's advice")?;
     let parts = data.map_slices(By::Class, |_, class| decomposition(class, Score::Brier))?;
     Profile::of(&data.class_forecasts()?, parts.iter().map(|part| part.miscalibration).collect())
 }
@@ -54,7 +55,8 @@ impl Profile {
             miscalibration.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / classes;
         let spread = if mean > 0.0 { variance.sqrt() / mean } else { 0.0 };
         let size = sample.size();
-        if size < 2.0 {
+        let is_one_cluster = sample.clusters.is_some_and(|ids| ids.iter().all(|&id| id == ids[0]));
+        if size < 2.0 || is_one_cluster {
             return Ok(Self {
                 miscalibration,
                 spread,
@@ -88,7 +90,7 @@ fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation
             let steps = match choice {
                 Recommendation::None => Vec::new(),
                 Recommendation::Temperature => {
-                    fit_temperature(training, TemperatureRules::default())?
+                    fit_safe_temperature(training, TemperatureRules::default())?
                         .steps(sample.scores.kind)
                 }
                 Recommendation::PerClass => {
@@ -100,13 +102,15 @@ fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation
     let (size, losses_of) = (sample.size(), |method: usize| losses[method].iter().flatten());
     let means = [0, 1, 2].map(|method| losses_of(method).sum::<f64>() / size);
     let best = (0..3).min_by(|&a, &b| means[a].total_cmp(&means[b])).unwrap_or(0);
+    let units = Units::new(&sample.weights, folds.clusters.clone())?;
     let is_close = |method: &usize| {
         let excess = means[*method] - means[best];
         let rows = losses_of(*method).zip(losses_of(best)).zip(folds.weights());
-        let squares =
-            rows.map(|((loss, least), weight)| weight * ((loss - least) / weight - excess).powi(2));
+        let rows = rows.map(|((loss, least), &weight)| {
+            (weight, 0.0, [((loss - least) / weight - excess) / size; 2])
+        });
         // The constant lets a gain that is only rounding count as none.
-        excess <= (squares.sum::<f64>() / (size - 1.0) / size).sqrt() + 1e-12
+        excess <= units.noise(0, folds.weights().len(), rows).variance.sqrt() + 1e-12
     };
     Ok((means, choices[(0..3).find(is_close).unwrap_or(best)]))
 }

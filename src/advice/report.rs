@@ -2,21 +2,47 @@
 
 use serde::Serialize;
 
-use super::Profile;
+use super::{Fault, Profile, Validation, Verdict};
 use crate::data::{By, Data, Forecasts};
-use crate::inference::{CumulativeError, Test, spiegelhalter};
+use crate::inference::{
+    Estimate, SmoothReliability, Smoothing, Test, auc, check_level, smooth_cases, test_cases,
+};
 use crate::measure::{
-    Decomposition, Reliability, Smoothed, Sweep, debiased_square, plugin_error,
+    Decomposition, Reliability, Score, Smoothed, Sweep, debiased_square, plugin_error,
     smooth_calibration_error, sweep_ties,
 };
-use crate::order::{bins_of_ties, blocks_of_ties};
-use crate::{Result, exec, limits, order};
+use crate::order::{Cases, bins_of_ties, blocks_of_ties};
+use crate::{Result, exec, limits};
+
+options! {
+    /// What a report judges by.
+    #[derive(Copy)]
+    Standards {
+        /// The equal-mass bins of the debiased and the plug-in error.
+        n_bins: usize = 15,
+        /// How often a calibrated model may be called miscalibrated.
+        alpha: f64 = 0.01,
+        /// Of the intervals.
+        level: f64 = 0.95,
+    }
+}
 
 /// The figures of a binary report.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
-    /// The number of cases.
-    pub size: f64,
+    /// The level and the spread.
+    pub validation: Validation,
+    /// What they and the test add up to.
+    pub verdict: Verdict,
+    /// What is wrong. The test may also reject a shape that none of these describes.
+    pub faults: Vec<Fault>,
+    /// The area under the ROC curve.
+    pub auc: Estimate,
+    /// The mean log loss.
+    pub log_loss: f64,
+    /// The smooth curve, with its band.
+    pub curve: SmoothReliability,
     /// The event rate.
     pub base_rate: f64,
     /// The mean forecast.
@@ -36,48 +62,60 @@ pub struct Report {
     pub sweep: Sweep,
     /// The number of distinct forecasts.
     pub distinct: usize,
-    /// Of the Brownian-bridge test.
-    pub p_value: f64,
-    /// The variance of the number of events under calibration. Under about 5, the
-    /// p-value is only a rough guide.
-    pub information: f64,
-    /// Spiegelhalter's z: positive for forecasts that are too extreme.
-    pub overconfidence: f64,
 }
 
 /// Measures binary forecasts in every way.
-pub fn report(sample: &Forecasts, n_bins: usize) -> Result<Report> {
+pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards) -> Result<Report> {
     limits::check("n_bins", n_bins, 1, limits::BINS)?;
-    sample.weights.require_counts("the report")?;
-    let ties = order::ties(sample)?;
+    ensure!(alpha > 0.0 && alpha < 1.0, BadOption, "alpha must be between 0 and 1, got {alpha}");
+    check_level(level)?;
+    let cases = Cases::of(sample, "the report")?;
+    let ties = cases.ties();
     let survey = sample.survey()?;
     exec::require_memory(ties.len(), 24)?;
     let blocks = blocks_of_ties(&ties)?;
-    let ((sweep, outline), (bins, walk)) = exec::join(
+    let ((sweep, outline, auc, curve), (bins, validation)) = exec::join(
         8 * ties.len(),
-        || Ok((sweep_ties(&ties, 2.0)?, Reliability::outline(&ties, &blocks))),
-        || Ok((bins_of_ties(&ties, n_bins), CumulativeError::of(&ties))),
+        || {
+            let curve = smooth_cases(&cases, Smoothing::default().level(level))?;
+            Ok((
+                sweep_ties(&ties, 2.0)?,
+                Reliability::outline(&ties, &blocks),
+                auc(&cases, level),
+                curve,
+            ))
+        },
+        || Ok((bins_of_ties(&ties, n_bins), Validation::of(sample, &cases, level)?)),
     )?;
     Ok(Report {
-        size: survey.weight,
+        verdict: validation.verdict(validation.p_value, alpha),
+        faults: validation.faults(&cases, alpha),
+        validation,
+        auc,
+        log_loss: crate::loss::mean_score(sample, Score::LOG)?,
+        curve,
         base_rate: survey.base_rate(),
         mean_prediction: survey.mean_score(),
         decomposition: Decomposition::of_runs(sample, &blocks)?,
         outline,
         smooth: smooth_calibration_error(sample, None)?,
-        debiased: debiased_square(&bins).max(0.0).sqrt(),
+        debiased: debiased_square(&bins, Some(&cases)).max(0.0).sqrt(),
         plugin: plugin_error(&bins, 2.0),
         sweep,
         distinct: ties.len(),
-        p_value: walk.test(Test::Bridge).p_value,
-        information: walk.variance,
-        overconfidence: spiegelhalter(sample)?,
     })
 }
 
 /// The figures of a multiclass report.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct ClassReport {
+    /// Twice the lesser of the top label's p-value and the classes'.
+    pub p_value: f64,
+    /// From that p-value and the top label's intervals.
+    pub verdict: Verdict,
+    /// The mean log loss.
+    pub log_loss: f64,
     /// The top label's confidence, as a forecast of being right.
     pub top_label: Report,
     /// Each class's Brier decomposition against the rest.
@@ -91,24 +129,30 @@ pub struct ClassReport {
 }
 
 /// Measures class probabilities in every way.
-pub fn class_report(data: &Data, n_bins: usize) -> Result<ClassReport> {
+pub fn class_report(data: &Data, standards: Standards) -> Result<ClassReport> {
     // The far tail that a correction for many classes reaches needs this much variance.
-    const TESTABLE: f64 = 30.0;
+    const TESTABLE: f64 = 10.0;
     let sample = &data.class_forecasts()?;
-    let top_label = sample.with_top_label(|top| report(top, n_bins))?;
+    let top_label = sample.with_top_label(|top| report(top, standards))?;
     let figures = data.map_slices(By::Class, |_, class| {
-        let ties = order::ties(class)?;
-        let walk = CumulativeError::of(&ties);
-        let p_value = (walk.variance >= TESTABLE).then(|| walk.test(Test::Bridge).p_value);
-        let error = debiased_square(&bins_of_ties(&ties, n_bins)).max(0.0).sqrt();
+        let cases = Cases::of(class, "the report")?;
+        let (ties, is_testable) = (cases.ties(), cases.total(|row| row.variance()) >= TESTABLE);
+        let p_value = is_testable.then(|| test_cases(&cases, Test::Bridge, 1).p_value);
+        let error =
+            debiased_square(&bins_of_ties(&ties, standards.n_bins), Some(&cases)).max(0.0).sqrt();
         Ok((Decomposition::of_runs(class, &blocks_of_ties(&ties)?)?, error, p_value))
     })?;
     let p_values: Vec<f64> = figures.iter().filter_map(|class| class.2).collect();
+    let classwise_p_value = p_values.iter().map(|p| p * p_values.len() as f64).fold(1.0, f64::min);
+    let p_value = (2.0 * classwise_p_value.min(top_label.validation.p_value)).min(1.0);
     Ok(ClassReport {
+        p_value,
+        verdict: top_label.validation.verdict(p_value, standards.alpha),
+        log_loss: crate::measure::log_loss(data)?,
         top_label,
         classes: figures.iter().map(|class| class.0).collect(),
         classwise_error: figures.iter().map(|class| class.1).sum::<f64>() / figures.len() as f64,
-        classwise_p_value: p_values.iter().map(|p| p * p_values.len() as f64).fold(1.0, f64::min),
+        classwise_p_value,
         profile: Profile::of(sample, figures.iter().map(|class| class.0.miscalibration).collect())?,
     })
 }

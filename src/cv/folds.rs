@@ -91,6 +91,8 @@ fn deal_clusters(
 pub(crate) struct ClassFolds {
     rows: ClassRows,
     starts: Vec<usize>,
+    /// Of the held-out rows, fold after fold.
+    pub clusters: Option<Vec<u32>>,
 }
 
 impl ClassFolds {
@@ -100,7 +102,9 @@ impl ClassFolds {
         let twice = || hands.iter().cycle().take(2 * hands.len() - 1);
         let mut starts = vec![0];
         twice().for_each(|hand| starts.push(starts[starts.len() - 1] + hand.len()));
-        Ok(Self { rows: sample.select(twice().flatten().copied())?, starts })
+        let clusters =
+            sample.clusters.map(|ids| hands.iter().flatten().map(|entry| ids[entry.0]).collect());
+        Ok(Self { rows: sample.select(twice().flatten().copied())?, starts, clusters })
     }
 
     pub fn count(&self) -> usize {

@@ -79,6 +79,18 @@ impl<'a> Data<'a> {
         Ok(Self { clusters: Some(clusters), ..self })
     }
 
+    /// These labels, weights and clusters with the scores of `other`, which have the same shape.
+    pub(crate) fn rescored<'b>(&'b self, other: &'b Data) -> Data<'b> {
+        let scores = other.scores.reborrow();
+        Data {
+            task: self.task,
+            scores,
+            labels: self.labels.reborrow(),
+            weights: self.weights.reborrow(),
+            clusters: self.clusters,
+        }
+    }
+
     /// What is predicted.
     pub fn task(&self) -> Task {
         self.task

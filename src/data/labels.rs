@@ -54,7 +54,7 @@ impl Data<'_> {
         }))?;
         let [below, equal] = numeric::sum_lists(parts);
         ensure!(
-            numeric::binomial_tail(below, below + equal, 0.5) >= LEVEL,
+            numeric::tails::binomial_tail(below, below + equal, 0.5) >= LEVEL,
             Unsuitable,
             NameTheClasses,
             "{} seems to count from 1: none is 0, and the predicted class is the label less one in \

@@ -284,6 +284,12 @@ impl<'a> Sample<'a> {
         self.is_canonical(&survey).then_some(Survey { signed, unsigned, ..survey })
     }
 
+    /// The cluster of each row of positive weight.
+    pub(crate) fn weighted_clusters(&self) -> Option<Vec<u32>> {
+        let rows = self.clusters?.iter().enumerate();
+        Some(rows.filter(|(row, _)| self.weights.get(*row) > 0.0).map(|(_, &id)| id).collect())
+    }
+
     /// The checked rows of positive weight, as a copy.
     pub(crate) fn to_rows(&self) -> Result<Rows> {
         exec::require_memory(self.len(), 24)?;

@@ -94,6 +94,19 @@ pub struct Scores<'a> {
 }
 
 impl<'a> Scores<'a> {
+    pub(crate) fn reborrow(&self) -> Scores<'_> {
+        let Self { given, kind, names, epsilon, event_first, is_trusted, .. } = *self;
+        Scores {
+            table: self.table.reborrow(),
+            given,
+            kind,
+            names,
+            epsilon,
+            event_first,
+            is_trusted,
+        }
+    }
+
     /// Scores of any kind.
     pub fn new(table: impl Into<Table<'a>>, kind: ScoreKind) -> Self {
         let table = table.into();

@@ -282,13 +282,10 @@ impl<'a> RowWeights<'a> {
     }
 
     /// Noise depends on how many cases there are, so the weights must say.
-    pub fn require_counts(&self, purpose: &str) -> Result<()> {
+    pub fn require_known_cases(&self, purpose: &str) -> Result<()> {
         let name = self.name;
         match self.kind {
-            WeightKind::Counts => Ok(()),
-            WeightKind::Sampling => {
-                refuse!(Unsuitable, "{purpose} judges noise, so {name} must be counts")
-            }
+            WeightKind::Counts | WeightKind::Sampling => Ok(()),
             WeightKind::Undeclared => refuse!(
                 Unsuitable,
                 DeclareWeights,

@@ -23,7 +23,7 @@ fn check_size(bytes: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn read(path: &Path) -> Result<String> {
+pub(crate) fn read(path: &Path) -> Result<String> {
     let file = File::open(path).map_err(at(path))?;
     check_size(file.metadata().map_err(at(path))?.len())?;
     let mut bytes = Vec::new();
@@ -37,7 +37,7 @@ pub(super) fn read(path: &Path) -> Result<String> {
 }
 
 /// After a failure, a file that was at `path` is still whole.
-pub(super) fn write(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
     check_size(text.len() as u64)?;
     replace(path, text.as_bytes()).map_err(at(path))
 }

@@ -1,7 +1,7 @@
 //! The saved formats: versioned JSON, described in `docs/file-format.md`.
 
 mod calibrator;
-mod files;
+pub(crate) mod files;
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,15 +1,16 @@
 //! Pointwise bands around a CORP reliability diagram.
 //!
-//! The forecasts stay fixed. Each resample draws new outcomes and refits the isotonic curve.
+//! Each resample draws new outcomes for the same forecasts, and refits the isotonic curve. Where
+//! outcomes are not independent draws, a confidence band resamples the units instead.
 
 use ndarray::{Array1, ShapeBuilder, s};
 
 use super::draws::{Stream, binomial};
-use super::{Resampling, binomial_interval};
+use super::{Resampler, Resampling, binomial_interval};
 use crate::data::{Data, Forecasts, Scores, Weights};
 use crate::map::{Curve, smoothing_line};
 use crate::numeric::RunningQuantile;
-use crate::order::{self, Run, Tie, pav, pool_violators};
+use crate::order::{self, Cases, Run, Tie, pav, pool_violators};
 use crate::{Result, exec, limits};
 
 /// A lower and an upper curve at each distinct forecast.
@@ -24,6 +25,8 @@ pub struct Band {
 }
 
 /// Where the diagram would lie if the forecasts were calibrated.
+///
+/// Each row keeps its sampling weight whatever outcome it draws.
 pub fn consistency_band<'a>(
     forecasts: Scores<'a>,
     weights: Option<Weights<'a>>,
@@ -32,7 +35,17 @@ pub fn consistency_band<'a>(
     let no_events = ndarray::ArrayView1::from_shape(forecasts.rows().strides(0), &[0u8]);
     let no_events = no_events.expect("a stride of zero fits");
     let sample = Data::new(forecasts, no_events)?.weighted(weights)?.forecasts()?;
-    let ties = checked_ties(&sample, resampling)?;
+    let cases = checked_cases(&sample, resampling)?;
+    let ties = cases.ties();
+    if !Cases::are_counted(&sample) {
+        let redraw = |stream: &mut Stream, row: &Tie| {
+            [row.weight, row.weight * binomial(stream, 1.0, row.score)]
+        };
+        let curves = resampling.run(4 * cases.rows.len(), |stream, (): &mut ()| {
+            Ok(curve_of_rows(&cases, cases.rows.iter().map(|row| redraw(stream, row))))
+        })?;
+        return band_of(&ties, &curves, resampling);
+    }
     let chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
     simulate(&ties, &chances, resampling)
 }
@@ -42,7 +55,8 @@ pub fn consistency_band<'a>(
 /// Resampling alone fails in the tails, where a block without events never gains one.
 /// So the band also takes in each block's exact binomial interval.
 pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Band> {
-    let ties = checked_ties(sample, resampling)?;
+    let cases = checked_cases(sample, resampling)?;
+    let ties = cases.ties();
     let blocks = pav(&ties, |tie| tie.into());
     let (slope, intercept) = smoothing_line(sample.survey()?.weight, 2);
     let mut chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
@@ -50,12 +64,27 @@ pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Ban
     let through_means =
         blocks.iter().map(|block| (block.mean_score(), block.rate() * slope + intercept));
     Curve::through(through_means).apply(&mut chances);
-    let mut band = simulate(&ties, &chances, resampling)?;
+    let mut band = if Cases::are_counted(sample) {
+        simulate(&ties, &chances, resampling)?
+    } else {
+        let weights = Vec::from_iter(cases.rows.iter().map(|row| row.weight));
+        let law = Resampler::new(&weights, &cases.units);
+        let curves = resampling.run(4 * weights.len(), |stream, drawn: &mut Vec<f64>| {
+            law.draw(stream, drawn)?;
+            Ok(curve_of_rows(
+                &cases,
+                drawn.iter().zip(&cases.rows).map(|(&weight, row)| [weight, weight * row.rate()]),
+            ))
+        })?;
+        band_of(&ties, &curves, resampling)?
+    };
 
     let mut start = 0;
-    for block in &blocks {
+    for (block, rows) in blocks.iter().zip(cases.ranges(&blocks)) {
         let end = ties.partition_point(|tie| tie.score <= block.high);
-        let (low, high) = binomial_interval(block.events, block.weight, resampling.level);
+        let size = cases.effective_size(rows);
+        let (low, high) =
+            binomial_interval(block.events * (size / block.weight), size, resampling.level);
         band.lower.slice_mut(s![start..end]).mapv_inplace(|lower| lower.min(low));
         band.upper.slice_mut(s![start..end]).mapv_inplace(|upper| upper.max(high));
         start = end;
@@ -69,11 +98,23 @@ pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Ban
     Ok(band)
 }
 
-fn checked_ties(sample: &Forecasts, resampling: Resampling) -> Result<Vec<Tie>> {
+fn checked_cases(sample: &Forecasts, resampling: Resampling) -> Result<Cases> {
     resampling.check(limits::BAND_RESAMPLES)?;
-    sample.weights.require_counts("a band")?;
     exec::require_memory(sample.len(), 160)?;
-    order::ties(sample)
+    Cases::of(sample, "a band")
+}
+
+/// The end and the rate of each block, from each row's redrawn weight and events.
+fn curve_of_rows(cases: &Cases, mut drawn: impl Iterator<Item = [f64; 2]>) -> Vec<(usize, f64)> {
+    let ties = cases.rows.chunk_by(|a, b| a.score == b.score).map(|tie| {
+        drawn.by_ref().take(tie.len()).fold([0.0; 2], |sum, row| [sum[0] + row[0], sum[1] + row[1]])
+    });
+    let (ends, totals): (Vec<usize>, Vec<_>) =
+        (1..).zip(ties).filter(|(_, totals)| totals[0] > 0.0).unzip();
+    pool_violators(totals.into_iter())
+        .iter()
+        .map(|block| (ends[block.end - 1], block.rate()))
+        .collect()
 }
 
 /// The blocks of one resample. Over a stretch, the drawn rates do not rise, so it pools whole.
@@ -110,6 +151,10 @@ fn simulate(ties: &[Tie], chances: &[f64], resampling: Resampling) -> Result<Ban
         let blocks = draw_curve(ties, chances, stream, stretches);
         Ok(blocks.iter().map(|block| (block.end, block.rate())).collect::<Vec<_>>())
     })?;
+    band_of(ties, &curves, resampling)
+}
+
+fn band_of(ties: &[Tie], curves: &[Vec<(usize, f64)>], resampling: Resampling) -> Result<Band> {
     // Each curve steps up only a few times, so a sweep over those steps gives the exact
     // quantiles everywhere.
     exec::require_memory(curves.iter().map(Vec::len).sum(), 64)?;

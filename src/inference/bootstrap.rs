@@ -1,27 +1,34 @@
 //! Bootstrap intervals. For this crate's own metrics, the rows are ordered once.
 
-use super::draws::{Multinomial, binomial, stream};
+use super::draws::{Resampler, binomial, stream};
 use super::interval::{interval_from_draws, mean, sorted};
 use super::{Interval, IntervalMethod, Resampling};
 use crate::data::{Data, Forecasts, Sample, ScoreKind, Scores, Targets};
 use crate::loss::class_losses;
 use crate::measure::{self, Gaps, IntervalRule, Metric, Residuals, Score};
 use crate::numeric::{dot, quantile};
-use crate::order::{self, Tie};
+use crate::order::{Cases, Tie, Units};
 use crate::{Binning, Error, Result, exec, limits};
 
 /// BCa of the caller's own metric leaves out this many groups of cases in turn.
 const JACKKNIFE_GROUPS: usize = 200;
 
-/// The distinct (forecast, outcome) pairs, in order.
-struct Cases {
+/// The distinct (forecast, outcome) pairs in order, or where the units need them, the rows.
+struct Cells {
     forecasts: Vec<f64>,
     outcomes: Vec<f64>,
     counts: Vec<f64>,
+    units: Units,
 }
 
-impl Cases {
-    fn of(ties: &[Tie]) -> Self {
+impl Cells {
+    fn of(sample: &Sample) -> Result<Self> {
+        let Cases { rows: ties, units } = Cases::of(sample, "the bootstrap")?;
+        if !Cases::are_counted(sample) {
+            let (forecasts, outcomes, counts) =
+                ties.iter().map(|row| (row.score, row.rate(), row.weight)).collect();
+            return Ok(Self { forecasts, outcomes, counts, units });
+        }
         // What soft outcomes leave over after the whole events is one case of its own.
         let split = |&Tie { score, weight, events, .. }: &Tie| {
             let ones = (events * (1.0 + 1e-12)).floor();
@@ -30,7 +37,7 @@ impl Cases {
         };
         let (forecasts, outcomes, counts) =
             ties.iter().flat_map(split).filter(|cell| cell.2 > 0.0).collect();
-        Self { forecasts, outcomes, counts }
+        Ok(Self { forecasts, outcomes, counts, units })
     }
 }
 
@@ -45,7 +52,7 @@ pub fn bootstrap(
     resampling: Resampling,
 ) -> Result<Interval> {
     resampling.check(limits::RESAMPLES)?;
-    data.weights.require_counts("the bootstrap")?;
+    data.weights.require_known_cases("the bootstrap")?;
     exec::require_memory(data.len(), 160 + 8 * crate::num_threads())?;
     let (gaps, squared) = match metric.inner().interval_rule() {
         IntervalRule::Mean(score) => {
@@ -55,8 +62,8 @@ pub fn bootstrap(
                 Unsuitable,
                 "the metric is not finite on the data, so it has no interval"
             );
-            let (losses, counts) = distinct_losses(data, score)?;
-            return mean_interval(&losses, &counts, estimate, method, resampling);
+            let (losses, counts, units) = distinct_losses(data, score)?;
+            return mean_interval(&losses, &counts, &units, estimate, method, resampling);
         }
         IntervalRule::Norm { gaps, squared } => (gaps, squared),
         IntervalRule::None => refuse!(
@@ -66,7 +73,7 @@ pub fn bootstrap(
         ),
     };
     let sample = &data.forecasts()?;
-    let (estimate, cells) = (metric.of(sample)?, Cases::of(&order::ties(sample)?));
+    let (estimate, cells) = (metric.of(sample)?, Cells::of(sample)?);
     let root = if squared { estimate.max(0.0).sqrt() } else { estimate };
     let interval = match gaps {
         Gaps::Binned { binning, norm } => {
@@ -101,7 +108,8 @@ pub fn bootstrap(
 }
 
 /// A confidence interval for a metric of your own, which is given the row numbers of the data,
-/// and then of each resample. A row with a count of `k` is listed `k` times.
+/// and then of each resample. A row with a count of `k` is listed `k` times. One with a sampling
+/// weight is listed once, and the metric must apply that weight.
 pub fn bootstrap_with<E: From<Error>>(
     data: &Data,
     mut metric: impl FnMut(&[usize]) -> std::result::Result<f64, E>,
@@ -109,10 +117,12 @@ pub fn bootstrap_with<E: From<Error>>(
     resampling: Resampling,
 ) -> std::result::Result<Interval, E> {
     resampling.check(limits::RESAMPLES)?;
-    data.weights.require_counts("the bootstrap")?;
+    data.weights.require_known_cases("the bootstrap")?;
     measure::brier_score(data)?;
     exec::require_memory(data.len(), 8)?;
-    let counts = Vec::from_iter((0..data.len()).map(|row| data.weights.get(row)));
+    let is_counted = data.weight_kind() == crate::WeightKind::Counts;
+    let copies = |weight: f64| if is_counted { weight } else { f64::from(weight > 0.0) };
+    let counts = Vec::from_iter((0..data.len()).map(|row| copies(data.weights.get(row))));
     let name = format!("the total of {}, for a metric of your own,", data.scores.names.weights);
     limits::check(
         &name,
@@ -131,65 +141,86 @@ pub fn bootstrap_with<E: From<Error>>(
     exec::require_memory(counts.iter().sum::<f64>() as usize, 72)?;
     let cases = listed(&counts);
     let (estimate, mut draws, mut drawn) = (metric(&cases)?, Vec::new(), Vec::new());
+    let clusters = data.clusters.map(|ids| cases.iter().map(|&row| ids[row]).collect());
+    let (units, ones) = (Units::new(&data.weights, clusters)?, vec![1.0; cases.len()]);
+    let (law, unit_count) = (
+        Resampler::new(&ones, &units),
+        if let Units::Clusters(_, count) = units { count } else { cases.len() },
+    );
+    let unit_of =
+        |case: usize| if let Units::Clusters(ids, _) = &units { ids[case] as usize } else { case };
     for resample in 0..resampling.resamples {
-        Multinomial::Rows(cases.len()).draw(&mut stream(resampling.seed, resample), &mut drawn)?;
+        law.draw(&mut stream(resampling.seed, resample), &mut drawn)?;
         draws.push(metric(&Vec::from_iter(listed(&drawn).into_iter().map(|case| cases[case])))?);
     }
-    let groups = if method == IntervalMethod::Bca && cases.len() > 1 {
-        cases.len().min(JACKKNIFE_GROUPS)
+    let groups = if method == IntervalMethod::Bca && unit_count > 1 {
+        unit_count.min(JACKKNIFE_GROUPS)
     } else {
         0
     };
     let mut jackknife = Vec::with_capacity(groups);
     for group in 0..groups {
-        let kept = cases.iter().enumerate().filter(|(case, _)| case % groups != group);
+        let kept = cases.iter().enumerate().filter(|(case, _)| unit_of(*case) % groups != group);
         jackknife.push((metric(&Vec::from_iter(kept.map(|(_, &row)| row)))?, 1.0));
     }
     Ok(interval_from_draws(estimate, draws, &jackknife, method, resampling)?)
 }
 
 /// The losses that the cases have, in an order that does not depend on the rows', with their counts.
-fn distinct_losses(data: &Data, score: Score) -> Result<(Vec<f64>, Vec<f64>)> {
+fn distinct_losses(data: &Data, score: Score) -> Result<(Vec<f64>, Vec<f64>, Units)> {
     if measure::is_scored_as_binary(data, score) {
-        let Cases { forecasts, outcomes, counts } = Cases::of(&order::ties(&*data.forecasts()?)?);
+        let Cells { forecasts, outcomes, counts, units } = Cells::of(&*data.forecasts()?)?;
         return Ok((
             forecasts.iter().zip(outcomes).map(|(&p, y)| score.at(p, y)).collect(),
             counts,
+            units,
         ));
     }
     let mut losses = class_losses(&data.class_forecasts()?, &[], score)?;
     losses.iter_mut().enumerate().for_each(|(row, loss)| *loss /= data.weights.get(row));
-    let by_loss = Sample::of(
+    let mut by_loss = Sample::of(
         Scores::new(&losses, ScoreKind::Scores),
         (&losses).into(),
         Targets::Real,
         data.weights.reborrow(),
     );
-    Ok(order::ties(&by_loss)?.iter().map(|tie| (tie.score, tie.weight)).unzip())
+    by_loss.clusters = data.clusters;
+    let Cases { rows, units } = Cases::of(&by_loss, "the bootstrap")?;
+    let (losses, counts) = rows.iter().map(|row| (row.score, row.weight)).unzip();
+    Ok((losses, counts, units))
 }
 
 fn mean_interval(
     losses: &[f64],
     counts: &[f64],
+    units: &Units,
     estimate: f64,
     method: IntervalMethod,
     resampling: Resampling,
 ) -> Result<Interval> {
-    let (size, law) = (counts.iter().sum::<f64>(), Multinomial::new(counts));
+    let (size, law) = (counts.iter().sum::<f64>(), Resampler::new(counts, units));
+    let is_counted = matches!(units, Units::Counted);
     let draws = resampling.run(losses.len(), |stream, drawn| {
         law.draw(stream, drawn)?;
-        Ok(dot(drawn, losses) / size)
+        Ok(dot(drawn, losses) / if is_counted { size } else { drawn.iter().sum() })
     })?;
     // Leaving a case out moves the mean in proportion to minus its loss. Only the skew matters.
-    let jackknife: Vec<_> =
-        losses.iter().zip(counts).map(|(loss, &count)| (-loss, count)).collect();
+    let rows = losses.iter().zip(counts);
+    let jackknife: Vec<_> = match is_counted {
+        true => rows.map(|(loss, &count)| (-loss, count)).collect(),
+        false => units
+            .totals(0, rows.map(|(loss, weight)| weight * (estimate - loss)))
+            .into_iter()
+            .map(|total| (total, 1.0))
+            .collect(),
+    };
     interval_from_draws(estimate, draws, &jackknife, method, resampling)
 }
 
 /// The binned error as a function of each cell's total residual.
 fn binned_norm(
     sample: &Forecasts,
-    cells: &Cases,
+    cells: &Cells,
     binning: &Binning,
     norm: f64,
 ) -> Result<impl Fn(&[f64]) -> f64 + use<>> {
@@ -197,7 +228,7 @@ fn binned_norm(
     let mut start = 0;
     let bins = table.highs.iter().zip(table.weights).map(|(&high, weight)| {
         let end = cells.forecasts.partition_point(|&forecast| forecast <= high);
-        (std::mem::replace(&mut start, end)..end, weight)
+        (std::mem::replace(&mut start, end)..end, weight / sample.weights.unit)
     });
     let bins: Vec<_> = bins.collect();
     Ok(move |residuals: &[f64]| {
@@ -211,28 +242,36 @@ fn binned_norm(
 /// By the triangle inequality, the true error is at least the observed one less the
 /// norm of the noise. That norm has an ordinary bootstrap distribution.
 fn error_interval(
-    cells: &Cases,
+    cells: &Cells,
     estimate: f64,
     norm: impl Fn(&[f64]) -> f64 + Sync,
     resampling: Resampling,
 ) -> Result<Interval> {
-    let Cases { forecasts, outcomes, counts } = cells;
+    let Cells { forecasts, outcomes, counts, units } = cells;
     let errors: Vec<f64> = outcomes.iter().zip(forecasts).map(|(y, p)| y - p).collect();
     let observed: Vec<f64> =
         errors.iter().zip(counts).map(|(error, count)| error * count).collect();
-    let law = Multinomial::new(counts);
+    let law = Resampler::new(counts, units);
     let draws = resampling.run(4 * errors.len(), |stream, residuals: &mut Vec<f64>| {
         law.draw(stream, residuals)?;
         residuals.iter_mut().zip(&errors).for_each(|(count, error)| *count *= error);
         let resampled = norm(residuals);
         residuals.iter_mut().zip(&observed).for_each(|(residual, observed)| *residual -= observed);
         let noise = norm(residuals);
+        if !matches!(units, Units::Counted) {
+            return Ok([resampled, noise, noise]);
+        }
         // Rows without events show no noise when resampled. Fresh outcomes do.
         for ((residual, &count), &forecast) in residuals.iter_mut().zip(counts).zip(forecasts) {
             *residual = binomial(stream, count, forecast) - count * forecast;
         }
         Ok([resampled, noise, norm(residuals)])
     })?;
+    ensure!(
+        draws.iter().flatten().all(|draw| draw.is_finite()),
+        Unsuitable,
+        "the weights span too widely for a resample to have an error"
+    );
     let [resampled, noise, calibrated_noise] =
         [0, 1, 2].map(|part| sorted(draws.iter().map(|draw| draw[part]).collect()));
     let high = |draws: &[f64]| quantile(draws, resampling.tails()[1]);

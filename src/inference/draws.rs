@@ -4,6 +4,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Binomial, Distribution};
 
+use crate::order::Units;
 use crate::{Result, exec, limits, numeric};
 
 pub(crate) type Stream = Xoshiro256PlusPlus;
@@ -28,12 +29,7 @@ pub(super) fn stream(seed: u64, resample: usize) -> Stream {
 impl Resampling {
     /// Checks the level, and that there are from 2 to `most` resamples.
     pub(crate) fn check(&self, most: usize) -> Result<()> {
-        ensure!(
-            self.level > 0.0 && self.level < 1.0,
-            BadOption,
-            "the level must be between 0 and 1, got {}",
-            self.level
-        );
+        super::check_level(self.level)?;
         limits::check("n_resamples", self.resamples, 2, most)
     }
 
@@ -84,7 +80,7 @@ pub(crate) fn binomial(stream: &mut Stream, count: f64, chance: f64) -> f64 {
 }
 
 /// Draws as many cases as some cells hold, with replacement.
-pub(crate) enum Multinomial {
+enum Multinomial {
     /// Cells of one case each.
     Rows(usize),
     /// The cell of each case.
@@ -96,7 +92,7 @@ pub(crate) enum Multinomial {
 impl Multinomial {
     pub fn new(counts: &[f64]) -> Self {
         let (cells, cases) = (counts.len(), counts.iter().sum::<f64>());
-        if cases == cells as f64 {
+        if cases == cells as f64 && !counts.contains(&0.0) {
             Self::Rows(cells)
         } else if cases <= 16.0 * cells as f64 {
             let cell_of = counts
@@ -128,6 +124,35 @@ impl Multinomial {
                 Ok(())
             }
         }
+    }
+}
+
+/// Redraws a sample's independent units, and gives each row's weight in the resample.
+pub(crate) struct Resampler<'a> {
+    law: Multinomial,
+    weights: &'a [f64],
+    units: &'a Units,
+}
+
+impl<'a> Resampler<'a> {
+    pub fn new(weights: &'a [f64], units: &'a Units) -> Self {
+        let law = match units {
+            Units::Counted => Multinomial::new(weights),
+            Units::Rows => Multinomial::Rows(weights.len()),
+            Units::Clusters(_, count) => Multinomial::Rows(*count),
+        };
+        Self { law, weights, units }
+    }
+
+    pub fn draw(&self, stream: &mut Stream, drawn: &mut Vec<f64>) -> Result<()> {
+        self.law.draw(stream, drawn)?;
+        if let Units::Clusters(ids, _) = self.units {
+            *drawn = ids.iter().map(|&id| drawn[id as usize]).collect();
+        }
+        if !matches!(self.units, Units::Counted) {
+            drawn.iter_mut().zip(self.weights).for_each(|(copies, weight)| *copies *= weight);
+        }
+        Ok(())
     }
 }
 

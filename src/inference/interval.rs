@@ -5,8 +5,9 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::beta::inv_beta_reg;
 
 use super::Resampling;
-use crate::Result;
 use crate::numeric::quantile;
+use crate::order::{Cases, Pool};
+use crate::{Binning, Forecasts, Result};
 
 /// How draws become an interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,7 +115,8 @@ fn corrected_shares(
 pub fn binomial_interval(events: f64, cases: f64, level: f64) -> (f64, f64) {
     let tail = ((1.0 - level) / 2.0).clamp(1e-15, 0.5);
     let lower_end = |events: f64| {
-        if !(events > 0.0 && events <= cases) {
+        let events = events.min(cases);
+        if events.is_nan() || events <= 1e-9 {
             0.0
         } else if cases < 1e5 {
             inv_beta_reg(events, cases - events + 1.0, tail)
@@ -127,4 +129,16 @@ pub fn binomial_interval(events: f64, cases: f64, level: f64) -> (f64, f64) {
         }
     };
     (lower_end(events), 1.0 - lower_end(cases - events))
+}
+
+/// For each occupied bin: its observed cases, and the ends of its event rate's interval.
+pub fn bin_intervals(sample: &Forecasts, binning: &Binning, level: f64) -> Result<Vec<[f64; 3]>> {
+    super::check_level(level)?;
+    let (cases, bins) = (Cases::of(sample, "an interval")?, binning.with_extremes(sample)?);
+    let interval = |(bin, rows): (&Pool, _)| {
+        let size = cases.effective_size(rows);
+        let (lower, upper) = binomial_interval(bin.events * (size / bin.weight), size, level);
+        [if sample.weights.whole { bin.weight } else { bin.rows }, lower, upper]
+    };
+    Ok(bins.iter().zip(cases.ranges(&bins)).map(interval).collect())
 }

@@ -4,17 +4,25 @@
 
 mod bands;
 mod bootstrap;
+mod curve;
 mod draws;
+mod estimate;
 mod interval;
 mod slope;
 mod test;
+mod walk;
 
 pub use bands::{Band, confidence_band, consistency_band};
 pub use bootstrap::{bootstrap, bootstrap_with};
-pub(crate) use draws::Multinomial;
+pub(crate) use curve::smooth_cases;
+pub use curve::{SmoothReliability, Smoothing, smooth_reliability};
+pub(crate) use draws::Resampler;
 pub use draws::Resampling;
+pub use estimate::Estimate;
+pub(crate) use estimate::{auc, auc_influences, check_level, observed_expected};
 pub(crate) use interval::sorted;
-pub use interval::{Interval, IntervalMethod, binomial_interval};
+pub use interval::{Interval, IntervalMethod, bin_intervals, binomial_interval};
+pub(crate) use slope::coefficients;
 pub use slope::{Slope, calibration_slope};
-pub(crate) use test::{CumulativeError, spiegelhalter};
 pub use test::{Test, TestResult, calibration_test};
+pub(crate) use test::{as_sampled, test_cases};

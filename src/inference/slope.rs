@@ -5,12 +5,13 @@ use serde::Serialize;
 use crate::Result;
 use crate::data::Forecasts;
 use crate::map::Feature;
-use crate::methods::fitting::{Extremes, Logistic, fit_logistic};
+use crate::methods::fitting::{Extremes, Logistic, LogisticFit, fit_logistic};
+use crate::order::{Cases, Noise};
 
 /// Logistic regressions of the outcomes on the forecasts' logits.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Slope {
-    /// 1 if calibrated, under 1 if too extreme, over 1 if too timid.
+    /// 1 if calibrated, under 1 if too extreme, over 1 if too timid. NaN for one distinct score.
     pub slope: f64,
     /// The slope's standard error.
     pub slope_se: f64,
@@ -20,27 +21,46 @@ pub struct Slope {
     pub intercept_se: f64,
 }
 
-/// Fits both regressions by maximum likelihood.
+/// Fits both regressions by maximum likelihood. With sampling weights or clusters, the standard
+/// errors are sandwich estimates.
 pub fn calibration_slope(sample: &Forecasts) -> Result<Slope> {
-    sample.weights.require_counts("a standard error")?;
     let crate::Names { scores, labels, .. } = sample.scores.names;
-    let extremes = Extremes::of(sample)?;
-    let survey = sample.survey()?;
+    let cases =
+        (!Cases::are_counted(sample)).then(|| Cases::of(sample, "a standard error")).transpose()?;
+    let [(intercept, of_intercept), (slope, of_slope)] = coefficients(sample, cases.as_ref())?;
+    let (survey, extremes) =
+        (sample.survey()?, slope.is_nan().then(|| Extremes::of(sample)).transpose()?);
     ensure!(
         !survey.has_one_class(),
         Unsuitable,
         "{labels} holds only one class, so there is no slope; it needs both"
     );
     ensure!(
-        survey.lowest < survey.highest,
-        Unsuitable,
-        "{scores} is constant, so there is no slope; use mean_calibration_error"
-    );
-    ensure!(
-        !extremes.are_separated() && !extremes.are_reversed(),
+        survey.lowest == survey.highest
+            || !extremes.is_some_and(|found| found.are_separated() || found.are_reversed()),
         Unsuitable,
         "{scores} separates the classes perfectly, so the slope is infinite; use more rows, or calibration_test"
     );
+    ensure!(
+        intercept.is_finite() && of_intercept.variance.is_finite(),
+        Unsuitable,
+        "the intercept has no standard error here; use more rows or groups, or mean_calibration_error"
+    );
+    Ok(Slope {
+        slope,
+        slope_se: of_slope.variance.sqrt(),
+        intercept,
+        intercept_se: of_intercept.variance.sqrt(),
+    })
+}
+
+/// The intercept at slope 1, and the slope. Counted cases need no `cases`.
+pub(crate) fn coefficients(sample: &Forecasts, cases: Option<&Cases>) -> Result<[(f64, Noise); 2]> {
+    let absent = (f64::NAN, Noise { variance: f64::NAN, freedom: f64::INFINITY });
+    let (extremes, survey) = (Extremes::of(sample)?, sample.survey()?);
+    if survey.has_one_class() {
+        return Ok([absent; 2]);
+    }
     let model = Logistic {
         features: [Feature::Logit],
         smooth_targets: false,
@@ -49,18 +69,40 @@ pub fn calibration_slope(sample: &Forecasts) -> Result<Slope> {
     };
     // A correct 0 or 1 adds nothing to the likelihood. A floor would bend the other rows' logits.
     let floor = (!extremes.include_a_certain_miss()).then_some(0.0);
-    let free = fit_logistic(sample, &extremes, model, floor)?;
-    let held =
-        fit_logistic(sample, &extremes, Logistic { unit_slopes: true, ..model }, Some(free.floor))?;
-    ensure!(
-        free.standard_error.is_finite() && held.standard_error.is_finite(),
-        Unsuitable,
-        "{scores}'s logits hardly vary, so there is no slope; use mean_calibration_error"
-    );
-    Ok(Slope {
-        slope: free.slopes[0],
-        slope_se: free.standard_error,
-        intercept: held.intercept,
-        intercept_se: held.standard_error,
+    let has_slope = !extremes.are_separated() && !extremes.are_reversed();
+    let free = has_slope.then(|| fit_logistic(sample, &extremes, model, floor)).transpose()?;
+    let floor = free.as_ref().map(|free| free.floor).or(floor);
+    let held = fit_logistic(sample, &extremes, Logistic { unit_slopes: true, ..model }, floor)?;
+    let judged = |fit: &LogisticFit<1>, is_slope: bool| {
+        let value = if is_slope { fit.slopes[0] } else { fit.intercept };
+        match cases.filter(|_| !Cases::are_counted(sample)) {
+            _ if !fit.standard_error.is_finite() || fit.standard_error == 0.0 => absent,
+            Some(cases) => (value, sandwich(cases, fit, is_slope)),
+            None => (value, Noise { variance: fit.standard_error.powi(2), ..absent.1 }),
+        }
+    };
+    Ok([judged(&held, false), free.map_or(absent, |free| judged(&free, true))])
+}
+
+fn sandwich(cases: &Cases, fit: &LogisticFit<1>, is_slope: bool) -> Noise {
+    let logit = |p: f64| ((p + fit.floor).max(1e-300) / (1.0 - p + fit.floor).max(1e-280)).ln();
+    let fitted = Vec::from_iter(cases.rows.iter().map(|row| {
+        let logit = logit(row.score);
+        (logit, 1.0 / (1.0 + (-fit.intercept - fit.slopes[0] * logit).exp()))
+    }));
+    let curvature = |term: &dyn Fn(f64) -> f64| -> f64 {
+        cases
+            .rows
+            .iter()
+            .zip(&fitted)
+            .map(|(row, &(logit, q))| row.weight * q * (1.0 - q) * term(logit))
+            .sum()
+    };
+    let centre = curvature(&|logit| logit) / curvature(&|_| 1.0);
+    let lever = |logit: f64| if is_slope { logit - centre } else { 1.0 };
+    let information = curvature(&|logit| lever(logit).powi(2));
+    cases.noise(|index, _| {
+        let (logit, q) = fitted[index];
+        [-q, 1.0 - q].map(|residual| residual * lever(logit) / information)
     })
 }

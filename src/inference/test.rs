@@ -1,16 +1,17 @@
-//! Tests of the hypothesis that forecasts are calibrated. All work on pooled ties.
+//! Tests of the hypothesis that forecasts are calibrated.
 
-use std::f64::consts::{PI, SQRT_2};
+use std::borrow::Cow;
 
+use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
-use statrs::function::erf::erfc;
-use statrs::function::gamma::gamma_ur;
 
+use super::walk::{Extent, Walk};
 use crate::data::Forecasts;
-use crate::order::{self, Tie, bins_of_ties};
+use crate::numeric::tails::{Tilted, chi_square_tail, ln_normal_tails, normal_tails};
+use crate::order::{Cases, Tie, Units, bins_of_ties};
 use crate::{Result, limits};
 
-/// A test of calibration. All have asymptotic p-values.
+/// A test of calibration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Test {
@@ -39,130 +40,191 @@ pub struct TestResult {
 /// Tests whether the forecasts are calibrated. Only Hosmer-Lemeshow uses `n_bins`.
 pub fn calibration_test(sample: &Forecasts, test: Test, n_bins: usize) -> Result<TestResult> {
     limits::check("n_bins", n_bins, 1, limits::BINS)?;
-    sample.weights.require_counts("a test")?;
-    if test == Test::Spiegelhalter {
-        let statistic = spiegelhalter(sample)?;
-        return Ok(TestResult { statistic, p_value: normal_tails(statistic) });
+    if test == Test::Spiegelhalter && Cases::are_counted(sample) {
+        let sums = sample.sum(|block| spiegelhalter_sums(block.rows()))?;
+        return Ok(of_normal(standardize(sums[0], sums[1])));
     }
-    let ties = order::ties(sample)?;
-    Ok(match test {
-        Test::HosmerLemeshow => hosmer_lemeshow(&ties, n_bins),
-        _ => CumulativeError::of(&ties).test(test),
+    let cases = Cases::of(sample, "a test")?;
+    if test == Test::HosmerLemeshow && !Cases::are_counted(sample) {
+        limits::check(
+            "n_bins, with sampling weights or groups,",
+            n_bins,
+            1,
+            limits::CORRELATED_BINS,
+        )?;
+    }
+    Ok(test_cases(&cases, test, n_bins))
+}
+
+pub(crate) fn test_cases(cases: &Cases, test: Test, n_bins: usize) -> TestResult {
+    let cases = &*as_sampled(cases);
+    let of_walk = |extent| {
+        let walk = Walk::of(cases);
+        TestResult { statistic: walk.scaled(extent), p_value: walk.ln_tail(extent).exp() }
+    };
+    match test {
+        Test::Bridge => bridge(cases),
+        Test::Spiegelhalter => of_normal(spiegelhalter(cases)),
+        Test::KolmogorovSmirnov => of_walk(Extent::Peak),
+        Test::Kuiper => of_walk(Extent::Range),
+        Test::HosmerLemeshow => hosmer_lemeshow(cases, n_bins),
+    }
+}
+
+fn of_normal(statistic: f64) -> TestResult {
+    TestResult { statistic, p_value: normal_tails(statistic) }
+}
+
+/// Where a row's weight depends on its outcome alone, as after downsampling, the rows are a plain
+/// sample whose odds are known multiples of the forecasts'. That allows exact tails.
+pub(crate) fn as_sampled(cases: &Cases) -> Cow<'_, Cases> {
+    let weight_of =
+        |outcome: f64| cases.rows.iter().find(|row| row.rate() == outcome).map(|row| row.weight);
+    let weights = matches!(cases.units, Units::Rows).then(|| [weight_of(0.0), weight_of(1.0)]);
+    let Some((no, yes)) = weights.and_then(|[no, yes]| no.or(yes).zip(yes.or(no))) else {
+        return Cow::Borrowed(cases);
+    };
+    let fits = |row: &Tie| [(0.0, no), (1.0, yes)].contains(&(row.rate(), row.weight));
+    if !cases.rows.iter().all(fits) {
+        return Cow::Borrowed(cases);
+    }
+    let unweighted = |row: &Tie| {
+        let score = row.score * no / (row.score * no + (1.0 - row.score) * yes);
+        Tie {
+            score: if no == yes { row.score } else { score },
+            weight: 1.0,
+            events: row.rate(),
+            rows: 1.0,
+        }
+    };
+    let rows = Cases { rows: cases.rows.iter().map(unweighted).collect(), units: Units::Counted };
+    Cow::Owned(Cases { rows: rows.ties().into_owned(), units: Units::Counted })
+}
+
+/// The normal deviate of the excess of events in some rows, and the variance that goes with it.
+pub(crate) fn excess_of_events(cases: &Cases, rows: std::ops::Range<usize>) -> Tilted {
+    let own = &cases.rows[rows.clone()];
+    if !matches!(cases.units, Units::Counted) {
+        return balance(cases, rows, |_| 1.0);
+    }
+    let (chances, counts): (Vec<f64>, Vec<f64>) =
+        own.iter().map(|row| (row.score, row.weight)).unzip();
+    Tilted::of(&chances, &counts, own.iter().map(|row| row.events).sum())
+}
+
+/// Whether the units' totals of `lean * (outcome - forecast)` balance.
+fn balance(cases: &Cases, rows: std::ops::Range<usize>, lean: impl Fn(f64) -> f64) -> Tilted {
+    let totals = |term: &dyn Fn(&Tie) -> f64| {
+        cases.units.totals(rows.start, cases.rows[rows.clone()].iter().map(term))
+    };
+    let mut sides = Sides::default();
+    let weights = totals(&|row| row.weight);
+    for (total, weight) in totals(&|row| lean(row.score) * row.excess()).into_iter().zip(weights) {
+        sides.add(total, weight);
+    }
+    sides.balance()
+}
+
+/// Sums over independent units, of those with too many events and those with too few.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sides {
+    sums: [f64; 2],
+    squares: [f64; 2],
+    weights: [f64; 2],
+}
+
+impl Sides {
+    #[inline(always)]
+    pub fn add(&mut self, excess: f64, weight: f64) {
+        let side = usize::from(excess < 0.0);
+        self.sums[side] += excess.abs();
+        self.squares[side] += excess * excess;
+        self.weights = [self.weights[0] + weight, self.weights[1] + weight * weight];
+    }
+
+    /// Each side is taken as a Poisson count of jumps of one size. Given their total, one count is
+    /// then binomial. Unlike a plain sandwich, this keeps its size when one side has few jumps.
+    pub fn balance(&self) -> Tilted {
+        let unit = self.weights[1] / self.weights[0];
+        let jumps = [0, 1].map(|side| {
+            let seen = self.squares[side] / self.sums[side];
+            // A few jumps seldom include the largest, and an unseen one could be a whole unit's weight.
+            let (count, larger) = (self.sums[side] / seen, unit.min(3.0 * seen).max(seen));
+            if seen > 0.0 { seen + (larger - seen) / (count + 1.0) } else { unit }
+        });
+        let counts = [0, 1].map(|side| self.sums[side] / jumps[side]);
+        let z =
+            Tilted::of(&[jumps[1] / (jumps[0] + jumps[1])], &[counts[0] + counts[1]], counts[0]).z;
+        Tilted {
+            z: if counts[0] + counts[1] > 0.0 { z } else { 0.0 },
+            variance: self.squares[0] + self.squares[1],
+        }
+    }
+}
+
+fn bridge(cases: &Cases) -> TestResult {
+    let mut walk = Walk::of(cases);
+    let mut z = standardize(walk.end, walk.variance);
+    if !walk.is_ample() {
+        let total = excess_of_events(cases, 0..cases.rows.len());
+        z = total.z;
+        walk.condition_on_end(total.variance);
+    }
+    // One score, or no events, leaves the bridge nothing to see.
+    let parts = if walk.has_a_bridge() { 2 } else { 1 };
+    let shape = if walk.has_a_bridge() { walk.ln_tail(Extent::Bridge) } else { 0.0 };
+    let statistic = -2.0 * (ln_normal_tails(z) + shape);
+    TestResult { statistic: statistic + 0.0, p_value: chi_square_tail(statistic, 2 * parts) }
+}
+
+fn spiegelhalter_sums(rows: impl Iterator<Item = (f64, f64, f64)>) -> [f64; 2] {
+    rows.fold([0.0; 2], |[excess, variance], (x, y, w)| {
+        let lean = 1.0 - 2.0 * x;
+        [excess + w * (y - x) * lean, variance + w * lean * lean * x * (1.0 - x)]
     })
 }
 
 /// Positive where forecasts are too extreme, and negative where they are too timid.
-pub(crate) fn spiegelhalter(sample: &Forecasts) -> Result<f64> {
-    let [excess, variance] = sample.sum(|block| {
-        block.rows().fold([0.0; 2], |[excess, variance], (x, y, w)| {
-            let lean = 1.0 - 2.0 * x;
-            [excess + w * (y - x) * lean, variance + w * lean * lean * x * (1.0 - x)]
-        })
-    })?;
-    Ok(standardize(excess, variance))
+fn spiegelhalter(cases: &Cases) -> f64 {
+    if !matches!(cases.units, Units::Counted) {
+        return balance(cases, 0..cases.rows.len(), |p| 1.0 - 2.0 * p).z;
+    }
+    let [excess, variance] =
+        spiegelhalter_sums(cases.rows.iter().map(|row| (row.score, row.rate(), row.weight)));
+    standardize(excess, variance)
 }
 
 /// With no variance, any error at all is impossible under calibration.
-fn standardize(error: f64, variance: f64) -> f64 {
+pub(super) fn standardize(error: f64, variance: f64) -> f64 {
     if error == 0.0 { 0.0 } else { error / variance.sqrt() }
 }
 
-fn normal_tails(z: f64) -> f64 {
-    erfc(z.abs() / SQRT_2)
-}
-
-fn chi_square_tail(statistic: f64, degrees: usize) -> f64 {
-    match statistic {
-        ..=0.0 => 1.0,
-        f64::INFINITY => 0.0,
-        _ => gamma_ur(degrees as f64 / 2.0, statistic / 2.0),
+/// Of counted cases the statistic is Pearson's, and its p-value rests on exact deviates where a
+/// bin is sparse. Of others it is Wald's.
+fn hosmer_lemeshow(cases: &Cases, n_bins: usize) -> TestResult {
+    /// Pearson's rule of thumb.
+    const FEW_EXPECTED: f64 = 5.0;
+    let bins = bins_of_ties(&cases.ties(), n_bins);
+    let (ranges, is_counted) = (cases.ranges(&bins), matches!(cases.units, Units::Counted));
+    if !is_counted {
+        let errors =
+            DVector::from_iterator(bins.len(), bins.iter().map(|bin| bin.events - bin.score_sum));
+        let covariance = super::walk::covariance(cases, &ranges);
+        let ridge =
+            DMatrix::identity(bins.len(), bins.len()) * (1e-9 * covariance.trace() + 1e-300);
+        let statistic = (covariance + ridge)
+            .cholesky()
+            .map_or(0.0, |factors| factors.solve(&errors).dot(&errors));
+        return TestResult { statistic, p_value: chi_square_tail(statistic, bins.len()) };
     }
-}
-
-fn hosmer_lemeshow(ties: &[Tie], n_bins: usize) -> TestResult {
-    let (mut statistic, mut degrees) = (0.0, 0);
-    for bin in bins_of_ties(ties, n_bins) {
+    let (mut statistic, mut judged, mut degrees) = (0.0, 0.0, 0);
+    for (bin, rows) in bins.iter().zip(ranges) {
         let variance = bin.score_sum * (1.0 - bin.mean_score());
-        statistic += standardize(bin.events - bin.score_sum, variance).powi(2);
+        let z = standardize(bin.events - bin.score_sum, variance);
+        statistic += z * z;
         degrees += usize::from(variance > 0.0);
+        judged +=
+            if variance >= FEW_EXPECTED { z } else { excess_of_events(cases, rows).z }.powi(2);
     }
-    TestResult { statistic, p_value: chi_square_tail(statistic, degrees.max(1)) }
-}
-
-/// The cumulative error in score order. Under calibration it is a Brownian motion whose
-/// time is the cumulative variance.
-pub(crate) struct CumulativeError {
-    pub variance: f64,
-    end: f64,
-    lowest: f64,
-    highest: f64,
-    /// The largest distance from the straight line to the end point.
-    bridge: f64,
-}
-
-impl CumulativeError {
-    pub fn of(ties: &[Tie]) -> Self {
-        let step = |tie: &Tie| {
-            (tie.events - tie.weight * tie.score, tie.weight * tie.score * (1.0 - tie.score))
-        };
-        let (end, variance) =
-            ties.iter().map(step).fold((0.0, 0.0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
-        let drift = if variance > 0.0 { (end / variance).clamp(f64::MIN, f64::MAX) } else { 0.0 };
-        let mut walk = Self { variance, end, lowest: 0.0, highest: 0.0, bridge: 0.0 };
-        let (mut height, mut time) = (0.0, 0.0);
-        let larger = |a: f64, b: f64| if b > a { b } else { a };
-        for (error, variance) in ties.iter().map(step) {
-            (height, time) = (height + error, time + variance);
-            walk.lowest = -larger(-walk.lowest, -height);
-            walk.highest = larger(walk.highest, height);
-            walk.bridge = larger(walk.bridge, (height - drift * time).abs());
-        }
-        walk
-    }
-
-    pub fn test(&self, test: Test) -> TestResult {
-        let scaled = |distance: f64| standardize(distance, self.variance);
-        let (statistic, p_value) = match test {
-            Test::KolmogorovSmirnov => {
-                let z = scaled(self.highest.max(-self.lowest));
-                (z, alternating_tail(z, |k| 2.0 * normal_tails((2.0 * k - 1.0) * z)))
-            }
-            Test::Kuiper => {
-                let z = scaled(self.highest - self.lowest);
-                (z, alternating_tail(z, |k| 4.0 * k * normal_tails(k * z)))
-            }
-            _ => {
-                let statistic = -2.0
-                    * (ln_normal_tails(scaled(self.end)) + ln_bridge_tail(scaled(self.bridge)));
-                (statistic + 0.0, chi_square_tail(statistic, 4))
-            }
-        };
-        TestResult { statistic, p_value }
-    }
-}
-
-/// `term(1) - term(2) + ...`, the form of the tails of Brownian extremes (Feller 1951).
-fn alternating_tail(z: f64, term: impl Fn(f64) -> f64) -> f64 {
-    // Below this each of those tails is 1 to the last bit, and the series is slow.
-    if z < 0.15 {
-        return 1.0;
-    }
-    (1..=80).rev().fold(0.0, |rest, k| term(f64::from(k)) - rest).clamp(0.0, 1.0)
-}
-
-/// In logs, so that the statistic stays finite after the p-value has underflowed.
-fn ln_normal_tails(z: f64) -> f64 {
-    if z.abs() < 35.0 {
-        normal_tails(z).ln()
-    } else {
-        -z * z / 2.0 - (z.abs() * (PI / 2.0).sqrt()).ln()
-    }
-}
-
-fn ln_bridge_tail(z: f64) -> f64 {
-    if z < 5.0 {
-        alternating_tail(z, |k| 2.0 * (-2.0 * (k * z).powi(2)).exp()).ln()
-    } else {
-        2f64.ln() - 2.0 * z * z
-    }
+    TestResult { statistic, p_value: chi_square_tail(judged, degrees.max(1)) }
 }

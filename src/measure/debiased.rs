@@ -2,7 +2,7 @@
 
 use super::binned::gap;
 use super::{Gaps, IntervalRule, Measure};
-use crate::order::Pool;
+use crate::order::{Cases, Pool, Units, bins_of_ties};
 use crate::{Binning, Forecasts, Result};
 
 options! {
@@ -17,8 +17,13 @@ options! {
 
 impl Measure for DebiasedError {
     fn value(&self, forecasts: &Forecasts) -> Result<f64> {
-        forecasts.weights.require_counts("the debiased error")?;
-        let square = debiased_square(&Binning::Quantile(self.n_bins).occupied(forecasts)?);
+        let square = if Cases::are_counted(forecasts) {
+            debiased_square(&Binning::Quantile(self.n_bins).occupied(forecasts)?, None)
+        } else {
+            Binning::Quantile(self.n_bins).check()?;
+            let cases = Cases::of(forecasts, "the debiased error")?;
+            debiased_square(&bins_of_ties(&cases.ties(), self.n_bins), Some(&cases))
+        };
         Ok(if self.squared { square } else { square.max(0.0).sqrt() })
     }
 
@@ -28,17 +33,37 @@ impl Measure for DebiasedError {
     }
 }
 
-pub(crate) fn debiased_square(bins: &[Pool]) -> f64 {
+/// Counted cases need no `cases`.
+pub(crate) fn debiased_square(bins: &[Pool], cases: Option<&Cases>) -> f64 {
+    let cases = cases.filter(|cases| !matches!(cases.units, Units::Counted));
+    let size = |bin: &Pool| if cases.is_some() { bin.rows } else { bin.weight };
     // One row cannot show its own noise, so such a bin joins its neighbour.
     let mut merged: Vec<Pool> = Vec::with_capacity(bins.len());
     for (index, bin) in bins.iter().enumerate() {
-        let is_left_over = index + 1 == bins.len() && bin.weight < 2.0;
+        let is_left_over = index + 1 == bins.len() && size(bin) < 2.0;
         match merged.last_mut() {
-            Some(last) if last.weight < 2.0 || is_left_over => last.absorb(bin),
+            Some(last) if size(last) < 2.0 || is_left_over => last.absorb(bin),
             _ => merged.push(*bin),
         }
     }
-    let noise = |bin: &Pool| bin.rate() * (1.0 - bin.rate()) / (bin.weight - 1.0).max(1.0);
-    let sum: f64 = merged.iter().map(|bin| bin.weight * (gap(bin).powi(2) - noise(bin))).sum();
+    let ranges = cases.map(|cases| cases.ranges(&merged)).unwrap_or_default();
+    let noise = |index: usize, bin: &Pool| {
+        let Some(cases) = cases else {
+            return bin.rate() * (1.0 - bin.rate()) / (bin.weight - 1.0).max(1.0);
+        };
+        // The squared total, less the units' own squares, holds only products of independent units.
+        let (rows, start) = (&cases.rows[ranges[index].clone()], ranges[index].start);
+        let squares = |term: fn(&crate::order::Tie) -> f64| -> f64 {
+            cases.units.totals(start, rows.iter().map(term)).iter().map(|total| total * total).sum()
+        };
+        let pairs = bin.weight.powi(2) - squares(|row| row.weight);
+        let products = (bin.events - bin.score_sum).powi(2) - squares(|row| row.excess());
+        gap(bin).powi(2) - if pairs > 1e-9 * bin.weight.powi(2) { products / pairs } else { 0.0 }
+    };
+    let sum: f64 = merged
+        .iter()
+        .enumerate()
+        .map(|(index, bin)| bin.weight * (gap(bin).powi(2) - noise(index, bin)))
+        .sum();
     sum / merged.iter().map(|bin| bin.weight).sum::<f64>()
 }

@@ -41,9 +41,9 @@ pub use matrix::Matrix;
 pub use nearly_isotonic::NearlyIsotonic;
 pub use per_class::PerClass;
 pub use platt::Platt;
-pub use prior::adjust_prior;
+pub use prior::{adjust_mean, adjust_prior};
 #[cfg(feature = "python")]
-pub(crate) use prior::adjust_prior_into;
+pub(crate) use prior::{adjust_mean_into, adjust_prior_into};
 pub use relaxed::Relaxed;
 pub use spline::Spline;
 pub use temperature::Temperature;

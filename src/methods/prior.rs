@@ -1,9 +1,10 @@
 //! Correcting probabilities for a change of base rate (Saerens, Latinne & Decaestecker 2002).
 
-use ndarray::{Array, ArrayView, AsArray, Dimension};
+use ndarray::{Array, ArrayView, AsArray, Dimension, ShapeBuilder};
 
-use crate::data::{Scores, Table};
+use crate::data::{Data, Rows, Scores, Table, Weights};
 use crate::map::{Step, apply_classes};
+use crate::numeric::tails::Tilted;
 use crate::{Result, exec};
 
 /// `p * to_prior / from_prior`, with rows normalised, in the shape of the probabilities.
@@ -63,4 +64,44 @@ fn shares(name: &str, prior: &[f64], classes: usize) -> Result<Vec<f64>> {
         "{name} sums to {total}, but shares must sum to 1"
     );
     Ok(shares)
+}
+
+/// Binary probabilities with their log odds shifted until their weighted mean is `mean`.
+pub fn adjust_mean(
+    probabilities: Scores,
+    weights: Option<Weights>,
+    mean: f64,
+) -> Result<ndarray::Array1<f64>> {
+    exec::require_memory(probabilities.rows(), 8)?;
+    let mut out = vec![0.0; probabilities.rows()];
+    adjust_mean_into(probabilities, weights, mean, &mut out)?;
+    Ok(out.into())
+}
+
+pub(crate) fn adjust_mean_into(
+    scores: Scores,
+    weights: Option<Weights>,
+    mean: f64,
+    out: &mut [f64],
+) -> Result<()> {
+    ensure!(
+        (1e-100..1.0).contains(&mean),
+        BadOption,
+        "to_mean must be above 0 and below 1, got {mean}"
+    );
+    let no_events = ndarray::ArrayView1::from_shape(scores.rows().strides(0), &[0u8])
+        .expect("a stride of zero fits");
+    let sample = Data::new(scores.reborrow(), no_events)?
+        .weighted(weights.as_ref().map(Weights::reborrow))?
+        .forecasts()?;
+    let Rows { x, w, .. } = sample.to_rows()?;
+    let Some(shift) = Tilted::shift(&x, &w, mean * sample.survey()?.weight) else {
+        refuse!(
+            Unsuitable,
+            "no shift gives a mean of {mean}, since probabilities of exactly 0 and 1 cannot move"
+        );
+    };
+    apply_classes(&[Step::Reweight { factors: vec![1.0, shift.exp()] }], &scores, out)?;
+    scores.restore_order(out);
+    Ok(())
 }

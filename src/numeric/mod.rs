@@ -4,6 +4,7 @@ mod elementary;
 pub(crate) mod lbfgs;
 pub(crate) mod newton;
 mod running_quantile;
+pub(crate) mod tails;
 
 pub(crate) use elementary::{EXP_UNDERFLOW, Sigmoid, exp, ln, one_minus, to_probabilities};
 pub(crate) use running_quantile::RunningQuantile;
@@ -56,14 +57,6 @@ pub(crate) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f6
         sum + lost
     }));
     sums
-}
-
-/// The chance of `events` or more among `cases` of the given chance.
-pub(crate) fn binomial_tail(events: f64, cases: f64, chance: f64) -> f64 {
-    if events <= 0.0 {
-        return 1.0;
-    }
-    statrs::function::beta::checked_beta_reg(events, cases - events + 1.0, chance).unwrap_or(0.0)
 }
 
 /// Where each of some consecutive lists starts, from their lengths.

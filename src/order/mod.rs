@@ -2,6 +2,7 @@
 
 mod bins;
 mod blocks;
+mod cases;
 mod condense;
 mod grid;
 mod hull;
@@ -11,6 +12,7 @@ mod ties;
 pub use bins::Binning;
 pub(crate) use bins::{EqualMass, bins_of_ties, edge_tolerance, equal_width_bin};
 pub(crate) use blocks::{blocks, blocks_of_ties};
+pub(crate) use cases::{Cases, Noise, Units};
 use condense::{SORT_BELOW, condense};
 pub(crate) use hull::blocks_of_points;
 pub(crate) use pav::{pav, pool_violators};
@@ -70,6 +72,11 @@ impl Pool {
     #[inline(always)]
     pub fn rate(&self) -> f64 {
         self.events / self.weight
+    }
+
+    /// As if all its rows had its mean score.
+    pub fn tie(&self) -> Tie {
+        Tie { score: self.mean_score(), weight: self.weight, events: self.events, rows: self.rows }
     }
 
     /// The weighted mean score. Rounding cannot take it out of the pool's range.

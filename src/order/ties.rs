@@ -27,6 +27,18 @@ impl Tie {
         self.rows += other.rows;
     }
 
+    /// Its events, less those that its score expects.
+    #[inline(always)]
+    pub fn excess(&self) -> f64 {
+        self.events - self.weight * self.score
+    }
+
+    /// The variance of its events, if it is a count of cases and calibrated.
+    #[inline(always)]
+    pub fn variance(&self) -> f64 {
+        self.weight * self.score * (1.0 - self.score)
+    }
+
     pub fn rate(&self) -> f64 {
         self.events / self.weight
     }

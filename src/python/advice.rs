@@ -1,20 +1,22 @@
 //! Bindings of reports, the profile and decisions.
 
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{AnyColumn, NamedColumn, PyData};
+use super::arrays::{AnyColumn, NamedColumn, PyData, PyWeights};
 use super::convert::{Floats, Object, Plain, Progress, run_watched, to_python};
 use super::measure::diagram;
-use crate::advice::{self, DecisionTask, Policy};
+use crate::By;
+use crate::advice::{self, DecisionTask, Policy, Standards};
 use crate::inference::Resampling;
 
 #[pyfunction]
 pub fn report<'py>(
     py: Python<'py>,
     data: PyData,
-    n_bins: usize,
+    standards: Plain<Standards>,
 ) -> PyResult<(Object<'py>, [Floats<'py>; 3])> {
-    let report = data.forecasts(py, |forecasts| advice::report(forecasts, n_bins))?;
+    let report = data.forecasts(py, |forecasts| advice::report(forecasts, standards.0))?;
     Ok((to_python(py, &report)?, diagram(py, report.outline)))
 }
 
@@ -22,9 +24,9 @@ pub fn report<'py>(
 pub fn class_report<'py>(
     py: Python<'py>,
     data: PyData,
-    n_bins: usize,
+    standards: Plain<Standards>,
 ) -> PyResult<(Object<'py>, [Floats<'py>; 3])> {
-    let report = data.run(py, |data| advice::class_report(data, n_bins))?;
+    let report = data.run(py, |data| advice::class_report(data, standards.0))?;
     Ok((to_python(py, &report)?, diagram(py, report.top_label.outline)))
 }
 
@@ -35,9 +37,11 @@ pub fn profile<'py>(py: Python<'py>, data: PyData) -> PyResult<Object<'py>> {
 
 /// Each policy is its rule, its predictions and its tie breaker.
 #[pyfunction]
+#[allow(clippy::too_many_arguments, reason = "they are those of the Python call")]
 pub fn compare_policies<'py>(
     py: Python<'py>,
     outcomes: AnyColumn,
+    design: (Option<PyWeights>, Option<PyReadonlyArray1<u32>>),
     task: Plain<DecisionTask>,
     policies: Vec<(String, Option<NamedColumn>, Option<NamedColumn>)>,
     reference: usize,
@@ -56,10 +60,81 @@ pub fn compare_policies<'py>(
     });
     let (outcomes, policies, resampling) =
         (outcomes.view(), Vec::from_iter(policies), resampling.map(|plain| plain.0));
+    let weights = design.0.as_ref().map(PyWeights::view);
+    let clusters = design.1.as_ref().map(|ids| ids.as_slice()).transpose()?;
     to_python(
         py,
         &run_watched(py, progress, || {
-            advice::compare_policies((outcomes, "y_true"), task.0, &policies, reference, resampling)
+            advice::compare_policies(
+                (outcomes, "y_true"),
+                weights,
+                clusters,
+                task.0,
+                &policies,
+                reference,
+                resampling,
+            )
         })?,
+    )
+}
+
+/// Each column's name and values. Without `groups`, the slices are the classes.
+#[pyfunction]
+pub fn calibration_table<'py>(
+    py: Python<'py>,
+    data: PyData,
+    groups: Option<PyReadonlyArray1<u32>>,
+    level: f64,
+) -> PyResult<Vec<(String, Floats<'py>)>> {
+    let by =
+        groups.as_ref().map(|codes| codes.as_slice()).transpose()?.map_or(By::Class, By::Group);
+    let rows = data.run(py, |data| advice::calibration_table(data, by, level))?;
+    let mut columns = Vec::new();
+    let mut add = |name: String, value: &dyn Fn(&advice::TableRow) -> f64| {
+        columns.push((name, Vec::from_iter(rows.iter().map(value)).into_pyarray(py)));
+    };
+    add("slice".into(), &|row| row.slice as f64);
+    add("n".into(), &|row| row.validation.n);
+    add("observed".into(), &|row| row.validation.observed);
+    add("expected".into(), &|row| row.validation.expected);
+    for (index, name) in ["observed_expected", "intercept", "slope"].into_iter().enumerate() {
+        let of =
+            |row: &advice::Validation| [row.observed_expected, row.intercept, row.slope][index];
+        add(name.into(), &|row| of(&row.validation).value);
+        add(format!("{name}_lower"), &|row| of(&row.validation).lower);
+        add(format!("{name}_upper"), &|row| of(&row.validation).upper);
+    }
+    add("brier_score".into(), &|row| row.brier_score);
+    add("p_value".into(), &|row| row.validation.p_value);
+    add("adjusted_p_value".into(), &|row| row.adjusted_p_value);
+    add("binomial_p_value".into(), &|row| row.binomial_p_value);
+    add("jeffreys_p_value".into(), &|row| row.jeffreys_p_value);
+    Ok(columns)
+}
+
+#[pyfunction]
+pub fn compare_forecasts<'py>(
+    py: Python<'py>,
+    model: PyData,
+    reference: PyData,
+    level: f64,
+) -> PyResult<Object<'py>> {
+    let parse = model.parser()?;
+    to_python(
+        py,
+        &reference.run(py, |reference| advice::compare_forecasts(&parse()?, reference, level))?,
+    )
+}
+
+#[pyfunction]
+pub fn decision_curve<'py>(
+    py: Python<'py>,
+    data: PyData,
+    thresholds: Vec<f64>,
+    level: f64,
+) -> PyResult<Object<'py>> {
+    to_python(
+        py,
+        &data.forecasts(py, |forecasts| advice::decision_curve(forecasts, &thresholds, level))?,
     )
 }

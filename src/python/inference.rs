@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{PyData, PyScores, PyWeights};
 use super::convert::{Floats, Object, Plain, Progress, run_watched, to_python};
-use crate::inference::{self, Band, IntervalMethod, Resampling, Test};
+use crate::inference::{self, Band, IntervalMethod, Resampling, Smoothing, Test};
 use crate::measure::Metric;
 
 fn edges(py: Python<'_>, Band { predictions, lower, upper }: Band) -> [Floats<'_>; 3] {
@@ -94,16 +94,25 @@ pub fn bootstrap_with<'py>(
 }
 
 #[pyfunction]
-pub fn binomial_intervals(
-    py: Python<'_>,
-    rates: Vec<f64>,
-    cases: Vec<f64>,
+pub fn smooth_reliability<'py>(
+    py: Python<'py>,
+    data: PyData,
+    smoothing: Plain<Smoothing>,
+) -> PyResult<Object<'py>> {
+    to_python(
+        py,
+        &data.forecasts(py, |forecasts| inference::smooth_reliability(forecasts, smoothing.0))?,
+    )
+}
+
+#[pyfunction]
+pub fn bin_intervals<'py>(
+    py: Python<'py>,
+    data: PyData,
+    binning: Plain<crate::Binning>,
     level: f64,
-) -> [Floats<'_>; 2] {
-    let intervals = rates
-        .iter()
-        .zip(cases)
-        .map(|(rate, cases)| inference::binomial_interval(rate * cases, cases, level));
-    let (lower, upper): (Vec<f64>, Vec<f64>) = intervals.unzip();
-    [lower.into_pyarray(py), upper.into_pyarray(py)]
+) -> PyResult<[Floats<'py>; 3]> {
+    let bins =
+        data.forecasts(py, |forecasts| inference::bin_intervals(forecasts, &binning.0, level))?;
+    Ok([0, 1, 2].map(|part| Vec::from_iter(bins.iter().map(|bin| bin[part])).into_pyarray(py)))
 }

@@ -18,11 +18,14 @@ mod _core {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use super::advice::{class_report, compare_policies, profile, report};
+    use super::advice::{
+        calibration_table, class_report, compare_forecasts, compare_policies, decision_curve,
+        profile, report,
+    };
     #[pymodule_export]
     use super::inference::{
-        binomial_intervals, bootstrap, bootstrap_with, calibration_slope, calibration_test,
-        confidence_band, consistency_band,
+        bin_intervals, bootstrap, bootstrap_with, calibration_slope, calibration_test,
+        confidence_band, consistency_band, smooth_reliability,
     };
     #[pymodule_export]
     use super::measure::{
@@ -38,9 +41,9 @@ mod _core {
     };
     #[pymodule_export]
     use super::rows::{
-        adjust_prior, assign_folds, check, checked_rows, checked_scores, from_one_hot, interpolate,
-        isotonic_regression, require_labels_from_zero, spline_design, squared_error, thin_folds,
-        weight_kind,
+        adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores, from_one_hot,
+        interpolate, isotonic_regression, require_labels_from_zero, spline_design, squared_error,
+        thin_folds, weight_kind,
     };
     #[pymodule_export]
     use super::summary::Summary;
@@ -51,6 +54,11 @@ mod _core {
     #[pyfunction]
     fn set_num_threads(count: usize) -> PyResult<()> {
         Ok(crate::set_num_threads(count)?)
+    }
+
+    #[pyfunction]
+    fn write(path: std::path::PathBuf, text: &str) -> PyResult<()> {
+        Ok(crate::format::files::write(&path, text)?)
     }
 
     #[pyfunction]

@@ -48,6 +48,17 @@ pub fn adjust_prior<'py>(
 }
 
 #[pyfunction]
+pub fn adjust_mean<'py>(
+    py: Python<'py>,
+    p: PyScores,
+    weights: Option<PyWeights>,
+    mean: f64,
+) -> Array<'py> {
+    let (scores, weights) = (p.view("y"), weights.as_ref().map(PyWeights::view));
+    filled(py, p.0.shape(), |out| methods::adjust_mean_into(scores, weights, mean, out))
+}
+
+#[pyfunction]
 pub fn interpolate<'py>(
     py: Python<'py>,
     x: PyReadonlyArray1<f64>,

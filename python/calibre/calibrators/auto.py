@@ -38,8 +38,8 @@ class AutoCalibrator(ScaledCalibrator):
     classes) or matrix scaling (up to 40); and centered isotonic regression, shared or per class. A
     candidate's weight falls by a factor of e for every 6 nats of total held-out loss behind the
     best, and simple ones have a head start. With more than two classes, a second stage then
-    corrects the blend by each class's rank and its row's spread, learned from out-of-fold forecasts.
-    No class ever gets probability 0, and the result does not depend on the order of the rows.
+    corrects the blend by each class's rank and its row's spread, learned from out-of-fold
+    forecasts. No class ever gets probability 0, and the order of the rows does not matter.
 
     Parameters
     ----------

@@ -151,7 +151,14 @@ class MatrixScaler(_Scaler):
         return np.array(self._steps("matrix")[0]["biases"])
 
 
-def adjust_prior(p: ArrayLike, *, from_prior: ArrayLike, to_prior: ArrayLike) -> Floats:
+def adjust_prior(
+    p: ArrayLike,
+    *,
+    from_prior: ArrayLike | None = None,
+    to_prior: ArrayLike | None = None,
+    to_mean: float | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Floats:
     """Correct probabilities after undersampling, class weights or a known change of base rate.
 
     Each class is multiplied by ``to_prior / from_prior``, and rows are normalised.
@@ -163,12 +170,22 @@ def adjust_prior(p: ArrayLike, *, from_prior: ArrayLike, to_prior: ArrayLike) ->
         array always holds one probability of the event a case, and is never one row.
     from_prior, to_prior
         The classes' shares in training and in use. For two classes, the event rate will do.
+    to_mean, sample_weight
+        In place of the priors: shift binary log odds until the weighted mean is `to_mean`.
 
     Examples
     --------
     >>> adjust_prior([0.5, 0.9], from_prior=0.5, to_prior=0.1)
     array([0.1, 0.5])
     """
+    if to_mean is not None and from_prior is None and to_prior is None:
+        scores = _data.Scores.of_event(p, "probabilities", "p")
+        mean = _options.real(to_mean, "to_mean")
+        return _core.adjust_mean(scores, _data.weights(sample_weight), mean).reshape(np.shape(p))
+    if from_prior is None or to_prior is None or to_mean is not None or sample_weight is not None:
+        raise _options.OptionError(
+            "give from_prior and to_prior, or else to_mean with any sample_weight"
+        )
     old, new = (
         _data.column(np.atleast_1d(_data.floats(prior, name)), name).tolist()
         for prior, name in ((from_prior, "from_prior"), (to_prior, "to_prior"))

@@ -21,6 +21,7 @@ CURVE_LAYER = 2.25
 _DIAGONAL = "_diagonal"
 #: Room for a curve that runs along 0 or 1.
 _MARGIN = 0.02
+_ZOOM_BELOW = 0.35
 
 
 def new_axes(width: float, height: float) -> Axes:
@@ -40,6 +41,13 @@ def probability_axes(scale: Literal["linear", "log", "logit"] = "linear") -> Axe
     return ax
 
 
+def detached_axes(scale: Literal["linear", "log"]) -> Axes:
+    """Axes that pyplot does not know of, so that no window or notebook shows them."""
+    ax = Figure(figsize=(5.2, 5.2), layout="constrained").add_subplot(xscale=scale, yscale=scale)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
 def given_panels(axes: Sequence[Axes], count: int) -> tuple[Figure, list[Axes]]:
     """The figure of a list or a grid of axes, and those in a flat list."""
     panels = list(np.asarray(axes, dtype=object).flat)
@@ -52,7 +60,12 @@ def frame_probabilities(ax: Axes, predictions: Array, rates: Array, cases: float
     """Give both sides one scale and limits that hold these values, and what is drawn already."""
     scale = ax.get_xscale()
     if scale not in ("log", "logit"):
-        ax.set(xlim=(-_MARGIN, 1 + _MARGIN), ylim=(-_MARGIN, 1 + _MARGIN))
+        top = float(np.nanmax([predictions.max(), rates.max()]))
+        # Low rating grades would all sit in one corner of the unit square.
+        top = 1.5 * top if 0 < top < _ZOOM_BELOW else 1.0
+        top = max(top, ax.get_xlim()[1] / (1 + _MARGIN)) if ax.has_data() else top
+        limits = -_MARGIN * top, (1 + _MARGIN) * top
+        ax.set(xlim=limits, ylim=limits)
         return
     values = np.concatenate([predictions, rates])
     # No sample can check a probability far under one in its size, and some models give 1e-300.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options, metrics
 from calibre._data import Floats
+from calibre._results import amount
 from calibre.metrics import BinDetails, Strategy
 from calibre.plots._axes import (
     CURVE_LAYER,
@@ -23,13 +24,17 @@ from calibre.plots._axes import (
 )
 from calibre.plots._checks import require_named
 from calibre.plots._style import SEMANTIC, series_line, series_marker
-from calibre.plots._text import legend_label, show_legend
+from calibre.plots._text import legend_label, name_points, show_legend
+
+_MOST_COUNTED_BINS = 20
 
 
 @dataclass(frozen=True)
 class _Model:
     label: str
     bins: BinDetails
+    #: Each bin's cases, and the ends of its rate's interval.
+    intervals: list[Floats] | None
 
 
 def plot_calibration_curve(
@@ -37,13 +42,15 @@ def plot_calibration_curve(
     y_pred: ArrayLike | Mapping[str, ArrayLike],
     *,
     ax: Axes | None = None,
-    n_bins: int = 10,
+    n_bins: int | Sequence[float] = 10,
     strategy: Strategy = "uniform",
     level: float | None = 0.95,
     gaps: bool = True,
     label: str | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
+    groups: ArrayLike | None = None,
+    from_logits: bool = False,
 ) -> Axes:
     """Draw each bin's event rate against its mean prediction. Returns the axes.
 
@@ -55,25 +62,40 @@ def plot_calibration_curve(
         One model's predictions, or a dict of several by name. For over two classes, draw
         the result of `top_label`.
     ax
-        Its scale is followed: for rare events pass ``probability_axes("log")``, with the
-        "quantile" strategy.
+        Its scale is followed: by default it is logarithmic for low predictions in bins that span
+        over a factor of 20.
     n_bins, strategy
         As in `calibration_curve`.
     level
-        Of each rate's exact binomial interval, which needs whole-number weights; or None.
+        Of each rate's exact binomial interval, or None. Sampling weights and `groups` count as
+        the independent cases of like precision.
     gaps
         Whether a bar joins each rate to its mean prediction.
     label
         The name of a single model.
     """
-    if level is not None:
-        _check_intervals(level, sample_weight)
+    if level is not None and not 0 < _options.real(level, "level") < 1:
+        raise ValueError(f"level must be between 0 and 1, or None, got {level!r}")
     named: Mapping[Any, ArrayLike] = y_pred if isinstance(y_pred, Mapping) else {label: y_pred}
     require_named(named, "y_pred")
-    options = {"n_bins": n_bins, "sample_weight": sample_weight, "pos_label": pos_label}
-    models = [_measure(name, y_true, p, strategy, options) for name, p in named.items()]
+    options = {
+        "n_bins": n_bins,
+        "sample_weight": sample_weight,
+        "pos_label": pos_label,
+        "from_logits": from_logits,
+    }
+    models = [
+        _measure(name, y_true, p, strategy, options, level, groups) for name, p in named.items()
+    ]
 
-    ax = ax or probability_axes()
+    lowest, highest = (
+        f([f(one.bins["bin_prediction_means"]) for one in models]) for f in (np.min, np.max)
+    )
+    # Rating grades rise by factors, so a linear axis would crowd the low ones.
+    are_grades = 0 < 20 * lowest < highest < 0.35 and (
+        strategy == "quantile" or np.ndim(n_bins) > 0
+    )
+    ax = ax or probability_axes("log" if are_grades else "linear")
     earlier_curves = count_curves(ax)
     for index, model in enumerate(models, earlier_curves):
         means, rates = model.bins["bin_prediction_means"], model.bins["bin_event_rates"]
@@ -86,8 +108,8 @@ def plot_calibration_curve(
         elif gaps:
             # Bars as wide as the bins would hide the other models.
             _draw_uprights(ax, means, means, shown, color=look["color"], alpha=0.2, linewidth=6)
-        if level is not None:
-            lower, upper = _core.binomial_intervals(rates.tolist(), cases.tolist(), level)
+        if level is not None and model.intervals:
+            cases, lower, upper = model.intervals
             _draw_uprights(ax, means, lower, upper, color=look["color"], linewidth=1, alpha=0.7)
         ax.plot(
             means,
@@ -98,24 +120,39 @@ def plot_calibration_curve(
             label=model.label,
             **look,
         )
+    if earlier_curves + len(models) == 1 and len(means) <= _MOST_COUNTED_BINS:
+        name_points(
+            ax,
+            [
+                (f"n={amount(n)}", *at)
+                for n, *at in zip(cases, means, shown, strict=True)
+                if not np.isnan(at[1])
+            ],
+        )
+    if level is not None and not earlier_curves:
+        ax.errorbar(
+            [np.nan],
+            [np.nan],
+            [np.nan],
+            fmt="none",
+            color="0.4",
+            linewidth=1,
+            label=f"{100 * level:g}% interval",
+        )
     ax.set(xlabel="Mean prediction", ylabel="Event rate")
     note = None if strategy == "uniform" else f"Errors over {n_bins} equal-width bins"
     show_legend(ax, title=note)
     return ax
 
 
-def _check_intervals(level: float, sample_weight: ArrayLike | None) -> None:
-    if not 0 < _options.real(level, "level") < 1:
-        raise ValueError(f"level must be between 0 and 1, or None, got {level!r}")
-    weights = _data.weights(sample_weight)
-    if weights is not None and weights.resolved().kind != "counts":
-        raise ValueError(
-            "binomial intervals need counts as sample_weight; pass level=None to draw without them"
-        )
-
-
 def _measure(
-    name: object, y_true: ArrayLike, y_pred: ArrayLike, strategy: Strategy, options: dict[str, Any]
+    name: object,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    strategy: Strategy,
+    options: dict[str, Any],
+    level: float | None,
+    groups: ArrayLike | None,
 ) -> _Model:
     bins = metrics.root_mean_squared_calibration_error(
         y_true, y_pred, strategy=strategy, return_details=True, **options
@@ -123,7 +160,17 @@ def _measure(
     ece = metrics.expected_calibration_error(y_true, y_pred, **options)
     mce = metrics.maximum_calibration_error(y_true, y_pred, **options)
     errors = f"ECE {ece:#.2g}, MCE {mce:#.2g}"
-    return _Model(errors if name is None else f"{legend_label(name)}: {errors}", bins)
+    data = _data.binary_data(
+        y_true,
+        y_pred,
+        options["sample_weight"],
+        options["pos_label"],
+        options["from_logits"],
+        groups,
+    )
+    binning = _options.binning(strategy, options["n_bins"])
+    intervals = None if level is None else _core.bin_intervals(data, binning, level)
+    return _Model(errors if name is None else f"{legend_label(name)}: {errors}", bins, intervals)
 
 
 def _draw_uprights(ax: Axes, at: Floats, start: Floats, end: Floats, **look: Any) -> None:
@@ -146,11 +193,14 @@ def _pin_off_scale_rates(ax: Axes, means: Floats, rates: Floats, color: str) -> 
     return np.where((rates < low) | (rates > high), np.nan, rates)
 
 
-def _draw_gap_bars(ax: Axes, bins: BinDetails, rates: Floats, n_equal_widths: int | None) -> None:
+def _draw_gap_bars(
+    ax: Axes, bins: BinDetails, rates: Floats, widths: int | Sequence[float] | None
+) -> None:
     left, right = bins["bin_score_minimums"], bins["bin_score_maximums"]
-    if n_equal_widths is not None:
-        edges = np.arange(n_equal_widths + 1) / n_equal_widths
-        position = np.searchsorted(edges[1:-1], left, side="right")
+    if widths is not None:
+        edges = np.asarray(widths, float)
+        edges = edges if edges.ndim else np.arange(edges + 1) / edges
+        position = np.searchsorted(edges[1:-1], right * (1 + 1e-7), side="right")
         left, right = edges[position], edges[position + 1]
     ax.bar(
         left,

@@ -78,13 +78,14 @@ def plot_reliability_diagram(
     frame_probabilities(ax, predictions, rates, diagram.prediction_weights.sum())
     if diagonal:
         draw_diagonal(ax)
-    for outline in outlines:
+    for band, outline in zip(listed, outlines, strict=True):
         ax.fill_between(
             *outline,
             step="post" if style == "step" else None,
             color=look["color"],
             alpha=0.2,
             linewidth=0.5,
+            label=legend_label(band.get("label", "Band")),
         )
     ax.plot(
         predictions,
@@ -105,7 +106,7 @@ def plot_reliability_diagram(
         draw_rug(ax, predictions, look["color"])
     lowest.set_xlabel("Predicted probability")
     ax.set_ylabel("Event rate")
-    if label is not None:
+    if label is not None or listed:
         show_legend(ax, loc="upper left")
     return ax
 

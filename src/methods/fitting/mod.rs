@@ -11,7 +11,7 @@ mod tuning;
 use std::fmt;
 
 pub(crate) use affine::{Affine, Prepared, fit_affine};
-pub(crate) use logistic::{Extremes, Logistic, fit_logistic};
+pub(crate) use logistic::{Extremes, Logistic, LogisticFit, fit_logistic};
 pub(crate) use refinement::RefinementRows;
 pub use spline::Knots;
 pub(crate) use spline::{SplineProblem, fit_spline, place_knots};

@@ -1,0 +1,99 @@
+"""Columns of keys or features, from any kind of table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from calibre._data import arrays
+from calibre._data.arrays import Array
+
+
+def named_columns(table: Any) -> dict[Any, Any] | None:
+    """The columns of a dict or a data frame, or None for anything else."""
+    if isinstance(table, Mapping):
+        return dict(table)
+    columns = arrays.column_names(table)
+    if columns is not None and len(set(columns)) < len(columns):
+        raise ValueError(f"the columns {columns[:10]} repeat a name; make them distinct")
+    return None if columns is None else {name: table[name] for name in columns}
+
+
+def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
+    """The distinct values in order, with None for missing last, and each row's index among them."""
+    if hasattr(column, "iloc") and hasattr(column, "factorize"):
+        codes, distinct = column.factorize()
+        found = [*distinct.tolist(), None]
+    else:
+        found, codes = _distinct(column, name)
+    used = np.bincount(codes % max(len(found), 1), minlength=len(found)) > 0
+    found = [None if arrays.is_missing(value) else arrays.plain(value) for value in found]
+    present = {value for value, is_used in zip(found, used, strict=True) if is_used}
+    try:
+        levels = sorted(present - {None})
+    except TypeError:
+        levels = sorted(present - {None}, key=repr)
+    if (ordered := getattr(getattr(column, "dtype", None), "categories", None)) is not None:
+        levels = [value for value in list(ordered) if value in present]
+    levels += [None] * (None in present)
+    index = {value: code for code, value in enumerate(levels)}
+    return levels, np.array([index.get(value, 0) for value in found], np.uint32)[codes]
+
+
+def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
+    if hasattr(column, "to_arrow") or hasattr(column, "to_pylist"):
+        # NumPy would turn a null into NaN, or into another category.
+        column = np.asarray(column) if _is_plain_numbers(column) else _listed(column)
+    array = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
+    if np.ma.is_masked(column):
+        array = np.array(column.tolist(), object)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must hold one value a row, got shape {array.shape}")
+    if array.dtype.kind in "iub" and len(array) and array.min() >= 0 and array.max() < 2**16:
+        kept = np.arange(int(array.max()) + 1).astype(array.dtype)
+        return kept.tolist(), array.astype(np.intp, copy=False)
+    if array.dtype.kind in "iufMm":
+        kept, codes = np.unique(array, return_inverse=True)
+        is_nanoseconds = array.dtype.kind == "M" and array.dtype.name.endswith("[ns]")
+        return (kept.astype("M8[us]") if is_nanoseconds else kept).tolist(), codes
+    items = array.tolist()
+    index = {value: code for code, value in enumerate(dict.fromkeys(items))}
+    return list(index), np.fromiter(map(index.__getitem__, items), np.intp, len(items))
+
+
+def _is_plain_numbers(column: Any) -> bool:
+    nulls = column.null_count() if callable(column.null_count) else column.null_count
+    kind = str(getattr(column, "dtype", None) or column.type).lower()
+    return not nulls and kind.startswith(("int", "uint", "float", "double"))
+
+
+def _listed(column: Any) -> list[Any]:
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column.to_list())
+
+
+def groups_of(by: Any, rows: int) -> tuple[dict[str, list[Any]], Array]:
+    """Each group's value of each key, and each row's group."""
+    own = getattr(by, "name", None)
+    columns = named_columns(by)
+    columns = {own if own and isinstance(own, str) else "group": by} if columns is None else columns
+    if not columns:
+        raise ValueError("by has no columns")
+    keys: dict[str, list[Any]] = {}
+    for name, column in columns.items():
+        levels, codes = levels_of(column, "by")
+        if len(codes) != rows:
+            raise ValueError(
+                f"by has {len(codes)} rows but y_true has {rows}; they must have the same length"
+            )
+        if not keys:
+            keys, groups = {str(name): levels}, codes
+            continue
+        pairs, groups = np.unique(
+            groups.astype(np.int64) * len(levels) + codes, return_inverse=True
+        )
+        before, added = (part.tolist() for part in np.divmod(pairs, len(levels)))
+        keys = {key: [values[code] for code in before] for key, values in keys.items()}
+        keys[str(name)] = [levels[code] for code in added]
+    return keys, groups.astype(np.uint32, copy=False)

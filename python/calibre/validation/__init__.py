@@ -1,0 +1,1 @@
+"""Validating a model: tables by group, paired comparisons, smooth curves and net benefit."""

@@ -1,0 +1,115 @@
+//! The figures that an external validation leads with, and what they add up to.
+
+use serde::Serialize;
+
+use crate::Result;
+use crate::data::{Forecasts, WeightKind};
+use crate::inference::{Estimate, Test, auc, coefficients, observed_expected, test_cases};
+use crate::order::{Cases, Noise};
+
+/// How far from 0 the intercept of a calibrated model may be.
+const INTERCEPT_TOLERANCE: f64 = 0.2;
+/// And by what factor its slope may be from 1.
+const SLOPE_TOLERANCE: f64 = 1.25;
+
+/// What the data say of calibration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The test rejects it.
+    Miscalibrated,
+    /// The intervals put the intercept within ±0.2, and the slope within 0.8 to 1.25.
+    Calibrated,
+    /// Neither.
+    Undecided,
+}
+
+/// A way in which forecasts are wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fault {
+    /// Events have the lower scores.
+    Reversed,
+    /// They expect too many events.
+    TooHigh,
+    /// They expect too few.
+    TooLow,
+    /// The slope is under 1.
+    Overconfident,
+    /// The slope is over 1.
+    Underconfident,
+}
+
+/// The level and the spread of some forecasts against their outcomes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Validation {
+    /// The number of observed cases.
+    pub n: f64,
+    /// The events, in the units of the weights.
+    pub observed: f64,
+    /// The sum of the forecasts, in the same units.
+    pub expected: f64,
+    /// Their ratio.
+    pub observed_expected: Estimate,
+    /// With the slope held at 1.
+    pub intercept: Estimate,
+    /// Of the outcomes on the forecasts' logits.
+    pub slope: Estimate,
+    /// Of the default test.
+    pub p_value: f64,
+    #[serde(skip)]
+    noises: [Noise; 2],
+}
+
+impl Validation {
+    pub(super) fn of(sample: &Forecasts, cases: &Cases, level: f64) -> Result<Self> {
+        let ([intercept, slope], survey) = (coefficients(sample, Some(cases))?, sample.survey()?);
+        let is_counted = sample.weights.kind == WeightKind::Counts;
+        Ok(Self {
+            n: if is_counted { survey.weight } else { cases.rows.len() as f64 },
+            observed: survey.events * sample.weights.unit,
+            expected: survey.score_sum * sample.weights.unit,
+            observed_expected: observed_expected(cases, level),
+            intercept: Estimate::around(intercept.0, intercept.1, level),
+            slope: Estimate::around(slope.0, slope.1, level),
+            p_value: test_cases(cases, Test::Bridge, 1).p_value,
+            noises: [intercept.1, slope.1],
+        })
+    }
+
+    pub(super) fn verdict(&self, p_value: f64, alpha: f64) -> Verdict {
+        let is_close = self.intercept.lies_within(-INTERCEPT_TOLERANCE, INTERCEPT_TOLERANCE)
+            && self.slope.lies_within(1.0 / SLOPE_TOLERANCE, SLOPE_TOLERANCE);
+        match (p_value < alpha, is_close) {
+            (true, _) => Verdict::Miscalibrated,
+            (false, true) => Verdict::Calibrated,
+            (false, false) => Verdict::Undecided,
+        }
+    }
+
+    /// The faults that are each beyond chance at `alpha`. Reversed scores explain all the rest.
+    pub(super) fn faults(&self, cases: &Cases, alpha: f64) -> Vec<Fault> {
+        let runs_backwards = self.slope.value < 0.0 || self.slope.value.is_nan();
+        if runs_backwards && auc(cases, 1.0 - alpha).upper.max(auc(cases, 0.5).value) < 0.5 {
+            return vec![Fault::Reversed];
+        }
+        let (ratio, mut faults) = (observed_expected(cases, 1.0 - alpha), Vec::new());
+        let is_shifted = match self.intercept.value.is_nan() {
+            true => !(ratio.lower..=ratio.upper).contains(&1.0),
+            false => self.noises[0].p_value(self.intercept.value) < alpha,
+        };
+        if is_shifted {
+            faults.push(if self.observed < self.expected { Fault::TooHigh } else { Fault::TooLow });
+        }
+        if self.noises[1].p_value(self.slope.value - 1.0) < alpha {
+            faults.push(if self.slope.value < 1.0 {
+                Fault::Overconfident
+            } else {
+                Fault::Underconfident
+            });
+        }
+        faults
+    }
+}
