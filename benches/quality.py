@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import quality_classifier
 import quality_models
+import quality_segments
 import quality_tails
 import real_data
 from quality_methods import OURS, PEERS, Floats, Labels, held_out_loss
@@ -195,7 +196,9 @@ def print_twins(groups: dict[str, list[Row]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["real", "models", "classifier"], help="run one part")
+    parser.add_argument(
+        "--only", choices=["real", "models", "classifier", "segments"], help="run one part"
+    )
     parser.add_argument("--json", metavar="PATH", type=Path, help="save every loss")
     parser.add_argument(
         "--against", metavar="PATH", type=Path, help="compare with a saved run, and reuse its peers"
@@ -238,6 +241,8 @@ def main() -> None:
         print_changes(
             "CalibratedClassifier's log loss over scikit-learn's", quality_classifier.changes()
         )
+    if options.only in (None, "segments") and quality_segments.DIRECTORY.exists():
+        print_changes("SegmentCalibrator's log loss over another's", quality_segments.changes())
     for method, reason in scorer.failures.items():
         print(f"\n{method} was not measured on some rows. The first is {reason}")
     if options.json:

@@ -39,3 +39,9 @@ pub(crate) fn check(name: &str, value: usize, least: usize, most: usize) -> Resu
 pub const CORRELATED_BINS: usize = 200;
 /// Thresholds of a decision curve, and models that are compared at once.
 pub const THRESHOLDS: usize = 10_000;
+/// Feature columns of an audit or a segment calibrator.
+pub const FEATURES: usize = 1000;
+/// Levels of one such column.
+pub const LEVELS: usize = 1_000_000;
+/// Classes of a segment calibrator, each of which gets its own correction.
+pub const SEGMENT_CLASSES: usize = 200;

@@ -6,6 +6,7 @@ from functools import partial
 
 import calibre
 import numpy as np
+from calibre.calibrators._native import SAVED_CLASSES
 
 BINARY_CALIBRATORS = {
     "isotonic": calibre.IsotonicCalibrator,
@@ -28,6 +29,9 @@ CLASS_CALIBRATORS = {
     "auto": calibre.AutoCalibrator,
 }
 CALIBRATORS = BINARY_CALIBRATORS | CLASS_CALIBRATORS
+#: Those with a `fit` of another shape have their own tests.
+SPECIAL_CLASSES = {"SegmentCalibrator", "PerLabelCalibrator", "PriorShift"}
+PLAIN_CLASSES = {name: cls for name, cls in SAVED_CLASSES.items() if name not in SPECIAL_CLASSES}
 #: These take any finite score, and the others probabilities or declared logits.
 ANY_SCORE = [name for name in BINARY_CALIBRATORS if name not in ("platt", "beta", "histogram")]
 LOG_SCALE = ["platt", "beta", *CLASS_CALIBRATORS]
@@ -109,9 +113,6 @@ OTHERS = {
     "isotonic_regression": calibre.isotonic_regression,
     "top_label": calibre.top_label,
     "decision_curve": calibre.decision_curve,
-    "compare_forecasts": lambda y, p: calibre.compare_forecasts(
-        y, {"a": p, "b": p[::-1]}, reference="a"
-    ),
     "make_folds": lambda y, p: calibre.make_folds(p, y, cv=2),
     "detect_plateaus": lambda y, p: calibre.detect_plateaus(p),
     "run_plateau_diagnostics": lambda y, p: calibre.run_plateau_diagnostics(p, p),

@@ -6,7 +6,7 @@ import pickle
 import calibre
 import numpy as np
 import pytest
-from catalogue import BINARY_CALIBRATORS, CALIBRATORS, CLASS_CALIBRATORS
+from catalogue import BINARY_CALIBRATORS, CALIBRATORS, CLASS_CALIBRATORS, SPECIAL_CLASSES
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import binary, multiclass, normalised
 
@@ -48,6 +48,7 @@ def rows(classes, seed=0, n=200):
 def test_the_catalogue_has_every_calibrator():
     public = [getattr(calibre, name) for name in calibre.__all__]
     classes = {c for c in public if isinstance(c, type) and issubclass(c, calibre.BaseCalibrator)}
+    classes -= {getattr(calibre, name) for name in SPECIAL_CLASSES}
     assert classes - {calibre.BaseCalibrator} == {type(make()) for make in CALIBRATORS.values()}
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibre.calibrators._native import SAVED_CLASSES
+from catalogue import PLAIN_CLASSES
 from numpy.testing import assert_allclose, assert_array_equal
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -65,7 +66,7 @@ def outputs(calibrator, X):
 
 
 def test_every_calibrator_and_map_kind_has_a_fixture():
-    assert {document(name)["calibrator"] for name in CASES} == set(SAVED_CLASSES)
+    assert {document(name)["calibrator"] for name in CASES} == set(PLAIN_CLASSES)
     text = "".join(fixture_path(name).read_text("utf-8") for name in CASES)
     kinds = "curve steps venn_abers logistic spline log softmax vector matrix per_class positive"
     for kind in [*kinds.split(), "normalize", "smooth", "blend", "keep_leader"]:

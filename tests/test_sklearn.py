@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from calibre.calibrators._native import SAVED_CLASSES
 from calibre.sklearn import CalibratedClassifier
+from catalogue import PLAIN_CLASSES
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
@@ -55,7 +55,7 @@ class Shrink(calibre.BaseCalibrator):
 
 
 CALIBRATORS = [
-    *(cls(1e-5) if "Relaxed" in name else cls() for name, cls in SAVED_CLASSES.items()),
+    *(cls(1e-5) if "Relaxed" in name else cls() for name, cls in PLAIN_CLASSES.items()),
     Shrink(),
     calibre.PerClassCalibrator(Shrink()),
 ]

@@ -13,7 +13,7 @@ from pathlib import Path
 import calibre
 import numpy as np
 import pytest
-from calibre.calibrators._native import SAVED_CLASSES
+from catalogue import PLAIN_CLASSES
 from numpy.testing import assert_allclose, assert_array_equal
 
 rng = np.random.default_rng(0)
@@ -42,7 +42,7 @@ def decisions(**options):
 def large_calls():
     """Each public call, on enough rows to be shared among threads."""
     calls = {}
-    for name, cls in SAVED_CLASSES.items():
+    for name, cls in PLAIN_CLASSES.items():
         new = cls(1e-7) if "Relaxed" in name else cls()
         calls[name] = lambda new=new: new.clone().fit_transform(p, y)
         calls[f"weighted {name}"] = lambda new=new: new.clone().fit_transform(p, y, weights / 3)
@@ -59,7 +59,12 @@ def large_calls():
             calls[f"weighted {name}"] = lambda call=call: call(y, p, sample_weight=weights)
         if name.startswith(of_classes + of_both):
             calls[f"multiclass {name}"] = lambda call=call: call(y_true=Y, y_pred=P)
+    features = {"a": np.arange(len(y)) % 7, "b": p.round(2)}
     return calls | {
+        "segments": lambda: calibre.SegmentCalibrator().fit_transform(
+            p, y | (features["a"] == 0), features=features
+        ),
+        "audit": lambda: calibre.audit_segments(y, p, features).p_value,
         "corp_reliability": lambda: calibre.corp_reliability(y_true=y, y_pred=p),
         "score_decomposition": lambda: calibre.score_decomposition(y_true=y, y_pred=p),
         "isotonic_regression": lambda: calibre.isotonic_regression(y, p),

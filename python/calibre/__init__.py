@@ -21,6 +21,7 @@ from calibre.calibrators import (
     PerClassCalibrator,
     PlattCalibrator,
     RelaxedPAVACalibrator,
+    SegmentCalibrator,
     SplineCalibrator,
     TemperatureScaler,
     VectorScaler,
@@ -79,6 +80,7 @@ from calibre.significance import (
 from calibre.summary import ScoreSummary
 from calibre.threads import get_num_threads, set_num_threads
 from calibre.uncertainty import bootstrap_ci, confidence_bands, consistency_bands
+from calibre.validation.audit import Segment, SegmentAudit, audit_segments
 from calibre.validation.comparison import Difference, ForecastComparison, compare_forecasts
 from calibre.validation.curves import (
     DecisionCurve,
@@ -117,12 +119,16 @@ __all__ = [
     "RelaxedPAVACalibrator",
     "ReliabilityDiagram",
     "ScoreSummary",
+    "Segment",
+    "SegmentAudit",
+    "SegmentCalibrator",
     "SmoothReliability",
     "SplineCalibrator",
     "TemperatureScaler",
     "VectorScaler",
     "VennAbersCalibrator",
     "adjust_prior",
+    "audit_segments",
     "bootstrap_ci",
     "brier_score",
     "calibration_curve",

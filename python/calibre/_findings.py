@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from calibre._results import Estimate, amount, digits, p_text
+from calibre._results import Estimate, amount, digits, p_statement
 
 _FIT = "Fit AutoCalibrator on held-out rows, and measure it on others or with cross_val_calibrate."
-
-
-def _test(p_value: float) -> str:
-    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_text(p_value)}"
 
 
 def _times(ratio: float) -> str:
@@ -34,7 +30,9 @@ def findings(
 ) -> tuple[str, str]:
     """What was found, and what to do. For classes, `report` is of the top label."""
     figures, is_binary = report["validation"], overall is report
-    test = f"{_test((figures if is_binary else overall)['p_value'])}, tested at {100 * alpha:g}%"
+    test = (
+        f"{p_statement((figures if is_binary else overall)['p_value'])}, tested at {100 * alpha:g}%"
+    )
     if "reversed" in report["faults"] and is_binary:
         return (
             f"The scores run against the labels: their AUC is {digits(report['auc']['value'])} "

@@ -75,6 +75,10 @@ def p_text(p_value: float) -> str:
     return "<0.0001" if p_value < 1e-4 else "-" if math.isnan(p_value) else f"{p_value:.2g}"
 
 
+def p_statement(p_value: float) -> str:
+    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_text(p_value)}"
+
+
 def printable(name: object) -> str:
     """A user's name, with its control characters spelled out."""
     text = str(name)

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from calibre import _core, _data, _options
 from calibre._data import Array, Floats, Scores
+from calibre._data.features import read_features
 from calibre._estimator import clone
 from calibre.base import BaseCalibrator, reading_of
-from calibre.calibrators import AutoCalibrator
+from calibre.calibrators import AutoCalibrator, SegmentCalibrator
 
 __all__ = ["cross_val_calibrate", "make_folds", "select_by_cv"]
 
@@ -91,11 +92,19 @@ class _Rows:
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         groups: ArrayLike | None,
+        features: Any = None,
     ) -> None:
+        if (features is not None) != isinstance(calibrator, SegmentCalibrator):
+            raise TypeError("features go with a SegmentCalibrator, which needs them")
+        self.features = (
+            None if features is None else read_features(features, calibrator.categorical)
+        )
         self.reading = reading_of(calibrator)
         # Checked whole, so that an error gives the position in the caller's own arrays.
         self.data = data = self.reading.read(y, X, sample_weight, groups)
         _core.check(data, self.reading.real_targets)
+        if self.features is not None:
+            _core.fingerprint(self.features, len(data.labels))
         self.scores, self.clusters = data.canonical_scores(), data.clusters
         self.weights = data.weights.resolved() if data.weights else None
         # A calibrator from elsewhere would take the label -1 for a value.
@@ -142,18 +151,21 @@ class _Rows:
             if self.reading.takes_classes:
                 count = self.data.scores.n_columns
                 copy.classes = range(count) if count > 2 and self.data.classes else None
-            options = {}
+            options: dict[str, Any] = {}
             if self.weights is not None:
                 weights = self.weights.declared(training)
                 options["sample_weight"] = (
                     weights if isinstance(copy, BaseCalibrator) else np.asarray(weights)
                 )
                 rows = rows[~np.isnan(self.scores[rows].reshape(len(rows), -1)).any(axis=1)]
-            if self.clusters is not None and isinstance(copy, AutoCalibrator):
+            if self.clusters is not None and isinstance(copy, AutoCalibrator | SegmentCalibrator):
                 options["groups"] = self.clusters[training]
+            known = {} if self.features is None else {"features": self.features.take(rows)}
+            if self.features is not None:
+                options["features"] = self.features.take(training)
             copy.fit(self.scores.take(training, axis=0), self.labels.take(training), **options)
             scores = self.scores.take(rows, axis=0)
-            yield rows, np.reshape(copy.transform(scores), scores.shape)
+            yield rows, np.reshape(copy.transform(scores, **known), scores.shape)
 
     def loss(self, rows: Rows, outputs: Floats, score: str) -> float:
         weights = self.weights and self.weights._replace(values=self.weights.values[rows])
@@ -180,12 +192,14 @@ def cross_val_calibrate(
     cv: Folds = 5,
     random_state: int | None = 0,
     groups: ArrayLike | None = None,
+    features: Any = None,
 ) -> Floats:
     """Calibrate each row with a copy of `calibrator` that was fitted without it.
 
     Measure these, not the output of `fit_transform`, to learn what calibration gains. The
     folds are those of `make_folds`, unless `cv` is a splitter or pairs of training and held-out
     rows. The result has the shape of `X`; a row of weight 0 whose score is NaN stays NaN.
+    `features` are for a `SegmentCalibrator`.
 
     Examples
     --------
@@ -193,7 +207,7 @@ def cross_val_calibrate(
     >>> cross_val_calibrate(IsotonicCalibrator(), [0.4, 0.6] * 5, [0, 1] * 5)[:2]
     array([0., 1.])
     """
-    rows = _Rows(calibrator, X, y, sample_weight, groups)
+    rows = _Rows(calibrator, X, y, sample_weight, groups, features)
     splits: Iterable[tuple[Rows, Rows]]
     if _is_count(cv):
         splits = _splits(rows.folds(cv, random_state))

@@ -8,6 +8,7 @@ mod classes;
 mod column;
 mod columns;
 mod declared;
+mod features;
 mod labels;
 mod outcomes;
 mod rowwise;
@@ -23,6 +24,8 @@ pub(crate) use block::{BLOCK, Block};
 pub(crate) use classes::{ClassRows, ClassSample, LabelledTile};
 pub use column::Column;
 pub use declared::{Data, Forecasts, Task};
+pub(crate) use features::Values;
+pub use features::{Features, Level};
 #[cfg(feature = "python")]
 pub(crate) use labels::labels_from_one_hot;
 pub(crate) use rowwise::{normalize, softmax, softmax_rows, take_logs};

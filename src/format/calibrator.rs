@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{files, inconsistent, parse};
-use crate::map::{BinaryMap, Map, Step};
+use crate::map::{BinaryMap, Map, Segments, Step};
 use crate::methods::{Calibrator, Origin, Schema};
 use crate::{Method, Result, ScoreKind};
 
@@ -28,6 +28,8 @@ struct Saved {
     classes: Option<Vec<Value>>,
     columns: Option<Vec<Value>>,
     map: Map,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    segments: Option<Segments>,
     details: serde_json::Map<String, Value>,
 }
 
@@ -68,13 +70,19 @@ impl Calibrator {
             Map::Binary(map) => version_of_binary(map),
             Map::Steps(steps) => version_of_steps(steps),
         };
-        of_map.max(1 + u64::from(self.schema.event_first))
+        of_map.max(1 + u64::from(self.schema.event_first || self.segments.is_some()))
     }
 
     /// The text of the saved form.
     pub fn to_json(&self) -> String {
         let Self {
-            method, schema, map, origin: Origin { calibrator, params }, mut details, ..
+            method,
+            schema,
+            map,
+            segments,
+            origin: Origin { calibrator, params },
+            mut details,
+            ..
         } = self.clone();
         let Schema { input, n_columns, event_first, classes, columns } = schema;
         details.extend(method.map(|method| (METHOD.into(), serde_json::json!(method))));
@@ -90,6 +98,7 @@ impl Calibrator {
             classes,
             columns,
             map,
+            segments,
             details,
         };
         serde_json::to_string(&saved).expect("every key is a string") + "\n"
@@ -107,6 +116,7 @@ impl Calibrator {
             classes,
             columns,
             map,
+            segments,
             mut details,
             ..
         } = parse(text, FORMAT)?;
@@ -120,6 +130,7 @@ impl Calibrator {
             method,
             schema,
             map,
+            segments,
             origin: Origin { calibrator, params },
             details,
             warnings: Vec::new(),

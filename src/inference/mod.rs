@@ -24,5 +24,5 @@ pub(crate) use interval::sorted;
 pub use interval::{Interval, IntervalMethod, bin_intervals, binomial_interval};
 pub(crate) use slope::coefficients;
 pub use slope::{Slope, calibration_slope};
+pub(crate) use test::{Sides, as_sampled, outcome_weights, sampled_chance, test_cases};
 pub use test::{Test, TestResult, calibration_test};
-pub(crate) use test::{as_sampled, test_cases};

@@ -78,27 +78,34 @@ fn of_normal(statistic: f64) -> TestResult {
 /// Where a row's weight depends on its outcome alone, as after downsampling, the rows are a plain
 /// sample whose odds are known multiples of the forecasts'. That allows exact tails.
 pub(crate) fn as_sampled(cases: &Cases) -> Cow<'_, Cases> {
-    let weight_of =
-        |outcome: f64| cases.rows.iter().find(|row| row.rate() == outcome).map(|row| row.weight);
-    let weights = matches!(cases.units, Units::Rows).then(|| [weight_of(0.0), weight_of(1.0)]);
-    let Some((no, yes)) = weights.and_then(|[no, yes]| no.or(yes).zip(yes.or(no))) else {
-        return Cow::Borrowed(cases);
-    };
-    let fits = |row: &Tie| [(0.0, no), (1.0, yes)].contains(&(row.rate(), row.weight));
-    if !cases.rows.iter().all(fits) {
-        return Cow::Borrowed(cases);
-    }
-    let unweighted = |row: &Tie| {
-        let score = row.score * no / (row.score * no + (1.0 - row.score) * yes);
-        Tie {
-            score: if no == yes { row.score } else { score },
-            weight: 1.0,
-            events: row.rate(),
-            rows: 1.0,
-        }
-    };
+    let Some(weights) = outcome_weights(cases) else { return Cow::Borrowed(cases) };
+    let unweighted = |row| sampled_chance(row, weights);
     let rows = Cases { rows: cases.rows.iter().map(unweighted).collect(), units: Units::Counted };
     Cow::Owned(Cases { rows: rows.ties().into_owned(), units: Units::Counted })
+}
+
+/// The weight of the rows without the event and of those with it, if each is one number.
+pub(crate) fn outcome_weights(cases: &Cases) -> Option<(f64, f64)> {
+    let weight_of =
+        |outcome: f64| cases.rows.iter().find(|row| row.rate() == outcome).map(|row| row.weight);
+    let [no, yes] = matches!(cases.units, Units::Rows).then(|| [weight_of(0.0), weight_of(1.0)])?;
+    let (no, yes) = no.or(yes).zip(yes.or(no))?;
+    cases
+        .rows
+        .iter()
+        .all(|row| [(0.0, no), (1.0, yes)].contains(&(row.rate(), row.weight)))
+        .then_some((no, yes))
+}
+
+/// A row as one case, with the chance that it has among the rows that were kept.
+pub(crate) fn sampled_chance(row: &Tie, (no, yes): (f64, f64)) -> Tie {
+    let score = row.score * no / (row.score * no + (1.0 - row.score) * yes);
+    Tie {
+        score: if no == yes { row.score } else { score },
+        weight: 1.0,
+        events: row.rate(),
+        rows: 1.0,
+    }
 }
 
 /// The normal deviate of the excess of events in some rows, and the variance that goes with it.

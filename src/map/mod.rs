@@ -7,7 +7,9 @@
 mod binary;
 mod classes;
 mod curve;
+mod encoding;
 mod refinement;
+mod segments;
 mod spline;
 
 pub(crate) use binary::apply_binary;
@@ -17,8 +19,12 @@ pub(crate) use classes::map_tiles;
 pub use classes::{Part, Step};
 pub(crate) use classes::{apply_classes, apply_steps, check_steps, multiply};
 pub use curve::{Curve, OutOfBounds, StepFunction};
+pub use encoding::Encoding;
+pub(crate) use encoding::POOLED;
 pub use refinement::Refinement;
 pub(crate) use refinement::{SHAPE_TERMS, Shapes};
+pub(crate) use segments::{BATCH, LEVER, log_odds};
+pub use segments::{Correction, Segments, Tree};
 use serde::{Deserialize, Serialize};
 pub use spline::{Basis, Link, Spline};
 pub(crate) use spline::{Polynomial, combine, evaluate};

@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::fitting::{Engine, Findings};
 use super::{Method, Trial, Warning};
 use crate::data::{Data, ScoreKind, Scores, Table};
-use crate::map::{BinaryMap, Map, StepFunction, apply_binary, apply_classes, check_steps};
+use crate::map::{
+    BinaryMap, Map, Segments, StepFunction, apply_binary, apply_classes, check_steps,
+};
 use crate::{Result, exec, limits};
 
 /// The input that a calibrator takes.
@@ -55,6 +57,7 @@ pub struct Calibrator {
     pub(crate) method: Option<Method>,
     pub(crate) schema: Schema,
     pub(crate) map: Map,
+    pub(crate) segments: Option<Segments>,
     pub(crate) origin: Origin,
     pub(crate) details: serde_json::Map<String, Value>,
     pub(crate) warnings: Vec<Warning>,
@@ -101,6 +104,7 @@ impl Calibrator {
             method: Some(method.clone()),
             schema,
             map,
+            segments: None,
             origin: Origin::default(),
             details,
             warnings,
@@ -160,7 +164,7 @@ impl Calibrator {
     pub(crate) fn transform_named(&self, score: f64, name: &str) -> Result<f64> {
         let mut value = [0.0];
         match (&self.map, self.schema.input.admit(score)) {
-            (Map::Binary(map), Some(score)) => {
+            (Map::Binary(map), Some(score)) if self.segments.is_none() => {
                 value[0] = score;
                 map.apply(&mut value, self.schema.input)?;
             }
@@ -243,6 +247,18 @@ impl Calibrator {
 
     /// Writes the probabilities to `out`, which has the scores' shape.
     pub(crate) fn apply(&self, scores: Scores, out: &mut [f64]) -> Result<()> {
+        ensure!(
+            self.segments.is_none(),
+            BadOption,
+            "this calibrator corrects by segment, so it needs the features"
+        );
+        self.apply_map(scores, out)?;
+        scores.restore_order(out);
+        Ok(())
+    }
+
+    /// The same before any correction by segment, and with the event's column second.
+    pub(super) fn apply_map(&self, scores: Scores, out: &mut [f64]) -> Result<()> {
         match &self.map {
             _ if out.is_empty() => {}
             Map::Binary(map) => apply_binary(&scores, out, |values| {
@@ -251,7 +267,6 @@ impl Calibrator {
             })?,
             Map::Steps(steps) => apply_classes(steps, &scores, out)?,
         }
-        scores.restore_order(out);
         Ok(())
     }
 
@@ -268,6 +283,10 @@ impl Calibrator {
             Format,
             "its event is the first of {n_columns} columns"
         );
+        if let Some(segments) = &self.segments {
+            ensure!(matches!(self.map, Map::Steps(_)), Format, "it has corrections but no steps");
+            segments.check(self.n_classes())?;
+        }
         match &self.map {
             Map::Binary(map) => {
                 ensure!(n_columns <= 2, Format, "it has a binary map for {n_columns} classes");

@@ -22,6 +22,7 @@ mod per_class;
 mod platt;
 mod prior;
 mod relaxed;
+mod segments;
 mod spline;
 mod temperature;
 mod vector;
@@ -45,6 +46,7 @@ pub use prior::{adjust_mean, adjust_prior};
 #[cfg(feature = "python")]
 pub(crate) use prior::{adjust_mean_into, adjust_prior_into};
 pub use relaxed::Relaxed;
+pub use segments::Change;
 pub use spline::Spline;
 pub use temperature::Temperature;
 pub use vector::Vector;

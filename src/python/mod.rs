@@ -9,6 +9,7 @@ mod memory;
 mod model;
 mod ranks;
 mod rows;
+mod segments;
 mod summary;
 
 use pyo3::prelude::*;
@@ -44,6 +45,11 @@ mod _core {
         adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores, from_one_hot,
         interpolate, isotonic_regression, require_labels_from_zero, spline_design, squared_error,
         thin_folds, weight_kind,
+    };
+    #[pymodule_export]
+    use super::segments::{
+        audit_segments, audited_scores, condition_mask, describe_segments, fingerprint,
+        fit_segments, transform_case, transform_segments,
     };
     #[pymodule_export]
     use super::summary::Summary;

@@ -18,7 +18,7 @@ type Names = Plain<Option<Vec<Value>>>;
 pub struct Model(pub(super) Calibrator);
 
 impl Model {
-    fn scores<'a>(&self, table: &'a AnyTable) -> crate::Result<Scores<'a>> {
+    pub(super) fn scores<'a>(&self, table: &'a AnyTable) -> crate::Result<Scores<'a>> {
         self.0.scores(table.view(), table.shape().len() == 1, "X")
     }
 }

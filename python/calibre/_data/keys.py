@@ -43,9 +43,8 @@ def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
 
 
 def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
-    if hasattr(column, "to_arrow") or hasattr(column, "to_pylist"):
-        # NumPy would turn a null into NaN, or into another category.
-        column = np.asarray(column) if _is_plain_numbers(column) else _listed(column)
+    if hasattr(column, "null_count") and has_nulls_or_text(column):
+        return _encoded(column)
     array = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
     if np.ma.is_masked(column):
         array = np.array(column.tolist(), object)
@@ -63,14 +62,25 @@ def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
     return list(index), np.fromiter(map(index.__getitem__, items), np.intp, len(items))
 
 
-def _is_plain_numbers(column: Any) -> bool:
+def has_nulls_or_text(column: Any) -> bool:
+    """Whether NumPy would lose something of a column, or make objects of it."""
+    if not hasattr(column, "null_count"):
+        return bool(np.ma.is_masked(column))
     nulls = column.null_count() if callable(column.null_count) else column.null_count
     kind = str(getattr(column, "dtype", None) or column.type).lower()
-    return not nulls and kind.startswith(("int", "uint", "float", "double"))
+    return bool(nulls) or not kind.startswith(("int", "uint", "float", "double"))
 
 
-def _listed(column: Any) -> list[Any]:
-    return list(column.to_pylist() if hasattr(column, "to_pylist") else column.to_list())
+def _encoded(column: Any) -> tuple[list[Any], Array]:
+    """Of a polars or an Arrow column, by its own library."""
+    if hasattr(column, "to_arrow"):
+        distinct = column.unique()
+        codes = column.replace_strict(distinct, np.arange(len(distinct))) if len(column) else []
+        return distinct.to_list(), np.asarray(codes, np.intp)
+    plain = column.cast(getattr(column.type, "value_type", column.type))
+    plain = plain.combine_chunks() if hasattr(plain, "combine_chunks") else plain
+    encoded = plain.dictionary_encode("encode")
+    return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
 
 
 def groups_of(by: Any, rows: int) -> tuple[dict[str, list[Any]], Array]:

@@ -13,6 +13,7 @@ from calibre.calibrators.isotonic import (
 from calibre.calibrators.logistic import BetaCalibrator, PlattCalibrator
 from calibre.calibrators.per_class import PerClassCalibrator
 from calibre.calibrators.scaling import MatrixScaler, TemperatureScaler, VectorScaler, adjust_prior
+from calibre.calibrators.segments import SegmentCalibrator
 from calibre.calibrators.spline import SplineBasis, SplineCalibrator
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "PiecewiseLinear",
     "PlattCalibrator",
     "RelaxedPAVACalibrator",
+    "SegmentCalibrator",
     "SplineBasis",
     "SplineCalibrator",
     "TemperatureScaler",

@@ -25,7 +25,11 @@ def draw_histogram(ax: Axes, ascending: Array, weights: Array, bins: int, color:
     """Draw in a panel under `ax`, and return it. The end bars take in what is off the axis."""
     low, high = ax.get_xlim()
     is_linear = ax.get_xscale() == "linear"
-    edges = np.arange(bins + 1) / bins if is_linear else even_steps(ax, low, min(high, 1), bins + 1)
+    edges = (
+        np.arange(bins + 1) / bins * min(high, 1)
+        if is_linear
+        else even_steps(ax, low, min(high, 1), bins + 1)
+    )
     cuts = [0, *np.searchsorted(ascending, edges[1:-1]), len(ascending)]
     counts = np.array([weights[start:end].sum() for start, end in pairwise(cuts)])
 

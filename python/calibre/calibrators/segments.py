@@ -1,0 +1,178 @@
+"""The calibrator that also looks at each row's features."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from calibre import _core, _data, _options
+from calibre._data import Classes, Floats
+from calibre._data.features import Features, columns_of, read_features
+from calibre._data.keys import named_columns
+from calibre._results import Result, Shown, printable
+from calibre.calibrators._native import ScaledCalibrator
+from calibre.validation.audit import describe
+
+_SCALARS = frozenset([str, int, float, bool, type(None)])
+
+
+@dataclass(frozen=True)
+class Change(Result):
+    """The mean `shift` of a class's log odds in some `share` of the rows."""
+
+    description: str
+    label: Any
+    share: float
+    shift: float
+
+
+@dataclass(frozen=True, repr=False)
+class Changes(Shown):
+    """A sequence of `Change`, largest first."""
+
+    changes: tuple[Change, ...]
+
+    def __len__(self) -> int:
+        return len(self.changes)
+
+    def __getitem__(self, index: int) -> Change:
+        return self.changes[index]
+
+    def _title(self) -> str:
+        return "Largest corrections" if self.changes else "No corrections"
+
+    def _header(self) -> list[str]:
+        return ["where", "class", "share", "log odds"] if self.changes else []
+
+    def _rows(self) -> Iterator[list[str]]:
+        for one in self.changes:
+            yield [one.description, printable(one.label), f"{one.share:.1%}", f"{one.shift:+.2f}"]
+
+
+class SegmentCalibrator(ScaledCalibrator):
+    """`AutoCalibrator`, corrected by each row's features as far as held-out rows support.
+
+    It can reorder cases, and uses whatever columns it is given, protected ones included. Each
+    class's log odds get a shrunken offset and slope for every level and range, and boosted trees.
+    A level that the fit saw under three times gets the mean correction of its column.
+
+    Parameters
+    ----------
+    categorical
+        The names, or in a matrix the numbers, of numeric columns that are categories.
+    random_state, progress, from_logits, classes, pos_label
+        As in `AutoCalibrator`.
+
+    Examples
+    --------
+    >>> y, sites = [1, 0] * 400 + [0, 1] * 100, {"site": ["a", "b"] * 500}
+    >>> fitted = SegmentCalibrator().fit([0.5] * 1000, y, features=sites)
+    >>> fitted.transform([0.5] * 3, features={"site": ["a", "b", "new"]}).round(1)
+    array([0.8, 0.2, 0.5])
+    """
+
+    _takes_classes = True
+
+    def __init__(
+        self,
+        *,
+        categorical: Iterable[Any] | None = None,
+        from_logits: bool = False,
+        classes: Classes = None,
+        pos_label: object = None,
+        random_state: int | None = 0,
+        progress: bool = False,
+    ) -> None:
+        self.categorical = categorical
+        self.from_logits = from_logits
+        self.classes = classes
+        self.pos_label = pos_label
+        self.random_state = random_state
+        self.progress = progress
+
+    def _method(self) -> dict[str, Any]:
+        return {"name": "auto", "random_state": _options.seed(self.random_state)}
+
+    def fit(  # type: ignore[override]
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        features: Any,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """As `AutoCalibrator.fit`, with `features` as in `audit_segments`."""
+        data, read = (
+            self._read(X, y, sample_weight, groups),
+            read_features(features, self.categorical),
+        )
+        with _options.progress_bar(self.progress, "step") as show:
+            return self._keep(_core.fit_segments(self._method(), data, read, show), data, X)
+
+    def transform(self, X: ArrayLike, *, features: Any = None) -> Floats:  # type: ignore[override]
+        """Calibrated probabilities in the shape of `X`. Columns are matched by name, and others
+        are ignored. The quickest for one case is a float, and a dict of plain values."""
+        model = self._fitted
+        names = _described(model)[0]
+        if type(X) is float and type(features) is dict:
+            values = [features.get(name, ()) for name in names]
+            if _SCALARS.issuperset(map(type, values)):
+                return _core.transform_case(model, (X,), values)[0]  # type: ignore[return-value]
+        if features is None:
+            raise TypeError("SegmentCalibrator needs features=, with the columns of the fit")
+        is_matrix = not isinstance(features, Features) and named_columns(features) is None
+        if is_matrix and len(columns := columns_of(features)) != len(names) and "0" in columns:
+            raise ValueError(f"features has {len(columns)} columns, but the fit had {len(names)}")
+        scores = self._scores(X, _data.as_array(X, "X"))
+        table = scores.reshape(1, 1) if scores.ndim == 0 else scores
+        return _core.transform_segments(model, table, read_features(features, None, names)).reshape(
+            scores.shape
+        )[()]
+
+    def fit_transform(  # type: ignore[override]
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        features: Any,
+        groups: ArrayLike | None = None,
+    ) -> Floats:
+        """Fit, then calibrate the same rows. To measure the result, use `cross_val_calibrate`."""
+        read = read_features(features, self.categorical)
+        return self.fit(X, y, sample_weight, features=read, groups=groups).transform(
+            X, features=read
+        )
+
+    @property
+    def gain_(self) -> float:
+        """The cross-validated mean log loss that the features save over `AutoCalibrator`."""
+        return float(self._fitted.details["gain"])
+
+    @property
+    def corrections_(self) -> Changes:
+        """The levels and ranges whose log odds it changed most, for their share of the rows."""
+        labels = self.classes_.tolist()
+        labels = labels if len(labels) > 2 else [labels[not self._event_first]]
+        found = _described(self._fitted)[1]
+        return Changes(
+            tuple(
+                Change(describe(where), labels[one["class"]], one["share"], one["shift"])
+                for where, one in found
+            )
+        )
+
+    def _check_saved(self) -> None:
+        if not _described(self._fitted)[0]:
+            raise ValueError("it has no corrections by segment")
+        super()._check_saved()
+
+
+@functools.lru_cache(maxsize=1)
+def _described(model: _core.Model) -> tuple[list[str], list[Any]]:
+    return _core.describe_segments(model)

@@ -1,0 +1,302 @@
+//! The segments in which forecasts are wrong.
+
+use serde::{Deserialize, Serialize};
+
+use super::search::{Space, Span};
+use crate::data::{By, Data, Features, Forecasts, Level, Values, WeightKind};
+use crate::inference::{Estimate, Sides, observed_expected, outcome_weights, sampled_chance};
+use crate::map::Encoding;
+use crate::numeric::tails::{Tilted, ln_normal_tails};
+use crate::order::{Cases, Tie, Units};
+use crate::{Result, exec};
+
+/// The most ranges that a number is cut into.
+const RANGES: usize = 32;
+const MOST_SEGMENTS: usize = 10;
+
+/// What a row's value in one column must be.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Requirement {
+    /// This level, which may be the missing one.
+    Is(Level),
+    /// Above the first number and at most the second, where they are given.
+    Between(Option<f64>, Option<f64>),
+}
+
+/// A requirement on a feature, or without a name on the forecast itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Condition {
+    /// The feature's name.
+    pub feature: Option<String>,
+    /// What it must be.
+    pub requirement: Requirement,
+}
+
+impl Condition {
+    /// The condition that a column's code lies from `first` to `last`.
+    pub fn of_codes(encoding: &Encoding, first: u32, last: u32) -> Self {
+        let (first, last, edges) =
+            (first as usize, last as usize, encoding.edges.as_deref().unwrap_or_default());
+        let requirement = match first.checked_sub(encoding.ranges()) {
+            Some(level) => {
+                Requirement::Is(encoding.levels.get(level).cloned().unwrap_or(Level::Missing))
+            }
+            None => Requirement::Between(
+                first.checked_sub(1).map(|edge| edges[edge]),
+                edges.get(last).copied(),
+            ),
+        };
+        Self { feature: Some(encoding.name.clone()), requirement }
+    }
+
+    /// Which rows meet it. A condition on the forecast reads the feature with the empty name.
+    pub fn mask(&self, features: &Features) -> Result<Vec<bool>> {
+        let name = self.feature.as_deref().unwrap_or_default();
+        let is_within = |number: f64| match self.requirement {
+            Requirement::Is(ref level) => *level == Level::of(number),
+            Requirement::Between(low, high) => {
+                !number.is_nan()
+                    && low.is_none_or(|low| number > low)
+                    && high.is_none_or(|high| number <= high)
+            }
+        };
+        Ok(match features.get(name)? {
+            Values::Numbers(column) => {
+                (0..column.len()).map(|row| is_within(column.get(row))).collect()
+            }
+            Values::Levels { levels, codes } => {
+                let meets = |level: &Level| match &self.requirement {
+                    Requirement::Is(wanted) => wanted == level,
+                    Requirement::Between(..) => level.number().is_some_and(is_within),
+                };
+                let each = Vec::from_iter(levels.iter().map(meets));
+                codes.iter().map(|&code| each[code as usize]).collect()
+            }
+        })
+    }
+}
+
+/// Rows whose forecasts are off.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Segment {
+    /// What its rows have in common. With none, it is every row.
+    pub conditions: Vec<Condition>,
+    /// Its observed cases.
+    pub n: f64,
+    /// Its events, in the units of the weights.
+    pub observed: f64,
+    /// The sum of its forecasts.
+    pub expected: f64,
+    /// Their ratio. The 95% interval does not allow for the search.
+    pub observed_expected: Estimate,
+    /// Adjusted for the search.
+    pub p_value: f64,
+}
+
+/// What an audit found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Audit {
+    /// For the hypothesis that every segment is calibrated.
+    pub p_value: f64,
+    /// Those under `alpha`, worst first. Each is so without the rows of those before it, too.
+    pub segments: Vec<Segment>,
+}
+
+/// Searches levels, ranges, and conjunctions of up to three, for segments that are miscalibrated.
+///
+/// With more than two classes it audits `class` against the rest, or else the top label.
+pub fn audit_segments(
+    data: &Data,
+    features: &Features,
+    class: Option<usize>,
+    alpha: f64,
+) -> Result<Audit> {
+    ensure!(
+        alpha > 0.0 && alpha <= 1.0,
+        BadOption,
+        "alpha must be above 0 and at most 1, got {alpha}"
+    );
+    ensure!(
+        class.is_none_or(|class| class < data.scores.classes()),
+        BadOption,
+        "there is no such class"
+    );
+    crate::limits::check(
+        "the number of features",
+        features.columns.len(),
+        1,
+        crate::limits::FEATURES,
+    )?;
+    features.require_rows(data.len())?;
+    data.weights.require_known_cases("an audit")?;
+    exec::require_memory(data.len(), 160 + 4 * features.columns.len())?;
+    on_audited(data, class, |sample| audit(sample, features, alpha))
+}
+
+pub(crate) fn on_audited<T: Send>(
+    data: &Data,
+    class: Option<usize>,
+    task: impl Fn(&Forecasts) -> Result<T> + Sync,
+) -> Result<T> {
+    let found = data.map_slices(class.map_or(By::Whole, |_| By::Class), |slice, sample| {
+        class.is_none_or(|class| class == slice).then(|| task(sample)).transpose()
+    })?;
+    Ok(found.into_iter().flatten().next().expect("one slice was asked for"))
+}
+
+/// The rows, and how to judge any subset of them.
+struct Judge {
+    rows: Vec<Tie>,
+    units: Units,
+    /// The weights without and with the event, if those are all there are.
+    outcome_weights: Option<(f64, f64)>,
+    /// Of all the units, since a few may not show how heavy one can be.
+    blank: Sides,
+}
+
+impl Judge {
+    /// A row as a plain case, if it can be one.
+    fn as_counted(&self, row: &Tie) -> Option<Tie> {
+        match (self.outcome_weights, &self.units) {
+            (Some(weights), _) => Some(sampled_chance(row, weights)),
+            (None, Units::Counted) => Some(*row),
+            _ => None,
+        }
+    }
+
+    fn subset(&self, rows: &[u32]) -> Cases {
+        let units = match &self.units {
+            Units::Clusters(ids, count) => {
+                Units::Clusters(rows.iter().map(|&row| ids[row as usize]).collect(), *count)
+            }
+            units => units.clone(),
+        };
+        Cases { rows: rows.iter().map(|&row| self.rows[row as usize]).collect(), units }
+    }
+
+    fn deviate(&self, rows: &[u32]) -> f64 {
+        let own = self.subset(rows);
+        if let Some(counted) =
+            own.rows.iter().map(|row| self.as_counted(row)).collect::<Option<Vec<Tie>>>()
+        {
+            let (chances, cases): (Vec<f64>, Vec<f64>) =
+                counted.iter().map(|row| (row.score, row.weight)).unzip();
+            return Tilted::of(&chances, &cases, counted.iter().map(|row| row.events).sum()).z;
+        }
+        let (totals, mut sides) =
+            (own.units.totals(0, own.rows.iter().map(Tie::excess)), self.blank);
+        totals.iter().for_each(|&total| sides.add(total, 0.0));
+        // Each of the two errs in one tail, and far out.
+        let balance = sides.balance();
+        balance.z.signum()
+            * balance
+                .z
+                .abs()
+                .min(totals.iter().sum::<f64>().abs() / balance.variance.sqrt().max(1e-300))
+    }
+}
+
+fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
+    let (all, total) = (sample.to_rows()?, sample.len());
+    let is_kept = |row: usize| sample.weights.get(row) > 0.0;
+    let columns =
+        exec::map(&features.columns, 16 * total * features.columns.len(), |(name, values)| {
+            let encoding = Encoding::of(name, values, |row| f64::from(is_kept(row)), RANGES, 1.0)?;
+            let (mut codes, mut rows) = (encoding.reader(values)?.all(total)?, 0..);
+            codes.retain(|_| rows.next().is_some_and(is_kept));
+            Ok((encoding, codes))
+        })?;
+    let (mut encodings, mut codes): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+    encodings.push(Encoding::of_numbers("", all.x.clone(), RANGES));
+    codes.push(vec![0; all.x.len()]);
+    encodings[features.columns.len()].code_numbers(&all.x, &mut codes[features.columns.len()]);
+
+    let rows = (0..all.x.len()).map(|row| Tie {
+        score: all.x[row],
+        weight: all.w[row],
+        events: all.w[row] * all.y[row],
+        rows: 1.0,
+    });
+    let cases = Cases {
+        rows: rows.collect(),
+        units: Units::new(&sample.weights, sample.weighted_clusters())?,
+    };
+    let mut blank = Sides::default();
+    cases
+        .units
+        .totals(0, cases.rows.iter().map(|row| row.weight))
+        .into_iter()
+        .for_each(|weight| blank.add(0.0, weight));
+    let squares: f64 = cases
+        .units
+        .totals(0, cases.rows.iter().map(Tie::excess))
+        .iter()
+        .map(|total| total * total)
+        .sum();
+    let inflation = squares / cases.total(Tie::variance).max(1e-300);
+    let judge = Judge {
+        outcome_weights: outcome_weights(&cases),
+        rows: cases.rows,
+        units: cases.units,
+        blank,
+    };
+    let term = |row: &Tie| {
+        judge.as_counted(row).map_or([row.excess(), inflation * row.variance()], |row| {
+            [row.excess(), row.variance()]
+        })
+    };
+    let space = Space {
+        encodings: &encodings,
+        codes: &codes,
+        terms: judge.rows.iter().map(term).collect(),
+    };
+
+    let mut candidates = space.search()?;
+    candidates.sort_by(|a, b| a.spans.cmp(&b.spans));
+    candidates.dedup_by(|a, b| a.spans == b.spans);
+    let adjusted = |spans: &[Span], z: f64| ln_normal_tails(z.clamp(-1e6, 1e6)) + space.cost(spans);
+    let mut judged = exec::map(candidates, 200 * total, |one| {
+        let z = judge.deviate(&space.rows(&one.spans));
+        Ok((adjusted(&one.spans, z), z > 0.0, one.spans))
+    })?;
+    judged.sort_by(|a, b| (a.0 as f32).total_cmp(&(b.0 as f32)));
+
+    let (mut segments, mut is_explained) = (Vec::new(), [vec![false; total], vec![false; total]]);
+    for (ln_p, is_low, spans) in judged.iter().filter(|one| one.0 < alpha.ln()) {
+        let (rows, is_explained) = (space.rows(spans), &mut is_explained[usize::from(*is_low)]);
+        let fresh = Vec::from_iter(rows.iter().copied().filter(|&row| !is_explained[row as usize]));
+        let is_new = |z: f64| (z > 0.0) == *is_low && adjusted(spans, z) < alpha.ln();
+        if segments.len() == MOST_SEGMENTS
+            || 2 * fresh.len() < rows.len()
+            || !is_new(judge.deviate(&fresh))
+        {
+            continue;
+        }
+        fresh.iter().for_each(|&row| is_explained[row as usize] = true);
+        let (own, unit) = (judge.subset(&rows), sample.weights.unit);
+        let condition = |span: &Span| {
+            let condition = Condition::of_codes(&encodings[span.column], span.first, span.last);
+            Condition {
+                feature: condition.feature.filter(|_| span.column < features.columns.len()),
+                ..condition
+            }
+        };
+        segments.push(Segment {
+            conditions: spans.iter().map(condition).collect(),
+            n: if sample.weights.kind == WeightKind::Counts {
+                own.total(|row| row.weight)
+            } else {
+                rows.len() as f64
+            },
+            observed: unit * own.total(|row| row.events),
+            expected: unit * own.total(|row| row.weight * row.score),
+            observed_expected: observed_expected(&own, 0.95),
+            p_value: ln_p.exp(),
+        });
+    }
+    Ok(Audit { p_value: judged[0].0.exp().min(1.0), segments })
+}

@@ -1,0 +1,339 @@
+//! The segment calibrator: the automatic one, and then what the features add.
+//!
+//! Each fold fits shrunken lines for every level, and beside them boosts trees. Held-out rows decide
+//! when the trees stop and how much of each part is kept. The folds' models are averaged.
+
+mod lines;
+mod rows;
+mod trees;
+
+use nalgebra::{DMatrix, DVector};
+use ndarray::{Array, ArrayView, AsArray, Dimension};
+use serde::{Deserialize, Serialize};
+
+use self::lines::Lines;
+use self::rows::{Problem, Table};
+use self::trees::{Booster, Growth};
+use super::{Auto, Calibrator};
+use crate::data::{Data, Features, Scores, membership};
+use crate::map::{Correction, Encoding, Segments, log_odds};
+use crate::numeric::newton::{self, Quadratic, Tolerance};
+use crate::{Result, exec, limits};
+
+/// The most ranges that a number is cut into.
+const RANGES: usize = 48;
+/// A level with fewer cases is pooled with the unseen ones, so a saved file never names it.
+const LEAST_CASES: f64 = 3.0;
+/// Trees grown between looks at the held-out loss, and the most looks.
+const ROUND: usize = 8;
+const MOST_ROUNDS: usize = 100;
+/// The held-out gain, in nats, that the search itself can give by chance.
+const LUCK: f64 = 4.0;
+/// From this many rows, two models and faster trees are enough.
+const LARGE: f64 = 40_000.0;
+/// Trees stop once a round adds less than this share to what they have gained.
+const WORTHWHILE: f64 = 0.02;
+
+/// The mean change of the log odds in one level or range of a feature.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The feature's place among the encodings.
+    pub feature: usize,
+    /// The code of the level or the range.
+    pub code: u32,
+    /// The class's place among the corrections.
+    pub class: usize,
+    /// The share of the weight that it holds.
+    pub share: f64,
+    /// The mean change there, on held-out rows.
+    pub shift: f64,
+}
+
+impl Calibrator {
+    /// Fits [`Auto`], and corrects it by the features as far as held-out rows support.
+    pub fn fit_segments(options: Auto, data: &Data, features: &Features) -> Result<Self> {
+        limits::check("the number of features", features.columns.len(), 1, limits::FEATURES)?;
+        limits::check("the number of classes", data.scores.classes(), 2, limits::SEGMENT_CLASSES)?;
+        features.require_rows(data.len())?;
+        let seed = options.random_state;
+        let mut fitted = Self::fit(options, data)?;
+        let sample = data.classes()?;
+        let count = if sample.classes() == 2 { 1 } else { sample.classes() };
+        exec::require_memory(data.len(), 16 * count + 96)?;
+        let mut pooled = vec![0.0; data.len() * count];
+        fitted.apply_weighted(&sample, &mut pooled)?;
+        let cases = |row| {
+            if data.weights.whole {
+                data.weights.get(row)
+            } else {
+                f64::from(data.weights.get(row) > 0.0)
+            }
+        };
+        let encodings = exec::map(
+            &features.columns,
+            16 * data.len() * features.columns.len(),
+            |(name, values)| Encoding::of(name, values, cases, RANGES, LEAST_CASES),
+        )?;
+        // A large sample can spare most of its rows from being held out.
+        let (folds, models) =
+            if sample.size().min(data.len() as f64) < LARGE { (4, 4) } else { (10, 2) };
+        let first_score = |row| data.scores.table.column(data.scores.columns() - 1).get(row);
+        let mut table = Table::new(&sample, features, &encodings, first_score, folds, seed)?;
+        let models = models.min(table.folds.len());
+        let held_out = table.folds[models - 1].end;
+        let size: f64 = table.weights[..held_out].iter().sum();
+        exec::expect_steps(count * MOST_ROUNDS);
+        let (mut corrections, mut changes) = (Vec::new(), Vec::new());
+        let (mut gain, mut totals) = (0.0, vec![0.0; held_out]);
+        for class in 0..count {
+            let logits = Vec::from_iter(
+                table.origins.iter().map(|&row| log_odds(pooled[row as usize * count + class])),
+            );
+            let own = Encoding::of_numbers("", logits.clone(), RANGES);
+            let mut codes = vec![0; logits.len()];
+            own.code_numbers(&logits, &mut codes);
+            let last = table.bins.iter_mut().skip(table.width - 1).step_by(table.width);
+            last.zip(codes).for_each(|(bin, code)| *bin = code as u8);
+            let event = if count == 1 { 1.0 } else { class as f64 };
+            let targets = table
+                .origins
+                .iter()
+                .map(|&row| membership(sample.label(row as usize), event) as f32)
+                .collect();
+            let problem = Problem {
+                table: &table,
+                encodings: encodings.iter().chain([&own]).collect(),
+                log_odds: logits,
+                targets,
+            };
+            let (lines, trees, shifts) = fit_class(&problem, models, seed)?;
+            for (row, shift) in shifts.iter().enumerate() {
+                let [before, after] =
+                    [0.0, *shift].map(|shift| 1.0 / (1.0 + (-problem.log_odds[row] - shift).exp()));
+                let (y, ratio) = (f64::from(problem.targets[row]), |a: f64, b: f64| {
+                    (a.max(1e-300) / b.max(1e-300)).ln()
+                });
+                let of_others =
+                    if count == 1 { (1.0 - y) * ratio(1.0 - after, 1.0 - before) } else { 0.0 };
+                gain += table.weights[row] * (y * ratio(after, before) + of_others);
+                totals[row] += after;
+            }
+            changes.extend(largest_changes(&problem, &shifts, class));
+            corrections.push(Correction { log_odds: own, lines, trees });
+        }
+        if count > 1 {
+            gain -= totals
+                .iter()
+                .zip(&table.weights)
+                .map(|(total, weight)| weight * total.ln())
+                .sum::<f64>();
+        }
+        let importance = |change: &Change| change.share * change.shift.powi(2);
+        changes.sort_by(|a, b| importance(b).total_cmp(&importance(a)));
+        changes.truncate(10);
+        fitted.details.insert("gain".into(), (gain / size).into());
+        fitted.details.insert("changes".into(), serde_json::json!(changes));
+        fitted.segments = Some(Segments { features: encodings, corrections });
+        Ok(fitted)
+    }
+
+    /// The pooled map's probabilities for the rows of a fit. Those of weight zero may hold anything.
+    fn apply_weighted(&self, sample: &crate::data::ClassSample, out: &mut [f64]) -> Result<()> {
+        let crate::map::Map::Steps(steps) = &self.map else { return Ok(()) };
+        let columns = out.len() / sample.len();
+        let parts = sample.scan(
+            || Ok(Vec::new()),
+            |state: &mut Result<Vec<f64>>, rows| match (
+                crate::map::apply_steps(steps, rows.tile, sample.scores.kind),
+                state.as_mut(),
+            ) {
+                (Ok(()), Ok(values)) => {
+                    let start = values.len();
+                    values.resize(start + rows.tile.rows * columns, 0.0);
+                    rows.tile.store(&mut values[start..], columns);
+                }
+                (Err(error), _) => *state = Err(error),
+                _ => {}
+            },
+        )?;
+        let values = parts.into_iter().collect::<Result<Vec<_>>>()?;
+        out.iter_mut().zip(values.into_iter().flatten()).for_each(|(out, value)| *out = value);
+        Ok(())
+    }
+
+    /// As [`Self::transform`], for a calibrator that takes features.
+    pub fn transform_with<'a, T: 'a, D: Dimension>(
+        &self,
+        scores: impl AsArray<'a, T, D>,
+        features: &Features,
+    ) -> Result<Array<f64, D>>
+    where
+        ArrayView<'a, T, D>: Into<crate::Table<'a>>,
+    {
+        let view = scores.into();
+        exec::require_memory(view.len(), 8)?;
+        let (mut out, is_flat) = (Array::zeros(view.raw_dim()), view.ndim() == 1);
+        self.apply_with(
+            self.scores(view.into(), is_flat, "scores")?,
+            features,
+            out.as_slice_mut().unwrap_or_default(),
+        )?;
+        Ok(out)
+    }
+
+    /// One case: its score or its row of scores, and its values in the order of [`Segments::features`].
+    pub fn transform_case(&self, scores: &[f64], values: &[crate::Level]) -> Result<Vec<f64>> {
+        let (row, mut out) =
+            (ndarray::aview1(scores).insert_axis(ndarray::Axis(0)), vec![0.0; scores.len()]);
+        ensure!(!scores.is_empty(), Shape, "the case has no scores");
+        let scores = self.scores(row.into(), false, "the case")?;
+        self.apply_map(scores, &mut out)?;
+        self.segments
+            .as_ref()
+            .map_or(Ok(()), |segments| segments.apply_to_case(values, &mut out))?;
+        scores.restore_order(&mut out);
+        Ok(out)
+    }
+
+    pub(crate) fn apply_with(
+        &self,
+        scores: Scores,
+        features: &Features,
+        out: &mut [f64],
+    ) -> Result<()> {
+        self.apply_map(scores, out)?;
+        if let Some(segments) = self.segments.as_ref().filter(|_| !out.is_empty()) {
+            segments.apply(features, out, out.len() / scores.rows())?;
+        }
+        scores.restore_order(out);
+        Ok(())
+    }
+
+    /// The corrections by feature, if it has any.
+    pub fn segments(&self) -> Option<&Segments> {
+        self.segments.as_ref()
+    }
+
+    /// After [`Self::fit_segments`], the held-out mean log loss that the features saved.
+    pub fn gain(&self) -> Option<f64> {
+        self.chosen("gain")
+    }
+
+    /// After [`Self::fit_segments`], where it changed most.
+    pub fn changes(&self) -> Option<Vec<Change>> {
+        Vec::deserialize(self.details.get("changes")?).ok()
+    }
+}
+
+/// The averaged lines and trees, and their shift of each held-out row.
+fn fit_class(
+    problem: &Problem,
+    models: usize,
+    seed: u64,
+) -> Result<(Lines, Vec<crate::map::Tree>, Vec<f64>)> {
+    let (table, work) = (problem.table, 200 * problem.table.len() * models);
+    let (depth, rate) = if (table.len() as f64) < LARGE { (4, 0.25) } else { (5, 0.5) };
+    let growth = Growth { depth, rate, seed };
+    let starts = exec::map(0..models, work, |fold| {
+        let lines = lines::fit_lines(problem, fold)?;
+        let held_out = lines::predict(problem, &lines, table.folds[fold].clone());
+        Ok((lines, held_out, Booster::new(fold, growth, problem.log_odds.clone())))
+    })?;
+    let (all_lines, of_lines, mut boosters): (Vec<_>, Vec<_>, Vec<_>) =
+        starts.into_iter().collect();
+    let of_lines = of_lines.concat();
+    let held_out = |boosters: &[Booster]| {
+        let each = || boosters.iter().zip(&table.folds);
+        let loss: f64 = each()
+            .map(|(booster, rows)| trees::loss(problem, rows.clone(), &booster.log_odds))
+            .sum();
+        (
+            loss,
+            Vec::from_iter(
+                each().flat_map(|(booster, rows)| booster.log_odds[rows.clone()].iter().copied()),
+            ),
+        )
+    };
+    let (mut loss, mut after) = held_out(&boosters);
+    let (untouched, mut is_gaining) = (loss, true);
+    for _ in 0..MOST_ROUNDS {
+        exec::advance();
+        // The round that gains nothing is kept too, since an average of models overfits later.
+        if is_gaining {
+            exec::map(&mut boosters, work, |booster| booster.grow(problem, ROUND))?;
+            let before = loss;
+            (loss, after) = held_out(&boosters);
+            is_gaining = before - loss > WORTHWHILE * (untouched - loss).max(1.0);
+        }
+    }
+    let parts = after.iter().zip(&problem.log_odds).zip(of_lines);
+    let parts = Vec::from_iter(parts.map(|((after, before), line)| [line, after - before]));
+    let shares = stack(problem, &parts)?;
+    let [of_lines, of_trees] = shares.map(|share| share / models as f64);
+    let mut lines: Lines = if of_lines > 0.0 {
+        all_lines[0].iter().map(|own| vec![[0.0; 2]; own.len()]).collect()
+    } else {
+        Vec::new()
+    };
+    for own in &all_lines {
+        let terms = lines.iter_mut().flatten().flatten().zip(own.iter().flatten().flatten());
+        terms.for_each(|(sum, term)| *sum += of_lines * term);
+    }
+    let mut trees = Vec::from_iter(
+        boosters.into_iter().flat_map(|booster| booster.trees).filter(|_| of_trees > 0.0),
+    );
+    trees.iter_mut().flat_map(|tree| &mut tree.values).for_each(|value| *value *= of_trees);
+    Ok((lines, trees, parts.iter().map(|part| part[0] * shares[0] + part[1] * shares[1]).collect()))
+}
+
+/// How much of the lines' and of the trees' shifts held-out rows support.
+fn stack(problem: &Problem, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
+    let objective = |shares: &[f64]| {
+        let (mut value, mut gradient, mut hessian) = (0.0, [0.0; 2], [0.0; 4]);
+        for (row, part) in parts.iter().enumerate() {
+            let z = problem.log_odds[row] + shares[0] * part[0] + shares[1] * part[1];
+            let (y, w, tail) =
+                (f64::from(problem.targets[row]), problem.table.weights[row], (-z.abs()).exp());
+            let p = if z > 0.0 { 1.0 } else { tail } / (1.0 + tail);
+            value += w * ((1.0 + tail).ln() + z.max(0.0) - y * z);
+            (0..2).for_each(|i| gradient[i] += w * (p - y) * part[i]);
+            (0..4).for_each(|i| hessian[i] += w * p * (1.0 - p) * part[i / 2] * part[i % 2]);
+        }
+        // A unit ridge, so that a part that is next to nothing gets no huge share.
+        let shares = DVector::from_column_slice(shares);
+        let hessian = DMatrix::from_row_slice(2, 2, &hessian) + DMatrix::identity(2, 2);
+        Ok(Quadratic {
+            value: value + shares.norm_squared() / 2.0,
+            gradient: DVector::from_row_slice(&gradient) + shares,
+            hessian,
+        })
+    };
+    let (shares, at_best) =
+        newton::minimize(vec![0.5; 2], 0, Tolerance { gain: 0.05, length: 0.1 }, objective)?;
+    let gain = objective(&[0.0; 2])?.value - at_best.value;
+    let trust = (1.0 - (LUCK / gain.max(1e-9)).powi(2)).max(0.0);
+    Ok([0, 1].map(|part| shares[part].min(1.5) * trust))
+}
+
+fn largest_changes(problem: &Problem, shifts: &[f64], class: usize) -> Vec<Change> {
+    let (table, mut changes) = (problem.table, Vec::new());
+    let (size, mut codes) =
+        (table.weights[..shifts.len()].iter().sum::<f64>(), vec![0; shifts.len()]);
+    for (feature, encoding) in problem.encodings[..table.width - 1].iter().enumerate() {
+        table.codes(feature, encoding.unseen(), 0..shifts.len(), &mut codes);
+        let mut sums = vec![[0.0; 2]; encoding.unseen() as usize + 1];
+        for ((&code, shift), weight) in codes.iter().zip(shifts).zip(&table.weights) {
+            crate::numeric::add_into(&mut sums[code as usize], &[*weight, weight * shift]);
+        }
+        let seen = sums.into_iter().zip(0..encoding.unseen()).filter(|(sums, _)| sums[1] != 0.0);
+        changes.extend(seen.map(|([weight, total], code)| Change {
+            feature,
+            code,
+            class,
+            share: weight / size,
+            shift: total / weight,
+        }));
+    }
+    changes
+}

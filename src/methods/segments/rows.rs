@@ -1,0 +1,122 @@
+//! The rows of a segment fit: dealt to folds, encoded, and in an order of their own.
+
+use std::ops::Range;
+
+use crate::cv::{Deck, Folds, assign_folds};
+use crate::data::{ClassSample, Features, Rows};
+use crate::map::{Encoding, POOLED};
+use crate::numeric::hash;
+use crate::order::sort;
+use crate::{Result, exec};
+
+/// Rows stand fold after fold. A counted row may stand in several, with part of its weight.
+pub(super) struct Table {
+    /// Each row's number in the caller's data.
+    pub origins: Vec<u32>,
+    pub weights: Vec<f64>,
+    pub folds: Vec<Range<usize>>,
+    /// Row after row: each feature's bin, and then that of the class's log odds.
+    pub bins: Vec<u8>,
+    pub width: usize,
+    /// The codes of the columns that have more of them than bins.
+    wide_codes: Vec<Option<Vec<u32>>>,
+}
+
+impl Table {
+    pub fn new(
+        sample: &ClassSample,
+        features: &Features,
+        encodings: &[Encoding],
+        scores: impl Fn(usize) -> f64,
+        folds: usize,
+        seed: u64,
+    ) -> Result<Self> {
+        exec::require_memory(sample.len(), 80 + encodings.len())?;
+        let mut contents = features.hashes(sample.len())?;
+        contents.iter_mut().enumerate().for_each(|(row, content)| {
+            *content = hash(*content, (scores(row) as f32).to_bits().into())
+        });
+        let (mut origins, mut weights, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+        for mut hand in deal(sample, &contents, folds, seed)? {
+            sort(&mut hand, |&(row, weight)| {
+                (contents[row], sample.label(row).to_bits(), weight.to_bits())
+            })?;
+            ranges.push(origins.len()..origins.len() + hand.len());
+            origins.extend(hand.iter().map(|entry| entry.0 as u32));
+            weights.extend(hand.iter().map(|entry| entry.1));
+        }
+        drop(contents);
+        let width = encodings.len() + 1;
+        let columns = exec::map(encodings, 8 * width * origins.len(), |encoding| {
+            let codes = encoding.reader(features.get(&encoding.name)?)?.all(sample.len())?;
+            let codes = origins.iter().map(|&row| codes[row as usize]);
+            let bins = Vec::from_iter(codes.clone().map(|code| encoding.bin(code)));
+            Ok((bins, (encoding.unseen() > POOLED.into()).then(|| codes.collect())))
+        })?;
+        let (columns, mut wide_codes): (Vec<Vec<u8>>, Vec<_>) = columns.into_iter().unzip();
+        wide_codes.push(None);
+        let bins = (0..origins.len())
+            .flat_map(|row| columns.iter().map(move |column| column[row]).chain([0]))
+            .collect();
+        Ok(Self { origins, weights, folds: ranges, bins, width, wide_codes })
+    }
+
+    pub fn len(&self) -> usize {
+        self.origins.len()
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[u8] {
+        &self.bins[row * self.width..][..self.width]
+    }
+
+    /// Writes some rows' codes in one column, whose last code is `unseen`.
+    #[inline(always)]
+    pub fn codes(&self, column: usize, unseen: u32, rows: Range<usize>, out: &mut [u32]) {
+        match &self.wide_codes[column] {
+            Some(codes) => out[..rows.len()].copy_from_slice(&codes[rows]),
+            None => out.iter_mut().zip(rows).for_each(|(code, row)| {
+                *code = unseen.min(self.bins[row * self.width + column].into())
+            }),
+        }
+    }
+
+    pub fn training(&self, fold: usize) -> [Range<usize>; 2] {
+        [0..self.folds[fold].start, self.folds[fold].end..self.len()]
+    }
+}
+
+fn deal(
+    sample: &ClassSample,
+    contents: &[u64],
+    count: usize,
+    seed: u64,
+) -> Result<Vec<Vec<(usize, f64)>>> {
+    let kept = Vec::from_iter((0..sample.len()).filter(|&row| sample.weights.get(row) > 0.0));
+    if let Some(clusters) = sample.clusters {
+        let strata = Vec::from_iter(kept.iter().map(|&row| sample.label(row).round() as usize));
+        let clusters = Vec::from_iter(kept.iter().map(|&row| clusters[row]));
+        let mut hands = vec![Vec::new(); count];
+        for (&row, fold) in kept.iter().zip(assign_folds(&strata, Some(&clusters), count, seed)?) {
+            hands[fold as usize].push((row, sample.weights.get(row)));
+        }
+        return Ok(hands);
+    }
+    let mut rows = Rows::default();
+    kept.iter().for_each(|&row| {
+        rows.push((contents[row] >> 11) as f64, sample.label(row), sample.weights.get(row))
+    });
+    let folds = Folds::deal(Deck::Binary(&rows), count, usize::MAX, seed)?;
+    Ok((0..folds.count())
+        .map(|fold| folds.held_out(fold).map(|(index, weight)| (kept[index], weight)).collect())
+        .collect())
+}
+
+/// One class against the rest.
+pub(super) struct Problem<'a> {
+    pub table: &'a Table,
+    pub encodings: Vec<&'a Encoding>,
+    /// Before any correction.
+    pub log_odds: Vec<f64>,
+    pub targets: Vec<f32>,
+}
