@@ -6,7 +6,7 @@ use std::time::Duration;
 use calibre::advice::{self, DecisionTask, Policy};
 use calibre::inference::{self, IntervalMethod, Resampling, Test};
 use calibre::measure::{self, BinnedError, DebiasedError, MeanScore, Metric, Score};
-use calibre::stream::ScoreSummary;
+use calibre::stream::{CalibrationMonitor, ScoreSummary};
 use calibre::{Binning, By, Calibrator, Data, Method, Result, Scores, cv, methods};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use ndarray::Array2;
@@ -136,7 +136,7 @@ fn binary_measures(criterion: &mut Criterion) {
             "reliability" => measure::reliability(sample),
             "test" => inference::calibration_test(sample, Test::Bridge, 10),
             "slope" => inference::calibration_slope(sample),
-            "report" => advice::report(sample, 15),
+            "report" => advice::report(sample, Default::default()),
             "confidence band" => inference::confidence_band(sample, few),
         );
         time_all!(criterion, (rows, 1), data = Result::Ok(data);
@@ -151,6 +151,8 @@ fn binary_measures(criterion: &mut Criterion) {
         let (before, after) = ((p[..].into(), "before"), (shuffled[..].into(), "after"));
         let task = DecisionTask::default().cost(0.1).fraction(Some(0.2));
         let policies = [Policy::Rank(before, None), Policy::Rank(after, None)];
+        let shops = Vec::from_iter((0..rows as u32).map(|row| row % 100));
+        let features = calibre::Features::default().coded("shop", &shops).unwrap();
         let strata: Vec<usize> = y.iter().map(|&label| label as usize).collect();
         time_all!(criterion, (rows, 1), _none = Result::Ok(());
             "rank inversions" => measure::rank_inversion_rate(p[..].into(), shuffled[..].into()),
@@ -158,7 +160,16 @@ fn binary_measures(criterion: &mut Criterion) {
             "tie preservation" => measure::tie_preservation(before, after),
             "distinct values" => measure::count_distinct(before),
             "plateaus" => measure::plateaus_by_score(before, after),
-            "decisions" => advice::compare_policies((y[..].into(), "y"), task, &policies, 0, Some(few)),
+            "decisions" => advice::compare_policies((y[..].into(), "y"), None, None, task, &policies, 0, Some(few)),
+            "table" => advice::calibration_table(data, By::Group(&shops), 0.95),
+            "comparison" => advice::compare_forecasts(data, data, 0.95),
+            "smooth curve" => inference::smooth_reliability(&data.forecasts()?, Default::default()),
+            "decision curve" => advice::decision_curve(&data.forecasts()?, &[0.1, 0.2, 0.5], 0.95),
+            "audit" => advice::audit_segments(data, &features, None, 0.05),
+            "segment fit" => Calibrator::fit_segments(Default::default(), data, &features),
+            "label fit" => Calibrator::fit_labels(methods::Platt::default(), data, 10),
+            "monitor" => CalibrationMonitor::new(0.05)?.update(data),
+            "prior estimate" => methods::estimate_prior(Scores::probabilities(&p), None, &[0.5]),
             "folds" => cv::assign_folds(&strata, None, 5, 0),
             "adjust prior" => methods::adjust_prior(&p, &[0.5], &[0.1]),
             "isotonic regression" => methods::isotonic_regression(&p, None, None, true),
@@ -171,12 +182,18 @@ fn class_measures(criterion: &mut Criterion) {
         let (table, y) = overconfident(shape.0, shape.1);
         time_all!(criterion, shape, data = Data::new(Scores::probabilities(&table), &y);
             "class brier" => measure::brier_score(data),
-            "top label" => measure::top_label(data),
+            "top label" => measure::top_label(data, 1),
             "classwise ece" => Metric::from(DebiasedError::default()).mean_over(data, By::Class),
             "classwise decomposition" => data.map_slices(By::Class, |_, class| measure::decomposition(class, Score::Brier)),
             "profile" => advice::profile(data),
         );
     }
+    let (logits, y) = overconfident(256, 50_000);
+    let logits = logits.mapv(|p| p.ln() as f32);
+    time_all!(criterion, logits.dim(), data = Data::new(Scores::logits(&logits), &y);
+        "vocabulary log loss" => measure::log_loss(data),
+        "vocabulary temperature" => Calibrator::fit(methods::Temperature::default(), data),
+    );
 }
 
 criterion_group! {

@@ -17,11 +17,11 @@ from pathlib import Path
 from calibre import BaseCalibrator
 
 PAGE = Path(__file__).with_name("api.md")
-MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask"]
+MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask", "calibre.export"]
 #: The heading for the names that each submodule defines, in the order of the page.
 TOPICS = {
     "Calibrators": ["calibrators", "base", "persistence"],
-    "Weights": ["_data"],
+    "Weights and shapes": ["_data"],
     "Reports and tests": ["report", "significance", "validation", "_results"],
     "Scores and errors": ["metrics", "evaluation"],
     "Multiclass measures": ["multiclass"],
@@ -30,6 +30,7 @@ TOPICS = {
     "Ranks and resolution": ["diagnostics"],
     "Decisions": ["decisions"],
     "Large data and threads": ["summary", "dask", "threads"],
+    "Export and monitoring": ["export", "monitor"],
     "Plots": ["plots"],
     "scikit-learn": ["sklearn"],
 }

@@ -104,6 +104,14 @@ impl Cause {
 }
 
 impl Error {
+    /// Of one column's value, as a position in the whole matrix.
+    pub(crate) fn in_column(mut self, column: usize) -> Self {
+        if let Self::BadValue { position, .. } = &mut self {
+            position.push(column);
+        }
+        self
+    }
+
     pub(crate) fn bad_value(argument: &str, position: &[usize], value: f64, rule: Cause) -> Self {
         Self::BadValue { argument: argument.into(), position: position.into(), value, rule }
     }

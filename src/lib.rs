@@ -73,7 +73,7 @@ pub use data::{
 };
 pub use error::{Cause, Error, Remedy, Result};
 pub use exec::{Progress, num_threads, set_num_threads, simd_name, watched};
-pub use format::FORMAT_VERSION;
+pub use format::{FORMAT_VERSION, Saved};
 pub use methods::{Calibrator, Method};
 pub use ndarray;
 pub use order::Binning;

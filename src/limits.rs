@@ -17,7 +17,7 @@ pub const DEGREE: usize = 7;
 /// Cross-validation folds.
 pub const FOLDS: usize = 100_000;
 /// Columns of a score matrix.
-pub const CLASSES: usize = 100_000;
+pub const CLASSES: usize = 1 << 21;
 /// Classes of matrix scaling, whose cost a row is their square.
 pub const MATRIX_CLASSES: usize = 500;
 /// Groups of a table.
@@ -45,3 +45,5 @@ pub const FEATURES: usize = 1000;
 pub const LEVELS: usize = 1_000_000;
 /// Classes of a segment calibrator, each of which gets its own correction.
 pub const SEGMENT_CLASSES: usize = 200;
+/// Operations and table entries of an exported program.
+pub const EXPORT_SIZE: usize = 1_000_000;

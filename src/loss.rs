@@ -87,6 +87,18 @@ pub(crate) fn mean_score(sample: &Sample, score: Score) -> Result<f64> {
 /// The weighted mean loss of class probabilities. The Brier score sums over the classes.
 pub(crate) fn mean_class_score(sample: &ClassSample, score: Score) -> Result<f64> {
     score.check()?;
+    if sample.is_wide() {
+        let losses = sample.map_wide(1, |row| {
+            let [sum] = row.moments(1.0);
+            let truth = row.truth().exp() / sum;
+            row.weight
+                * match score {
+                    Score::Brier => row.moments::<1>(2.0)[0] / (sum * sum) - 2.0 * truth + 1.0,
+                    Score::Log { .. } => score.at(truth, 1.0),
+                }
+        })?;
+        return Ok(losses.iter().sum::<f64>() / sample.size() + 0.0);
+    }
     let parts = sample.scan(
         || 0.0,
         |total, rows| {

@@ -184,3 +184,26 @@ fn no_input_makes_a_call_panic() {
     }
     assert!(successes > 500, "{successes}");
 }
+
+#[test]
+fn segments_and_monitors_work_without_python() -> calibre::Result<()> {
+    use calibre::Saved;
+    use calibre::stream::CalibrationMonitor;
+
+    let sites = Vec::from_iter((0..2000).map(|row| row % 2));
+    let y = Vec::from_iter((0..2000).map(|row| (row % 2 == 0) ^ (row % 10 < 2)));
+    let (p, levels) = (vec![0.5; 2000], vec!["a".into(), "b".into()]);
+    let features = calibre::Features::default().categories("site", levels, &sites[..])?;
+    let data = Data::new(Scores::probabilities(&p), &y)?;
+    assert_eq!(calibre::advice::audit_segments(&data, &features, None, 0.05)?.segments.len(), 2);
+    let fitted = Calibrator::fit_segments(Default::default(), &data, &features)?;
+    let loaded = Calibrator::from_json(&fitted.to_json())?;
+    assert!((loaded.transform_case(&[0.5], &["a".into()])?[0] - 0.8).abs() < 0.03);
+    assert!(loaded.transform_one(0.5).is_err());
+
+    let mut monitor = CalibrationMonitor::new(0.05)?;
+    monitor.update(&Data::new(Scores::probabilities(&[0.3; 2000]), &y)?)?;
+    let (resumed, _) = CalibrationMonitor::from_saved(&monitor.to_saved(Default::default()))?;
+    assert_eq!(resumed.alarm_at(), Some(2000.0));
+    Ok(())
+}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from speed import newer
 from speed import statements as s
 from speed.arrays import Data
 from speed.bench import Bench, Case
@@ -16,7 +17,7 @@ MILLION, TEN_THOUSAND = Data(10**6), Data(10**4)
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    cases = [*_isotonic(), *_binary(), *_multiclass(), *_scaling(), *_one_row()]
+    cases = [*_isotonic(), *_binary(), *_multiclass(), *_scaling(), *_one_row(), *newer.cases()]
     return bench.beside_peers(cases, limit=60)
 
 

@@ -8,6 +8,7 @@ from types import ModuleType
 
 from calibre import _core, metrics
 from calibre._data import counts, sampling_weights
+from calibre._data.shapes import flatten
 from calibre._results import Estimate
 from calibre.base import BaseCalibrator, NotFittedError
 from calibre.calibrators import (
@@ -19,7 +20,9 @@ from calibre.calibrators import (
     MatrixScaler,
     NearlyIsotonicCalibrator,
     PerClassCalibrator,
+    PerLabelCalibrator,
     PlattCalibrator,
+    PriorShift,
     RelaxedPAVACalibrator,
     SegmentCalibrator,
     SplineCalibrator,
@@ -60,6 +63,7 @@ from calibre.metrics import (
     smooth_calibration_error,
     sweep_calibration_error,
 )
+from calibre.monitor import CalibrationMonitor
 from calibre.multiclass import (
     classwise_decomposition,
     classwise_ece,
@@ -96,6 +100,7 @@ __all__ = [
     "AutoCalibrator",
     "BaseCalibrator",
     "BetaCalibrator",
+    "CalibrationMonitor",
     "CalibrationReport",
     "CalibrationSlope",
     "CalibrationTable",
@@ -115,7 +120,9 @@ __all__ = [
     "NearlyIsotonicCalibrator",
     "NotFittedError",
     "PerClassCalibrator",
+    "PerLabelCalibrator",
     "PlattCalibrator",
+    "PriorShift",
     "RelaxedPAVACalibrator",
     "ReliabilityDiagram",
     "ScoreSummary",
@@ -152,6 +159,7 @@ __all__ = [
     "detect_plateaus",
     "evaluate_decision_policy",
     "expected_calibration_error",
+    "flatten",
     "from_json",
     "get_num_threads",
     "isotonic_regression",

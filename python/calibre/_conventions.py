@@ -166,9 +166,9 @@ def _checked_request(request: object) -> bool | str | None:
     )
 
 
-def _transform_to_frame(step: PipelineStep, X: ArrayLike) -> Any:
-    values = type(step).transform(step, X)
-    if np.ndim(values) == 0:
+def _transform_to_frame(step: PipelineStep, X: ArrayLike, **options: Any) -> Any:
+    values = type(step).transform(step, X, **options)
+    if np.ndim(values) not in (1, 2):
         return values
     names = list(step.get_feature_names_out())
     is_one_row = np.ndim(values) == 1 and step._reads_flat_input_as_a_row()

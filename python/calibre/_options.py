@@ -72,6 +72,12 @@ def score(name: object, eps: object = LOG_CLIP) -> Any:
     return {"log": {"eps": real(eps, "eps")}} if is_log else "brier"
 
 
+def integer(value: object, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise OptionError(f"{name} must be an integer, got {value!r}")
+    return int(value)
+
+
 def binning(strategy: object, n_bins: object) -> dict[str, Any]:
     """A number of bins, or for the "uniform" strategy also a list of edges."""
     name = choice(strategy, "strategy", "uniform", "quantile")

@@ -35,6 +35,8 @@ def summarize(
     sample_weight: Any = None,
     classes: Classes = None,
     pos_label: object = None,
+    top_label: bool = False,
+    from_logits: bool = False,
     split_every: int = 8,
 ) -> ScoreSummary:
     """Compute the `ScoreSummary` of Dask arrays, series or frames, a chunk at a time.
@@ -45,7 +47,7 @@ def summarize(
 
     Parameters
     ----------
-    classes, pos_label
+    classes, pos_label, top_label, from_logits
         As in `ScoreSummary`. Labels other than column numbers need one of them, since a
         chunk may lack some of the labels.
     split_every
@@ -64,7 +66,16 @@ def summarize(
     arrays = {name: _whole_rows(values, name) for name, values in given.items()}
     _require_one_order(arrays)
     columns = {name: _data.column_names(values) for name, values in given.items()}
-    summarize_chunk = functools.partial(_summarize_chunk, classes, pos_label, columns)
+    summarize_chunk = functools.partial(
+        _summarize_chunk,
+        {
+            "classes": classes,
+            "pos_label": pos_label,
+            "top_label": top_label,
+            "from_logits": from_logits,
+        },
+        columns,
+    )
 
     if any(math.isnan(array.shape[0]) for array in arrays.values()):
         # Columns of one frame already line up, which saves a pass to count their rows.
@@ -132,12 +143,12 @@ def _reduce(summarize_chunk: Any, arrays: dict[str, Any], split_every: int) -> S
 
 
 def _summarize_chunk(
-    classes: Classes, pos_label: object, columns: dict[str, list[Any] | None], *parts: Any
+    options: dict[str, Any], columns: dict[str, list[Any] | None], *parts: Any
 ) -> ScoreSummary | None:
     if len(set(map(len, parts))) > 1:
         return None
     named = {name: _named(part, columns[name]) for name, part in zip(columns, parts, strict=True)}
-    return ScoreSummary(classes=classes, pos_label=pos_label).update(**named)
+    return ScoreSummary(**options).update(**named)
 
 
 def _named(chunk: Any, columns: list[Any] | None) -> Any:

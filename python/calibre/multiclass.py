@@ -68,18 +68,24 @@ def _in_column_order(data: Data, results: list[T]) -> list[T]:
 def top_label(
     y_true: ArrayLike,
     y_pred: ArrayLike,
+    k: int = 1,
     *,
     classes: Classes = None,
     from_logits: bool = False,
 ) -> tuple[NDArray[np.bool_], Floats]:
     """Whether each row's predicted class is right, and its probability, for any binary function.
 
+    With `k`, it is whether the truth is among the `k` likeliest classes, and their total
+    probability.
+
     Examples
     --------
     >>> top_label([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]])
     (array([ True, False]), array([0.7, 0.6]))
     """
-    return _core.top_label(class_data(y_true, y_pred, None, classes, None, from_logits))
+    return _core.top_label(
+        class_data(y_true, y_pred, None, classes, None, from_logits), _options.whole(k, "k")
+    )
 
 
 @native(None)
@@ -87,13 +93,14 @@ def top_label_ece(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
+    k: int = 1,
     n_bins: Bins = 15,
     estimator: Estimator = "debiased",
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
     from_logits: bool = False,
 ) -> float:
-    """The calibration error of the predicted class's probability.
+    """The calibration error of the predicted class's probability, or of the top `k` classes'.
 
     `estimator` names `debiased_`, `sweep_` or `plugin_calibration_error`, or with "classic"
     the `expected_calibration_error` that most papers report.
@@ -104,7 +111,7 @@ def top_label_ece(
     0.25
     """
     data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
-    return _core.metric(data, _estimator(estimator, n_bins), "top_label")
+    return _core.metric(data, _estimator(estimator, n_bins), {"top": _options.whole(k, "k")})
 
 
 @native(None)

@@ -1,4 +1,4 @@
-"""Loading saved calibrators."""
+"""Loading what was saved."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 from calibre import _core
 from calibre._data import Scale
 from calibre.calibrators._native import SAVED_CLASSES, Fit, NativeCalibrator
+from calibre.monitor import CalibrationMonitor
+from calibre.summary import ScoreSummary
 
 __all__ = ["from_json", "load"]
 
@@ -36,20 +38,28 @@ class RustCalibrator(NativeCalibrator):
         return self._fitted
 
 
-def load(path: str | os.PathLike[str]) -> NativeCalibrator:
-    """Read a calibrator that `save` wrote. It gives the same bits, and no code in it is run.
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a calibrator, a summary or a monitor that `save` wrote.
+
+    It gives the same bits, and no code in it is run.
 
     Raises
     ------
     ValueError
         If the file is truncated, inconsistent, too large or from a newer release.
     """
-    return _open(_core.Model.load(path))
+    return from_json(_core.read(path))
 
 
-def from_json(text: str | bytes) -> NativeCalibrator:
+def from_json(text: str | bytes) -> Any:
     """As `load`, from what `to_json` gave: for a database or an object store."""
-    return _open(_core.Model.from_json(text if isinstance(text, str) else bytes(text).decode()))
+    text = text if isinstance(text, str) else bytes(text).decode()
+    match _core.format_of(text):
+        case "calibre-summary":
+            return ScoreSummary._from_json(text)
+        case "calibre-monitor":
+            return CalibrationMonitor._from_json(text)
+    return _open(_core.Model.from_json(text))
 
 
 def _open(model: _core.Model) -> NativeCalibrator:

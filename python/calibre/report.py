@@ -111,14 +111,15 @@ class CalibrationReport(Shown):
         brier = digits(self.brier_score)
         if interval := self.intervals.get("brier_score"):
             brier = str(Estimate(self.brier_score, interval["lower"], interval["upper"]))
+        part = "  top-label " if top and not self.classwise else "  "
         figures = {
             "Accuracy" if top else "Event rate": self.base_rate,
             "Mean confidence" if top else "Mean prediction": self.mean_prediction,
             "Log loss": self.log_loss,
             "Brier score": self.brier_score,
-            "  miscalibration (MCB)": self.miscalibration,
-            "  discrimination (DSC)": self.discrimination,
-            "  uncertainty (UNC)": self.uncertainty,
+            f"{part}miscalibration (MCB)": self.miscalibration,
+            f"{part}discrimination (DSC)": self.discrimination,
+            f"{part}uncertainty (UNC)": self.uncertainty,
             f"{top}smooth error".capitalize(): self.smooth_calibration_error,
             f"{top}debiased error".capitalize(): self.debiased_calibration_error,
             f"{top}plug-in error".capitalize(): self.plugin_calibration_error,

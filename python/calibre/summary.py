@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from calibre import _core, _data, _options
-from calibre._data import Classes, Floats, class_data
+from calibre._batches import Batched
+from calibre._data import Classes, Floats
+from calibre.report import CalibrationReport, calibration_report
 
 __all__ = ["ScoreSummary", "WeightedRows"]
 
@@ -22,7 +25,7 @@ class WeightedRows(NamedTuple):
     sample_weight: Floats
 
 
-class ScoreSummary:
+class ScoreSummary(Batched):
     """Counts, events and score sums of probabilities on a fine fixed grid.
 
     The grid has 12,000 even cells, cut further towards 0 and 1, so a summary takes at most
@@ -33,7 +36,9 @@ class ScoreSummary:
 
     Parameters
     ----------
-    classes, pos_label
+    top_label
+        Keep only the top label, the log loss and the Brier score, in one class's memory.
+    classes, pos_label, from_logits
         As in `TemperatureScaler`. Give them if a batch may lack some of the labels.
 
     Examples
@@ -46,12 +51,19 @@ class ScoreSummary:
     0.5
     """
 
-    def __init__(self, *, classes: Classes = None, pos_label: object = None) -> None:
-        self.classes = classes
-        self.pos_label = pos_label
+    top_label = False
+
+    def __init__(
+        self,
+        *,
+        classes: Classes = None,
+        pos_label: object = None,
+        top_label: bool = False,
+        from_logits: bool = False,
+    ) -> None:
+        super().__init__(classes, pos_label, from_logits)
+        self.top_label = _options.flag(top_label, "top_label")
         self._cells = _core.Summary()
-        self._labels: list[Any] | None = None
-        self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
         copy = self.merge(ScoreSummary())
@@ -61,28 +73,23 @@ class ScoreSummary:
         vars(self).update(state, _lock=threading.RLock())
 
     def update(
-        self, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        from_logits: bool | None = None,
     ) -> Self:
         """Add binary or class probabilities. After an error the summary is as it was."""
-        if np.shape(y_true)[:1] == np.shape(y_pred)[:1] == (0,):
-            return self
-        known = self._labels if self.classes is None and self.pos_label is None else self.classes
-        data = class_data(y_true, y_pred, sample_weight, known, self.pos_label)
-        weights = data.weights
-        if weights is None or weights.values.any() or len(weights.values) != len(data.labels):
-            cells = _core.Summary.of(data)
+        if (data := self._read(y_true, y_pred, sample_weight, from_logits)) is not None:
+            cells = _core.Summary.of(data, self.top_label)
             with self._lock:
                 self._absorb(cells, data.classes)
         return self
 
     def _absorb(self, cells: _core.Summary, labels: list[Any] | None) -> None:
-        # Under pos_label, a batch of one class leaves its labels unknown.
-        both_known = self.pos_label is None or (labels and self._labels)
-        if self._cells.n_classes and cells.n_classes and both_known and labels != self._labels:
-            raise ValueError(
-                f"the columns stood for {self._labels or 'their numbers'}, and now for "
-                f"{labels or 'their numbers'}; pass the same classes to every ScoreSummary"
-            )
+        if self._cells.n_classes and cells.n_classes:
+            self._require_labels(labels)
         self._cells.absorb(cells)
         self._labels = self._labels or labels
 
@@ -93,19 +100,33 @@ class ScoreSummary:
         first, second = (self, other) if self.n_classes or not other.n_classes else (other, self)
         if second.n_classes and _data.plain(first.pos_label) != _data.plain(second.pos_label):
             raise ValueError("the summaries have different values of pos_label")
-        merged = ScoreSummary(classes=first.classes, pos_label=first.pos_label)
+        merged = ScoreSummary(
+            classes=first.classes,
+            pos_label=first.pos_label,
+            top_label=first.top_label,
+            from_logits=first.from_logits,
+        )
         for part in first, second:
             with part._lock:
                 merged._absorb(part._cells, part._labels)
         return merged
 
     def rows(self, column: int | None = None) -> WeightedRows:
-        """Outcomes, probabilities and weights; past two classes, of `column` against the rest."""
+        """Outcomes, probabilities and weights; past two classes, of `column` against the rest.
+
+        A summary of the top label has only that, and takes no `column`.
+        """
+        if self.top_label and column is not None:
+            raise ValueError("this summary holds only the top label; call rows()")
+        if self.top_label:
+            return self._rows(None)
         if self.n_classes > 2 and column is None:
             raise ValueError(f"the summary has {self.n_classes} classes; say which, as in rows(0)")
         if self.n_classes <= 2 and column not in (None, 1):
             raise ValueError("a binary summary holds only the positive class; call rows()")
-        index = _options.whole(column, "column") if self.n_classes > 2 else 0
+        return self._rows(_options.whole(column, "column") if self.n_classes > 2 else 0)
+
+    def _rows(self, index: int | None) -> WeightedRows:
         with self._lock:
             (outcomes, scores, weights), kind, epsilon = self._cells.rows(index)
         labels = outcomes.astype(np.int64)
@@ -114,6 +135,34 @@ class ScoreSummary:
             _data.widened(scores, epsilon),
             _data.declare(weights, kind),
         )
+
+    def report(self, **options: Any) -> CalibrationReport:
+        """The `calibration_report` of its rows, with those keywords.
+
+        For classes it judges the top label, and gives the whole rows' log loss and Brier score.
+        """
+        with self._lock:
+            count, losses = self.n_classes, self._cells.mean_losses
+            y, p, weights = self._rows(None if self.top_label or count > 2 else 0)
+        report = calibration_report(y, p, sample_weight=weights, **options)
+        if losses is None:
+            return report
+        classes = tuple(self._labels or range(count))
+        return dataclasses.replace(
+            report, log_loss=losses[0], brier_score=losses[1], classes=classes
+        )
+
+    def to_json(self) -> str:
+        """The content of the file that `save` writes, for `calibre.from_json`."""
+        with self._lock:
+            return self._cells.to_saved(self._params("top_label"))
+
+    @classmethod
+    def _from_json(cls, text: str) -> Self:
+        cells, params = _core.Summary.from_saved(text)
+        summary = cls._with_params(params)
+        summary._cells = cells
+        return summary
 
     @property
     def n_classes(self) -> int:

@@ -133,7 +133,7 @@ pub fn class_report(data: &Data, standards: Standards) -> Result<ClassReport> {
     // The far tail that a correction for many classes reaches needs this much variance.
     const TESTABLE: f64 = 10.0;
     let sample = &data.class_forecasts()?;
-    let top_label = sample.with_top_label(|top| report(top, standards))?;
+    let top_label = sample.with_top_label(1, |top| report(top, standards))?;
     let figures = data.map_slices(By::Class, |_, class| {
         let cases = Cases::of(class, "the report")?;
         let (ties, is_testable) = (cases.ties(), cases.total(|row| row.variance()) >= TESTABLE);

@@ -12,7 +12,7 @@ use super::folds::Hand;
 use crate::data::{ClassSample, Rows, ScoreKind};
 use crate::numeric::hash;
 use crate::order::{sort, sort_key};
-use crate::{Result, limits};
+use crate::{Result, exec, limits};
 
 /// Equal rows that hold more than this share of their class are taken as separate cases.
 const HEAVY_SHARE: f64 = 0.125;
@@ -28,7 +28,7 @@ pub(super) struct Card {
     label: f64,
     /// Orders rows of one place that differ only in scores too small to show there.
     detail: u32,
-    row: usize,
+    row: u32,
     weight: f64,
 }
 
@@ -36,7 +36,7 @@ impl Card {
     fn new(row: usize, label: f64, content: f64, weight: f64, seed: u64) -> Self {
         // In single precision, so that noise in a score's last bits does not move its row.
         let scattered = hash(hash(0, seed), (content as f32 + 0.0).to_bits().into());
-        Self { place: (scattered, sort_key(content)), label, detail: 0, row, weight }
+        Self { place: (scattered, sort_key(content)), label, detail: 0, row: row as u32, weight }
     }
 
     fn class(&self) -> usize {
@@ -46,12 +46,12 @@ impl Card {
 
 /// Calls `deal` with each set of cards that stays together, and how many cases it stands for.
 fn for_each_unit(
-    cards: &[Card],
+    piles: &[Vec<Card>],
     class_weights: &[f64],
     whole: bool,
     mut deal: impl FnMut(&[Card], u64),
 ) {
-    for tie in cards.chunk_by(|a, b| a.place == b.place) {
+    for tie in piles.iter().flat_map(|pile| pile.chunk_by(|a, b| a.place == b.place)) {
         for equal in tie.chunk_by(|a, b| a.label == b.label) {
             let weight: f64 = equal.iter().map(|card| card.weight).sum();
             if equal.len() == tie.len() && weight <= HEAVY_SHARE * class_weights[equal[0].class()] {
@@ -117,20 +117,39 @@ pub(super) fn cards_of_classes(sample: &ClassSample, seed: u64) -> Result<Vec<Ca
             ..Card::new(0, label, content, weight, seed)
         }));
     })?;
-    let cards = parts.into_iter().flatten().enumerate().map(|(row, card)| Card { row, ..card });
-    Ok(cards.filter(|card| card.weight > 0.0).collect())
+    let mut cards = exec::concat(parts);
+    cards.iter_mut().zip(0..).for_each(|(card, row)| card.row = row);
+    cards.retain(|card| card.weight > 0.0);
+    Ok(cards)
 }
 
-pub(super) fn deal(mut cards: Vec<Card>, count: usize, most_cases: usize) -> Result<Vec<Hand>> {
-    sort(&mut cards, |card| {
-        (card.place, sort_key(card.label), card.detail, card.weight.to_bits())
-    })?;
-    let whole = cards.iter().all(|card| card.weight.fract() == 0.0);
-    let mut class_weights =
-        vec![0.0; cards.iter().map(Card::class).max().map_or(0, |last| last + 1)];
-    cards.iter().for_each(|card| class_weights[card.class()] += card.weight);
+/// Hashes are spread evenly, so their first bits part the cards into piles that fit the cache.
+fn in_order(cards: Vec<Card>) -> Result<Vec<Vec<Card>>> {
+    let (total, bits) = (cards.len(), (cards.len() / 512).max(1).ilog2().min(11));
+    let mut piles =
+        Vec::from_iter((0..1 << bits).map(|_| Vec::with_capacity((total >> bits) * 9 / 8)));
+    cards
+        .into_iter()
+        .for_each(|card| piles[(card.place.0 >> 32 >> (32 - bits)) as usize].push(card));
+    exec::map(piles, 16 * total, |mut pile| {
+        sort(&mut pile, |card| card.place.0)?;
+        for tie in pile.chunk_by_mut(|a, b| a.place.0 == b.place.0).filter(|tie| tie.len() > 1) {
+            sort(tie, |card| {
+                (card.place.1, sort_key(card.label), card.detail, card.weight.to_bits())
+            })?;
+        }
+        Ok(pile)
+    })
+}
+
+pub(super) fn deal(cards: Vec<Card>, count: usize, most_cases: usize) -> Result<Vec<Hand>> {
+    let piles = in_order(cards)?;
+    let cards = || piles.iter().flatten();
+    let whole = cards().all(|card| card.weight == card.weight as u64 as f64);
+    let mut class_weights = vec![0.0; cards().map(Card::class).max().map_or(0, |last| last + 1)];
+    cards().for_each(|card| class_weights[card.class()] += card.weight);
     let mut units = vec![0; class_weights.len()];
-    for_each_unit(&cards, &class_weights, whole, |cards, cases| units[cards[0].class()] += cases);
+    for_each_unit(&piles, &class_weights, whole, |cards, cases| units[cards[0].class()] += cases);
     let count = (count as u64).min(units.iter().sum());
     let thinnings = thinnings(&units, (most_cases as u64).max(2 * count));
 
@@ -144,15 +163,17 @@ pub(super) fn deal(mut cards: Vec<Card>, count: usize, most_cases: usize) -> Res
     });
     let mut next_slots: Vec<u64> = first_slots.collect();
     let mut hands = vec![Vec::new(); count as usize];
-    for_each_unit(&cards, &class_weights, whole, |cards, cases| {
+    for_each_unit(&piles, &class_weights, whole, |cards, cases| {
         let Thinning { spacing, boost } = thinnings[cards[0].class()];
         let (slots, next) = (count * spacing, &mut next_slots[cards[0].class()]);
-        let slot = std::mem::replace(next, (*next + cases) % slots);
+        let (slot, end) = (*next, *next + cases);
+        *next = if end < slots { end } else { end % slots };
         for place in
             (slot.next_multiple_of(spacing)..slot + cases.min(slots)).step_by(spacing as usize)
         {
             let received = (slot + cases - place).div_ceil(slots) as f64;
-            let share = |card: &Card| (card.row, card.weight / cases as f64 * received * boost);
+            let share =
+                |card: &Card| (card.row as usize, card.weight / cases as f64 * received * boost);
             hands[(place / spacing % count) as usize].extend(cards.iter().map(share));
         }
     });

@@ -32,6 +32,7 @@ impl Folds {
     /// Clusters stay together, and without any so do copies of a row.
     pub fn deal(deck: Deck, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;
+        limits::check("the number of rows", deck.len(), 0, u32::MAX as usize)?;
         exec::require_memory(deck.len(), 160)?;
         let mut hands = match deck {
             Deck::Binary(rows) => {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use half::{bf16, f16};
 use ndarray::{Array1, ArrayView1, s};
 
 use crate::exec::Place;
@@ -28,6 +29,24 @@ macro_rules! numbers {
     )+};
 }
 numbers!(f64, f32, i32, i16, i8, u64, u32, u16, u8);
+
+impl Number for bf16 {
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        f32::from_bits(u32::from(self.to_bits()) << 16).into()
+    }
+}
+
+impl Number for f16 {
+    /// By arithmetic that vectorises: the bits, moved into a single's, are short by a factor of 2^112.
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        let bits = u32::from(self.to_bits());
+        let (sign, rest) = ((bits & 0x8000) << 16, (bits & 0x7FFF) << 13);
+        let special = if rest >= 0x7C00 << 13 { 0xFF << 23 } else { 0 };
+        f64::from(f32::from_bits(sign | rest | special)) * (1u128 << 112) as f64
+    }
+}
 
 impl Number for bool {
     #[inline(always)]
@@ -135,6 +154,8 @@ macro_rules! column {
 column!(
     F64(f64),
     F32(f32),
+    F16(f16),
+    Bf16(bf16),
     I64(i64),
     I32(i32),
     I16(i16),

@@ -17,7 +17,7 @@ pub(super) fn map_columns<T: Send>(
     task: impl Fn(usize, Table) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let ((rows, columns), threads) = (table.dim(), exec::num_threads());
-    let growth = if matches!(table, Table::F32(_)) { 2 } else { 1 };
+    let growth = if matches!(table, Table::F64(_)) { 1 } else { 2 };
     let widest = match rows * columns {
         ..4_000_000 => columns.div_ceil(threads),
         _ => columns / (4 * threads * growth),

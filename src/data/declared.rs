@@ -66,6 +66,13 @@ impl<'a> Data<'a> {
         Ok(Self { task, scores, labels, weights: RowWeights::NONE, clusters: None })
     }
 
+    /// Scores whose labels are not known. They all read as 0.
+    pub(crate) fn unlabelled(scores: Scores<'a>, weights: Option<Weights<'a>>) -> Result<Self> {
+        use ndarray::ShapeBuilder;
+        let zeros = ndarray::ArrayView1::from_shape(scores.rows().strides(0), &[0u8]);
+        Self::new(scores, zeros.expect("a stride of zero fits"))?.weighted(weights)
+    }
+
     /// The same data with a weight for each row.
     pub fn weighted(self, weights: impl Into<Option<Weights<'a>>>) -> Result<Self> {
         let weights = RowWeights::new(weights.into(), self.len(), self.scores.names.weights)?;

@@ -11,7 +11,7 @@ use crate::{Error, Result, limits};
 /// The last digits admit 1.0001 when rounded to single precision.
 const RANGE_SLACK: f64 = 1.002e-4;
 /// How far a row's sum may be from 1: enough for half precision and two decimals.
-pub(super) const SUM_SLACK: f64 = 0.05 + 1e-6;
+pub(crate) const SUM_SLACK: f64 = 0.05 + 1e-6;
 
 /// What the numbers are. The caller says so; nothing is guessed from the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub enum ScoreKind {
 }
 
 impl ScoreKind {
-    pub(super) fn range(self) -> RangeInclusive<f64> {
+    pub(crate) fn range(self) -> RangeInclusive<f64> {
         match self {
             Self::Probabilities => -RANGE_SLACK..=1.0 + RANGE_SLACK,
             Self::Logits => -limits::MAGNITUDE..=limits::MAGNITUDE,
@@ -110,7 +110,7 @@ impl<'a> Scores<'a> {
     /// Scores of any kind.
     pub fn new(table: impl Into<Table<'a>>, kind: ScoreKind) -> Self {
         let table = table.into();
-        let epsilon = if let Table::F32(_) = table { f32::EPSILON.into() } else { f64::EPSILON };
+        let epsilon = table.epsilon();
         Self {
             table,
             given: kind,
@@ -178,7 +178,9 @@ impl<'a> Scores<'a> {
             "{} only rank the cases, but this takes probabilities or logits",
             self.names.scores
         );
-        Ok(Self { kind: ScoreKind::Probabilities, ..self })
+        // Rounded logits give other probabilities, not rounded ones.
+        let epsilon = if self.given == ScoreKind::Logits { f64::EPSILON } else { self.epsilon };
+        Ok(Self { kind: ScoreKind::Probabilities, epsilon, ..self })
     }
 
     pub(super) fn are_converted(&self) -> bool {
@@ -204,7 +206,7 @@ impl<'a> Scores<'a> {
     }
 
     /// Several columns are logits or else probabilities, never bare ranks.
-    pub(super) fn entry_kind(&self) -> ScoreKind {
+    pub(crate) fn entry_kind(&self) -> ScoreKind {
         match self.given {
             ScoreKind::Scores if self.columns() > 1 => ScoreKind::Probabilities,
             kind => kind,

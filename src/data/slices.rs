@@ -15,6 +15,8 @@ pub enum By<'a> {
     Whole,
     /// One slice: the largest probability, as a forecast that its class is the true one.
     TopLabel,
+    /// One slice: the mass of so many largest probabilities, as a forecast that the truth is among them.
+    Top(usize),
     /// Each class against the rest.
     Class,
     /// [`By::Whole`] for the rows of each group. Groups are numbered from 0, and those
@@ -31,12 +33,13 @@ impl Data<'_> {
     ) -> Result<Vec<T>> {
         let whole = |run: &dyn Fn(&Forecasts) -> Result<Vec<T>>| match self.task() {
             Task::Binary => run(&self.forecasts()?),
-            Task::Multiclass => self.class_forecasts()?.with_top_label(run),
+            Task::Multiclass => self.class_forecasts()?.with_top_label(1, run),
         };
         let only = |slice: &Forecasts| Ok(vec![task(0, slice)?]);
         match by {
             By::Whole => whole(&only),
-            By::TopLabel => self.class_forecasts()?.with_top_label(only),
+            By::TopLabel => self.class_forecasts()?.with_top_label(1, only),
+            By::Top(k) => self.class_forecasts()?.with_top_label(k, only),
             By::Class => {
                 self.class_forecasts()?.map_classes(|class, rows| task(class, &Forecasts(rows)))
             }
@@ -110,8 +113,14 @@ impl ClassSample<'_> {
     }
 
     /// For each row, its largest probability and whether that class is the true one.
-    pub(crate) fn top_label(&self) -> Result<[Vec<f64>; 2]> {
+    fn top_label(&self) -> Result<[Vec<f64>; 2]> {
         exec::require_memory(self.len(), 48)?;
+        if self.is_wide() {
+            let rows = self.map_wide(1, |row| {
+                (1.0 / row.moments::<1>(1.0)[0], f64::from(row.leader == row.label))
+            })?;
+            return Ok(<(Vec<_>, Vec<_>)>::from_iter(rows).into());
+        }
         let parts = self.scan(<[Vec<f64>; 2]>::default, |[tops, hits], rows| {
             let len = tops.len() + rows.tile.rows;
             vectorized!(simd => for start in rows.tile.starts() {
@@ -130,11 +139,35 @@ impl ClassSample<'_> {
         Ok([join(0)?, join(1)?])
     }
 
+    /// For each row, the mass of its `k` largest probabilities, and whether the truth is among them.
+    /// Of equals, the first class comes first.
+    pub(crate) fn top_mass(&self, k: usize) -> Result<[Vec<f64>; 2]> {
+        limits::check("k", k, 1, self.classes() - 1)?;
+        if k == 1 {
+            return self.top_label();
+        }
+        exec::require_memory(self.len(), 48)?;
+        let parts = self.scan(Vec::new, |found, rows| {
+            let mut values = Vec::new();
+            for row in 0..rows.tile.rows {
+                values.clear();
+                values.extend(rows.tile.values[row..].iter().step_by(rows.tile.stride));
+                let (before, after) = values.split_at(rows.labels[row] as usize);
+                let ahead = before.iter().filter(|&&p| p >= after[0]).count()
+                    + after.iter().filter(|&&p| p > after[0]).count();
+                let largest = values.select_nth_unstable_by(k, |a: &f64, b| b.total_cmp(a)).0;
+                found.push((largest.iter().sum::<f64>().min(1.0), f64::from(ahead < k)));
+            }
+        })?;
+        Ok(<(Vec<_>, Vec<_>)>::from_iter(parts.into_iter().flatten()).into())
+    }
+
     pub(crate) fn with_top_label<T>(
         &self,
+        k: usize,
         task: impl FnOnce(&Forecasts) -> Result<T>,
     ) -> Result<T> {
-        let [tops, hits] = self.top_label()?;
+        let [tops, hits] = self.top_mass(k)?;
         let scores = self.scores.of_same_kind((&tops).into());
         let mut sample = Sample::of(scores, (&hits).into(), Targets::Soft, self.weights.reborrow());
         sample.clusters = self.clusters;

@@ -1,8 +1,9 @@
-//! A borrowed score matrix of either precision and any layout.
+//! A borrowed score matrix of any precision and any layout.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use half::{bf16, f16};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::column::{Column, Number, from_owners};
@@ -16,6 +17,22 @@ pub enum Table<'a> {
     F64(ArrayView2<'a, f64>),
     /// Single precision.
     F32(ArrayView2<'a, f32>),
+    /// Half precision.
+    F16(ArrayView2<'a, f16>),
+    /// The top half of single precision.
+    Bf16(ArrayView2<'a, bf16>),
+}
+
+/// The same expression for a view of any precision.
+macro_rules! each {
+    ($table:expr, $view:ident => $body:expr) => {
+        match $table {
+            Table::F64($view) => $body,
+            Table::F32($view) => $body,
+            Table::F16($view) => $body,
+            Table::Bf16($view) => $body,
+        }
+    };
 }
 
 macro_rules! table {
@@ -49,68 +66,54 @@ macro_rules! table {
         from_owners!(Table: $number);
     )+};
 }
-table!(F64(f64), F32(f32));
+table!(F64(f64), F32(f32), F16(f16), Bf16(bf16));
 
 impl<'a> Table<'a> {
     /// Rows and columns.
     pub fn dim(&self) -> (usize, usize) {
+        each!(self, view => view.dim())
+    }
+
+    /// The machine epsilon of its type.
+    pub(super) fn epsilon(&self) -> f64 {
         match self {
-            Self::F64(view) => view.dim(),
-            Self::F32(view) => view.dim(),
+            Self::F64(_) => f64::EPSILON,
+            Self::F32(_) => f32::EPSILON.into(),
+            Self::F16(_) => f16::EPSILON.into(),
+            Self::Bf16(_) => bf16::EPSILON.into(),
         }
     }
 
     pub(crate) fn get(&self, row: usize, column: usize) -> f64 {
-        match self {
-            Self::F64(view) => view[[row, column]],
-            Self::F32(view) => view[[row, column]].widen(),
-        }
+        each!(self, view => view[[row, column]].widen())
     }
 
     pub(crate) fn column(&self, column: usize) -> Column<'a> {
-        match self {
-            Self::F64(view) => view.index_axis_move(Axis(1), column).into(),
-            Self::F32(view) => view.index_axis_move(Axis(1), column).into(),
-        }
+        each!(self, view => view.index_axis_move(Axis(1), column).into())
     }
 
     /// One column as a table of its own.
     pub(crate) fn single(&self, column: usize) -> Self {
-        match self {
-            Self::F64(view) => view.index_axis_move(Axis(1), column).into(),
-            Self::F32(view) => view.index_axis_move(Axis(1), column).into(),
-        }
+        each!(self, view => view.index_axis_move(Axis(1), column).into())
     }
 
     /// One column as one row.
     pub(crate) fn transposed(self) -> Self {
-        match self {
-            Self::F64(view) => view.reversed_axes().into(),
-            Self::F32(view) => view.reversed_axes().into(),
-        }
+        each!(self, view => view.reversed_axes().into())
     }
 
     pub(crate) fn with_columns_reversed(mut self) -> Self {
-        match &mut self {
-            Self::F64(view) => view.invert_axis(Axis(1)),
-            Self::F32(view) => view.invert_axis(Axis(1)),
-        }
+        each!(&mut self, view => view.invert_axis(Axis(1)));
         self
     }
 
     /// The given rows, one after another.
     pub(crate) fn select(&self, rows: &[usize]) -> Result<Vec<f64>> {
-        match self {
-            Self::F64(view) => select_rows(view, rows),
-            Self::F32(view) => select_rows(view, rows),
-        }
+        each!(self, view => select_rows(view, rows))
     }
 
     pub(crate) fn has_contiguous_columns(&self) -> bool {
-        match self {
-            Self::F64(view) => view.stride_of(Axis(0)) == 1,
-            Self::F32(view) => view.stride_of(Axis(0)) == 1,
-        }
+        each!(self, view => view.stride_of(Axis(0)) == 1)
     }
 
     /// Copies a rectangle column by column: column `j` of it starts at `out[j * stride]`.
@@ -121,10 +124,7 @@ impl<'a> Table<'a> {
         out: &mut [f64],
         stride: usize,
     ) {
-        let done = match self {
-            Self::F64(view) => transpose_rows(view, &rows, &columns, out, stride),
-            Self::F32(view) => transpose_rows(view, &rows, &columns, out, stride),
-        };
+        let done = each!(self, view => transpose_rows(view, &rows, &columns, out, stride));
         if done < rows.len() {
             for (column, out) in columns.zip(out.chunks_mut(stride)) {
                 self.column(column).copy(rows.start + done..rows.end, &mut out[done..rows.len()]);
@@ -133,10 +133,7 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn reborrow(&self) -> Table<'_> {
-        match self {
-            Self::F64(view) => Table::F64(view.view()),
-            Self::F32(view) => Table::F32(view.view()),
-        }
+        each!(self, view => view.view().into())
     }
 }
 

@@ -69,6 +69,7 @@ impl Calibrator {
         let of_map = match &self.map {
             Map::Binary(map) => version_of_binary(map),
             Map::Steps(steps) => version_of_steps(steps),
+            Map::Labels { .. } => 2,
         };
         of_map.max(1 + u64::from(self.schema.event_first || self.segments.is_some()))
     }

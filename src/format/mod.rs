@@ -2,11 +2,13 @@
 
 mod calibrator;
 pub(crate) mod files;
+mod state;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{Error, Result};
+pub use state::Saved;
 
 /// The newest version that is read. A file gets the oldest version that can describe it.
 pub const FORMAT_VERSION: u64 = 2;
@@ -16,6 +18,12 @@ pub const FORMAT_VERSION: u64 = 2;
 struct Header {
     format: Option<String>,
     version: Option<u64>,
+}
+
+/// The `format` that some text declares, if it is JSON and has one.
+#[cfg(feature = "python")]
+pub(crate) fn format_of(text: &str) -> Option<String> {
+    serde_json::from_str::<Header>(text.trim_start_matches('\u{feff}')).ok()?.format
 }
 
 fn inconsistent(cause: impl std::fmt::Display) -> Error {

@@ -3,7 +3,7 @@
 //! Each resample draws new outcomes for the same forecasts, and refits the isotonic curve. Where
 //! outcomes are not independent draws, a confidence band resamples the units instead.
 
-use ndarray::{Array1, ShapeBuilder, s};
+use ndarray::{Array1, s};
 
 use super::draws::{Stream, binomial};
 use super::{Resampler, Resampling, binomial_interval};
@@ -32,9 +32,7 @@ pub fn consistency_band<'a>(
     weights: Option<Weights<'a>>,
     resampling: Resampling,
 ) -> Result<Band> {
-    let no_events = ndarray::ArrayView1::from_shape(forecasts.rows().strides(0), &[0u8]);
-    let no_events = no_events.expect("a stride of zero fits");
-    let sample = Data::new(forecasts, no_events)?.weighted(weights)?.forecasts()?;
+    let sample = Data::unlabelled(forecasts, weights)?.forecasts()?;
     let cases = checked_cases(&sample, resampling)?;
     let ties = cases.ties();
     if !Cases::are_counted(&sample) {

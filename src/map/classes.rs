@@ -30,7 +30,6 @@ pub enum Step {
     /// Probabilities to probabilities: each row over its sum.
     Normalize,
     /// Probabilities to probabilities: each class times its factor, then normalised.
-    #[serde(skip)]
     Reweight { factors: Vec<f64> },
     /// Probabilities to probabilities: `(size * p + 1/K) / (size + 1)`. With `shares`, a class
     /// gets only its share of the `1/K`, and the row is normalised.
@@ -115,7 +114,7 @@ pub(crate) fn check_steps(steps: &[Step], classes: usize, mut kind: ScoreKind) -
 }
 
 impl Step {
-    fn output(&self) -> ScoreKind {
+    pub(super) fn output(&self) -> ScoreKind {
         match self {
             Self::Log { .. } | Self::Vector { .. } | Self::Matrix { .. } => ScoreKind::Logits,
             _ => ScoreKind::Probabilities,
@@ -209,7 +208,9 @@ impl Step {
 
     fn check(&self, classes: usize, kind: ScoreKind) -> Result<()> {
         let needs = match self {
-            Self::Log { .. } | Self::Normalize | Self::Smooth { .. } => ScoreKind::Probabilities,
+            Self::Log { .. } | Self::Normalize | Self::Reweight { .. } | Self::Smooth { .. } => {
+                ScoreKind::Probabilities
+            }
             Self::Softmax { .. } | Self::Vector { .. } | Self::Matrix { .. } => ScoreKind::Logits,
             _ => kind,
         };
@@ -253,7 +254,15 @@ impl Step {
                 ensure!(classes == 2, Format, "it has a two-class map for {classes} classes");
                 map.check(kind)?;
             }
-            Self::Normalize | Self::Reweight { .. } => {}
+            Self::Normalize => {}
+            Self::Reweight { factors } => {
+                check_list("factors", factors, classes)?;
+                ensure!(
+                    factors.iter().all(|&factor| factor > 0.0),
+                    Format,
+                    "its factors are not positive"
+                );
+            }
             Self::Smooth { size, shares } => {
                 ensure!(*size > 0.0, Format, "its smoothing size is not positive");
                 if let Some(shares) = shares {

@@ -8,6 +8,9 @@ mod binary;
 mod classes;
 mod curve;
 mod encoding;
+mod labels;
+mod lowering;
+mod program;
 mod refinement;
 mod segments;
 mod spline;
@@ -21,6 +24,9 @@ pub(crate) use classes::{apply_classes, apply_steps, check_steps, multiply};
 pub use curve::{Curve, OutOfBounds, StepFunction};
 pub use encoding::Encoding;
 pub(crate) use encoding::POOLED;
+pub(crate) use labels::{apply_labels, label_log_odds};
+pub(crate) use lowering::lower;
+pub use program::{Operation, Program};
 pub use refinement::Refinement;
 pub(crate) use refinement::{SHAPE_TERMS, Shapes};
 pub(crate) use segments::{BATCH, LEVER, log_odds};
@@ -40,6 +46,8 @@ pub enum Map {
     Binary(BinaryMap),
     /// From a row of scores to a row of probabilities.
     Steps(Vec<Step>),
+    /// From each label's score to its probability: `shared`, then its own intercept and slope on the log odds.
+    Labels { shared: BinaryMap, lines: Vec<[f64; 2]> },
 }
 
 impl Map {
@@ -71,7 +79,10 @@ impl Map {
 }
 
 /// Coefficients of a saved map must be small enough that no sum of products overflows.
-fn check_coefficients<'a>(name: &str, values: impl IntoIterator<Item = &'a f64>) -> Result<()> {
+pub(crate) fn check_coefficients<'a>(
+    name: &str,
+    values: impl IntoIterator<Item = &'a f64>,
+) -> Result<()> {
     ensure!(
         values.into_iter().all(|value| value.abs() <= 1e200),
         Format,

@@ -148,12 +148,17 @@ impl Spline {
         Self { basis, intercept, increments, polynomials: OnceLock::new() }
     }
 
-    pub(crate) fn apply(&self, values: &mut [f64]) {
-        let basis = &self.basis;
-        let polynomials = self.polynomials.get_or_init(|| {
-            let pieces: Vec<_> = (0..basis.intervals()).map(|index| basis.pieces(index)).collect();
+    /// One for each interval.
+    pub(super) fn polynomials(&self) -> &[Polynomial] {
+        self.polynomials.get_or_init(|| {
+            let pieces: Vec<_> =
+                (0..self.basis.intervals()).map(|index| self.basis.pieces(index)).collect();
             combine(&pieces, self.intercept, &self.increments)
-        });
+        })
+    }
+
+    pub(crate) fn apply(&self, values: &mut [f64]) {
+        let (basis, polynomials) = (&self.basis, self.polynomials());
         basis.locate(values, |interval, at| evaluate(&polynomials[interval], basis.degree, at));
     }
 

@@ -4,9 +4,9 @@ use ndarray::Array1;
 
 use crate::{Data, Result};
 
-/// For each row, whether its first largest probability is the true class's, and that probability.
-pub fn top_label(data: &Data) -> Result<(Array1<bool>, Array1<f64>)> {
-    let [tops, hits] = data.class_forecasts()?.top_label()?;
+/// For each row, whether the true class is among its `k` likeliest, and their probability.
+pub fn top_label(data: &Data, k: usize) -> Result<(Array1<bool>, Array1<f64>)> {
+    let [tops, hits] = data.class_forecasts()?.top_mass(k)?;
     ensure!(
         hits.iter().all(|hit| hit.fract() == 0.0),
         Unsuitable,

@@ -23,6 +23,9 @@ const LEAST_WEIGHT: f64 = 0.05;
 /// Above this, matrix scaling costs more than all the others and rarely wins.
 const MOST_MATRIX_CLASSES: usize = 40;
 
+/// Above this, only the temperatures are tried, which need no copy of the scores.
+const MOST_COPIED_CLASSES: usize = 5000;
+
 /// What calibration must leave as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -103,6 +106,9 @@ fn candidates(classes: usize, preserve: Option<Preserve>) -> Result<Vec<Candidat
         "to preserve the ranking needs binary scores, got {classes} classes; preserve the argmax instead"
     );
     let mut list = vec![None, Temperature, SoftTemperature];
+    if classes > MOST_COPIED_CLASSES {
+        return Ok(list);
+    }
     if preserve != Some(Preserve::Argmax) {
         list.push(TemperatureAndBiases);
         match classes {
@@ -227,16 +233,25 @@ fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
 fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Trial>)> {
     let candidates = candidates(sample.classes(), options.preserve)?;
     // Beyond this many rows the choice hardly changes, so its cost stops growing.
-    let most_cases = (300_000 / sample.classes()).max(6000);
-    let folds = ClassFolds::new(sample, options.cv, most_cases, options.random_state)?;
+    let most_cases = (300_000 / sample.classes()).clamp(6000, 60_000);
+    let deal = || ClassFolds::new(sample, options.cv, most_cases, options.random_state);
+    let folds = (sample.classes() <= MOST_COPIED_CLASSES).then(deal).transpose()?;
+    let count = folds.as_ref().map_or(1, ClassFolds::count);
     ensure!(
-        folds.count() >= 2,
+        folds.is_none() || count >= 2,
         Unsuitable,
         "the automatic choice needs at least 2 rows to cross-validate"
     );
-    exec::expect_steps(candidates.len() * folds.count() + 1);
+    exec::expect_steps(candidates.len() * count + 1);
     let temperatures = Temperatures::fit(sample, None)?;
-    let tries = try_on_folds(&candidates, &folds, &temperatures)?;
+    let tries = match &folds {
+        Some(folds) => try_on_folds(&candidates, folds, &temperatures)?,
+        // One parameter flatters a fit by about a nat, which the handicaps cover.
+        None => candidates
+            .iter()
+            .map(|one| Ok(vec![Try::of(one.fit(sample, &temperatures)?, sample)?]))
+            .collect::<Result<_>>()?,
+    };
     let total_loss = |tries: &[Try]| tries.iter().map(|one| one.loss).sum::<f64>();
     let held_out_weight: f64 = tries[0].iter().map(|one| one.weight).sum();
     let handicapped = |(candidate, tries): (&Candidate, &Vec<Try>)| {
@@ -268,7 +283,7 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
         parts.push(tie_breaker);
     }
     let (mut steps, keeps_leader) = (blend(parts), options.preserve == Some(Preserve::Argmax));
-    if sample.classes() > 2 {
+    if let Some(folds) = folds.filter(|_| sample.classes() > 2) {
         let mut rows = RefinementRows::default();
         for fold in 0..folds.count() {
             let chosen = trials.iter().zip(&tries).filter(|(trial, _)| trial.weight > 0.0);
@@ -309,6 +324,14 @@ struct Try {
     weight: f64,
 }
 
+impl Try {
+    fn of(steps: Vec<Step>, rows: &ClassSample) -> Result<Self> {
+        exec::advance();
+        let loss = class_losses(rows, &steps, Score::LOG)?.iter().sum();
+        Ok(Self { steps, loss, weight: rows.size() })
+    }
+}
+
 fn try_on_folds(
     candidates: &[Candidate],
     folds: &ClassFolds,
@@ -324,10 +347,7 @@ fn try_on_folds(
         usize::MAX,
         prepare,
         |candidate, (temperatures, training, held_out)| {
-            let steps = candidate.fit(training, temperatures)?;
-            exec::advance();
-            let loss = class_losses(held_out, &steps, Score::LOG)?.iter().sum();
-            Ok(Try { steps, loss, weight: held_out.size() })
+            Try::of(candidate.fit(training, temperatures)?, held_out)
         },
     )
 }

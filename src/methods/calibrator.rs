@@ -146,6 +146,14 @@ impl Calibrator {
         Vec::deserialize(self.details.get("candidates")?).ok()
     }
 
+    /// The map as a program of primitive operations on `columns` scores, for an exporter to print.
+    /// A binary calibrator takes one column, the event's, or two.
+    pub fn lower(&self, columns: usize) -> Result<crate::map::Program> {
+        let no_rows = ndarray::Array2::<f64>::zeros((1, columns.clamp(1, limits::CLASSES)));
+        let scores = self.scores((&no_rows).into(), false, "columns")?;
+        crate::map::lower(&self.map, self.segments.as_ref(), &scores)
+    }
+
     /// The number of classes.
     pub fn n_classes(&self) -> usize {
         self.schema.n_columns.max(2)
@@ -153,7 +161,7 @@ impl Calibrator {
 
     /// Whether flat input is one row, and not a batch of binary scores. The fit alone decides.
     pub fn reads_flat_input_as_a_row(&self) -> bool {
-        matches!(self.map, Map::Steps(_)) && self.schema.n_columns > 1
+        !matches!(self.map, Map::Binary(_)) && self.schema.n_columns > 1
     }
 
     /// Calibrates the event's score in one binary case.
@@ -225,7 +233,11 @@ impl Calibrator {
         is_flat: bool,
         name: &'a str,
     ) -> Result<Scores<'a>> {
-        let (classes, is_row) = (self.n_classes(), is_flat && self.reads_flat_input_as_a_row());
+        let are_labels = matches!(self.map, Map::Labels { .. });
+        let (classes, is_row) = (
+            if are_labels { self.schema.n_columns } else { self.n_classes() },
+            is_flat && self.reads_flat_input_as_a_row(),
+        );
         let table = if is_row { table.transposed() } else { table };
         let (rows, columns) = table.dim();
         if rows > 0 && !(rows == 1 && columns == 0) {
@@ -236,7 +248,7 @@ impl Calibrator {
                  input is one row; give a batch as a matrix, and binary scores as one column of shape (n, 1)"
             );
             ensure!(
-                columns == classes || (columns == 1 && classes == 2),
+                columns == classes || (columns == 1 && classes == 2 && !are_labels),
                 Shape,
                 "{name} has {columns} columns, but the calibrator was fitted on {classes} classes; give one column a class"
             );
@@ -266,6 +278,7 @@ impl Calibrator {
                 map.apply(values, scores.kind)
             })?,
             Map::Steps(steps) => apply_classes(steps, &scores, out)?,
+            Map::Labels { shared, lines } => crate::map::apply_labels(shared, lines, &scores, out)?,
         }
         Ok(())
     }
@@ -291,6 +304,15 @@ impl Calibrator {
             Map::Binary(map) => {
                 ensure!(n_columns <= 2, Format, "it has a binary map for {n_columns} classes");
                 map.check(input)
+            }
+            Map::Labels { shared, lines } => {
+                ensure!(
+                    lines.len() == n_columns && !event_first,
+                    Format,
+                    "its lines do not match its labels"
+                );
+                crate::map::check_coefficients("lines", lines.as_flattened())?;
+                shared.check(input)
             }
             Map::Steps(steps) => {
                 ensure!(

@@ -19,6 +19,7 @@ mod nearly_isotonic;
 #[cfg(feature = "python")]
 mod outside;
 mod per_class;
+mod per_label;
 mod platt;
 mod prior;
 mod relaxed;
@@ -42,7 +43,7 @@ pub use matrix::Matrix;
 pub use nearly_isotonic::NearlyIsotonic;
 pub use per_class::PerClass;
 pub use platt::Platt;
-pub use prior::{adjust_mean, adjust_prior};
+pub use prior::{adjust_mean, adjust_prior, estimate_prior};
 #[cfg(feature = "python")]
 pub(crate) use prior::{adjust_mean_into, adjust_prior_into};
 pub use relaxed::Relaxed;

@@ -1,9 +1,14 @@
 //! Correcting probabilities for a change of base rate (Saerens, Latinne & Decaestecker 2002).
 
-use ndarray::{Array, ArrayView, AsArray, Dimension, ShapeBuilder};
+use super::{Calibrator, Origin, Schema};
+use crate::exec::Lanes;
+use crate::numeric::{ln, sum_lists};
+use fearless_simd::prelude::*;
+use nalgebra::DVector;
+use ndarray::{Array, ArrayView, AsArray, Dimension};
 
-use crate::data::{Data, Rows, Scores, Table, Weights};
-use crate::map::{Step, apply_classes};
+use crate::data::{Data, Rows, ScoreKind, Scores, Table, Weights};
+use crate::map::{Map, Step, apply_classes};
 use crate::numeric::tails::Tilted;
 use crate::{Result, exec};
 
@@ -32,11 +37,89 @@ pub(crate) fn adjust_prior_into(
     to_prior: &[f64],
     out: &mut [f64],
 ) -> Result<()> {
-    let classes = scores.classes();
+    apply_classes(&[reweighting(from_prior, to_prior, scores.classes())?], scores, out)
+}
+
+fn reweighting(from_prior: &[f64], to_prior: &[f64], classes: usize) -> Result<Step> {
     let (from, to) =
         (shares("from_prior", from_prior, classes)?, shares("to_prior", to_prior, classes)?);
-    let factors = to.iter().zip(from).map(|(to, from)| to / from).collect();
-    apply_classes(&[Step::Reweight { factors }], scores, out)
+    Ok(Step::Reweight { factors: to.iter().zip(from).map(|(to, from)| to / from).collect() })
+}
+
+impl Calibrator {
+    /// [`adjust_prior`] as a calibrator of probabilities in so many columns.
+    pub fn prior_shift(from_prior: &[f64], to_prior: &[f64], n_columns: usize) -> Result<Self> {
+        let map = Map::Steps(vec![reweighting(from_prior, to_prior, n_columns.max(2))?]);
+        let schema = Schema {
+            input: ScoreKind::Probabilities,
+            n_columns,
+            event_first: false,
+            classes: None,
+            columns: None,
+        };
+        let details = [("to_prior".into(), to_prior.into())].into_iter().collect();
+        let shift = Self {
+            method: None,
+            schema,
+            map,
+            segments: None,
+            origin: Origin::default(),
+            details,
+            warnings: Vec::new(),
+        };
+        shift.check().map(|()| shift)
+    }
+}
+
+/// Each class's share among unlabelled rows, from probabilities that are calibrated for
+/// `from_prior`. It is the fixed point of EM, reached by Varadhan and Roland's (2008) extrapolation.
+pub fn estimate_prior<'a>(
+    probabilities: Scores<'a>,
+    weights: Option<Weights<'a>>,
+    from_prior: &[f64],
+) -> Result<Vec<f64>> {
+    const MOST_STEPS: usize = 3000;
+    const LEAST_SHARE: f64 = 1e-12;
+    let from = shares("from_prior", from_prior, probabilities.classes())?;
+    let sample = Data::unlabelled(probabilities, weights)?.class_forecasts()?;
+    // The next shares, and the mean log likelihood of these.
+    let step = |prior: &[f64]| {
+        let parts = sample.scan(|| vec![0.0; from.len() + 1], |sums, rows| vectorized!(simd => for start in rows.tile.starts() {
+            let (weights, mut total) = (rows.outcomes(simd, start).1, Lanes::splat(simd, 0.0));
+            for class in 0..from.len() {
+                total = rows.tile.get(simd, class, start).mul_add(prior[class] / from[class], total);
+            }
+            sums[from.len()] += (weights * ln(total)).reduce_sum();
+            let scale = weights / total;
+            for (class, sum) in sums[..from.len()].iter_mut().enumerate() {
+                *sum += (rows.tile.get(simd, class, start) * scale).reduce_sum();
+            }
+        }))?;
+        let sums = sum_lists(parts);
+        let next = (0..from.len()).map(|class| {
+            (sums[class] * prior[class] / from[class] / sample.size()).max(LEAST_SHARE)
+        });
+        Result::Ok((DVector::from_iterator(from.len(), next), sums[from.len()] / sample.size()))
+    };
+    let mut prior = DVector::from_vec(from.clone());
+    for _ in 0..MOST_STEPS {
+        let (first, _) = step(prior.as_slice())?;
+        // No shares have a mean log likelihood higher by more than the log of this.
+        if first.component_div(&prior).max() < 1.0 + 1e-9 {
+            let total = first.sum() + LEAST_SHARE;
+            return Ok(first.iter().map(|share| share / total).collect());
+        }
+        let (second, likelihood) = step(first.as_slice())?;
+        let (change, bend) = (&first - &prior, &second - 2.0 * &first + &prior);
+        let length = (change.norm() / bend.norm().max(1e-300)).clamp(1.0, 1e6);
+        let leap = (&prior + 2.0 * length * change + length * length * bend).sup(&(&second * 0.01));
+        let (third, there) = step((&leap / leap.sum()).as_slice())?;
+        prior = if there >= likelihood - 1e-14 { third } else { second };
+    }
+    refuse!(
+        NotConverged,
+        "the class shares did not converge; these probabilities hardly tell the classes apart"
+    )
 }
 
 fn shares(name: &str, prior: &[f64], classes: usize) -> Result<Vec<f64>> {
@@ -89,10 +172,7 @@ pub(crate) fn adjust_mean_into(
         BadOption,
         "to_mean must be above 0 and below 1, got {mean}"
     );
-    let no_events = ndarray::ArrayView1::from_shape(scores.rows().strides(0), &[0u8])
-        .expect("a stride of zero fits");
-    let sample = Data::new(scores.reborrow(), no_events)?
-        .weighted(weights.as_ref().map(Weights::reborrow))?
+    let sample = Data::unlabelled(scores.reborrow(), weights.as_ref().map(Weights::reborrow))?
         .forecasts()?;
     let Rows { x, w, .. } = sample.to_rows()?;
     let Some(shift) = Tilted::shift(&x, &w, mean * sample.survey()?.weight) else {

@@ -64,8 +64,36 @@ borrowed!(AnyTable -> Table:
     List64(PyArray1<f64>, PyReadonlyArray1<'py, f64>),
     Matrix64(PyArray2<f64>, PyReadonlyArray2<'py, f64>),
     List32(PyArray1<f32>, PyReadonlyArray1<'py, f32>),
-    Matrix32(PyArray2<f32>, PyReadonlyArray2<'py, f32>)
+    Matrix32(PyArray2<f32>, PyReadonlyArray2<'py, f32>),
+    Matrix16(PyArray2<half::f16>, PyReadonlyArray2<'py, half::f16>),
+    Brain(PyArray2<Bfloat16>, PyReadonlyArray2<'py, Bfloat16>)
 );
+
+/// NumPy has no bfloat16, so Python passes its bits in records of one field.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Bfloat16(half::bf16);
+
+// SAFETY: the record holds two plain bytes, as this type does.
+unsafe impl numpy::Element for Bfloat16 {
+    const IS_COPY: bool = true;
+
+    fn get_dtype(py: Python<'_>) -> Bound<'_, numpy::PyArrayDescr> {
+        numpy::PyArrayDescr::new(py, [("bfloat16", "u2")].to_vec())
+            .expect("the record is a valid type")
+    }
+
+    fn clone_ref(&self, _: Python<'_>) -> Self {
+        *self
+    }
+}
+
+impl<'a> From<ndarray::ArrayView2<'a, Bfloat16>> for Table<'a> {
+    fn from(view: ndarray::ArrayView2<'a, Bfloat16>) -> Self {
+        // SAFETY: the wrapper is transparent, and the new view has the old one's lifetime.
+        Self::Bf16(unsafe { view.raw_view().cast().deref_into_view() })
+    }
+}
 
 /// What Python's calls name their scores and their labels.
 pub fn names<'a>(scores: &'a str, labels: &'a str) -> Names<'a> {

@@ -14,7 +14,7 @@ use crate::{Binning, By};
 #[serde(rename_all = "snake_case")]
 pub enum Slices {
     Binary,
-    TopLabel,
+    Top(usize),
     Class,
 }
 
@@ -22,7 +22,7 @@ impl Slices {
     fn of(self, data: &crate::Data) -> crate::Result<By<'static>> {
         Ok(match self {
             Self::Binary => data.forecasts().map(|_| By::Whole)?,
-            Self::TopLabel => By::TopLabel,
+            Self::Top(k) => By::Top(k),
             Self::Class => By::Class,
         })
     }
@@ -131,7 +131,8 @@ pub fn reliabilities<'py>(
 pub fn top_label<'py>(
     py: Python<'py>,
     data: PyData,
+    k: usize,
 ) -> PyResult<(Bound<'py, PyArray1<bool>>, Floats<'py>)> {
-    let (correct, confidence) = data.run(py, measure::top_label)?;
+    let (correct, confidence) = data.run(py, |data| measure::top_label(data, k))?;
     Ok((correct.into_pyarray(py), confidence.into_pyarray(py)))
 }

@@ -42,9 +42,9 @@ mod _core {
     };
     #[pymodule_export]
     use super::rows::{
-        adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores, from_one_hot,
-        interpolate, isotonic_regression, require_labels_from_zero, spline_design, squared_error,
-        thin_folds, weight_kind,
+        adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores,
+        estimate_prior, from_one_hot, interpolate, isotonic_regression, require_labels_from_zero,
+        spline_design, squared_error, thin_folds, weight_kind,
     };
     #[pymodule_export]
     use super::segments::{
@@ -52,7 +52,7 @@ mod _core {
         fit_segments, transform_case, transform_segments,
     };
     #[pymodule_export]
-    use super::summary::Summary;
+    use super::summary::{Monitor, Summary};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -60,6 +60,16 @@ mod _core {
     #[pyfunction]
     fn set_num_threads(count: usize) -> PyResult<()> {
         Ok(crate::set_num_threads(count)?)
+    }
+
+    #[pyfunction]
+    fn read(py: Python, path: std::path::PathBuf) -> PyResult<String> {
+        super::convert::run(py, || crate::format::files::read(&path))
+    }
+
+    #[pyfunction]
+    fn format_of(text: &str) -> Option<String> {
+        crate::format::format_of(text)
     }
 
     #[pyfunction]

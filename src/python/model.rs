@@ -50,8 +50,22 @@ impl Model {
     }
 
     #[staticmethod]
-    fn load(py: Python, path: PathBuf) -> PyResult<Self> {
-        run(py, || Calibrator::load(path).map(Self))
+    fn fit_labels(
+        py: Python,
+        shared: Plain<Method>,
+        entries: PyData,
+        labels: usize,
+    ) -> PyResult<Self> {
+        entries.run(py, |entries| Calibrator::fit_labels(shared.0, entries, labels).map(Self))
+    }
+
+    #[staticmethod]
+    fn prior_shift(from_prior: Vec<f64>, to_prior: Vec<f64>, columns: usize) -> PyResult<Self> {
+        Ok(Self(Calibrator::prior_shift(&from_prior, &to_prior, columns)?))
+    }
+
+    fn lower<'py>(&self, py: Python<'py>, columns: usize) -> PyResult<Object<'py>> {
+        to_python(py, &run(py, || self.0.lower(columns))?)
     }
 
     /// A copy with what only Python knows.

@@ -59,6 +59,17 @@ pub fn adjust_mean<'py>(
 }
 
 #[pyfunction]
+pub fn estimate_prior(
+    py: Python,
+    p: PyScores,
+    weights: Option<PyWeights>,
+    from_prior: Vec<f64>,
+) -> PyResult<Vec<f64>> {
+    let (scores, weights) = (p.view("y"), weights.as_ref().map(PyWeights::view));
+    run(py, || methods::estimate_prior(scores, weights, &from_prior))
+}
+
+#[pyfunction]
 pub fn interpolate<'py>(
     py: Python<'py>,
     x: PyReadonlyArray1<f64>,

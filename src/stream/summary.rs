@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{BLOCK, By, Data, Forecasts, Task, WeightKind};
 use crate::exec::{self, LANES, load, store};
+use crate::measure::{brier_score, log_loss};
 use crate::order::equal_width_bin;
 use crate::{Error, Result, limits};
 
@@ -159,6 +160,26 @@ pub struct ScoreSummary {
     /// The coarsest machine epsilon of the scores.
     #[serde(default)]
     epsilon: f64,
+    /// For more than two classes, or for the top label alone. The oldest text lacks it.
+    #[serde(default)]
+    top: Option<Top>,
+}
+
+/// What is kept of whole rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Top {
+    classes: usize,
+    label: Tally,
+    /// The weighted sums of the log loss and of the Brier score.
+    losses: [f64; 2],
+}
+
+impl Top {
+    fn of(data: &Data) -> Result<Self> {
+        let label = data.map_slices(By::TopLabel, |_, slice| cells_of(slice))?.remove(0);
+        let losses = [log_loss(data)?, brier_score(data)?].map(|mean| mean * label.weight());
+        Ok(Self { classes: data.scores.classes(), label, losses })
+    }
 }
 
 /// Rows that stand for a summary's: one for each cell and outcome, at the cell's mean score.
@@ -186,7 +207,18 @@ impl ScoreSummary {
             2 * size_of::<(usize, Cell)>(),
         )?;
         let columns = data.map_slices(by, |_, slice| cells_of(slice))?;
-        Ok(Self { columns, weight_kind: Some(data.weight_kind()), epsilon: data.scores.epsilon })
+        let top = (data.task() != Task::Binary).then(|| Top::of(data)).transpose()?;
+        Self::of_parts(data, columns, top)
+    }
+
+    /// Keeps only the top label, the log loss and the Brier score, whatever the number of classes.
+    pub fn of_top_label(data: &Data) -> Result<Self> {
+        Self::of_parts(data, Vec::new(), Some(Top::of(data)?))
+    }
+
+    fn of_parts(data: &Data, columns: Vec<Tally>, top: Option<Top>) -> Result<Self> {
+        let epsilon = data.scores.read_as_probabilities()?.epsilon;
+        Ok(Self { columns, weight_kind: Some(data.weight_kind()), epsilon, top })
     }
 
     /// The summary of both summaries' rows.
@@ -206,11 +238,25 @@ impl ScoreSummary {
             "a summary of {ours} classes cannot take in rows of {theirs} classes"
         );
         ensure!(
+            ours == 0 || theirs == 0 || self.columns.len() == other.columns.len(),
+            Shape,
+            "a summary of the top label and one of every class cannot be joined"
+        );
+        ensure!(
             (self.total_weight() + other.total_weight()).is_finite(),
             Unsuitable,
             "the weights add up past the largest float; rescale them"
         );
         exec::require_memory(self.cells() + 2 * other.cells(), size_of::<(usize, Cell)>())?;
+        match (&mut self.top, &other.top) {
+            (top, more) if ours == 0 => top.clone_from(more),
+            (Some(top), Some(more)) => {
+                top.label.add(&more.label.cells);
+                crate::numeric::add_into(&mut top.losses, &more.losses);
+            }
+            (top, _) if theirs > 0 => *top = None,
+            _ => {}
+        }
         self.columns.resize_with(self.columns.len().max(other.columns.len()), Tally::default);
         self.columns
             .iter_mut()
@@ -227,12 +273,30 @@ impl ScoreSummary {
 
     /// The number of classes, or 0 while it is empty.
     pub fn n_classes(&self) -> usize {
-        if self.columns.len() == 1 { 2 } else { self.columns.len() }
+        self.top
+            .as_ref()
+            .map_or(if self.columns.len() == 1 { 2 } else { self.columns.len() }, |top| top.classes)
     }
 
     /// The total weight, which without weights is the number of rows.
     pub fn total_weight(&self) -> f64 {
-        self.columns.first().map_or(0.0, Tally::weight)
+        self.columns.first().or(self.top.as_ref().map(|top| &top.label)).map_or(0.0, Tally::weight)
+    }
+
+    /// The exact mean log loss and Brier score, of more than two classes or of a top-label summary.
+    pub fn mean_losses(&self) -> Option<[f64; 2]> {
+        self.top.as_ref().map(|top| top.losses.map(|sum| sum / top.label.weight()))
+    }
+
+    /// The weighted rows of the top label, where [`Self::mean_losses`] has a value.
+    pub fn top_label_rows(&self) -> Result<WeightedRows> {
+        let Some(top) = &self.top else {
+            refuse!(
+                Shape,
+                "the summary has no top label: it is empty, or has rows from release 0.1"
+            )
+        };
+        Ok(self.rows_of(&top.label))
     }
 
     /// The weighted rows of one class against the rest. A binary summary has only column 0.
@@ -243,9 +307,13 @@ impl ScoreSummary {
             "the summary is empty; update it with some rows first"
         );
         limits::check("the class", column, 0, self.columns.len() - 1)?;
+        Ok(self.rows_of(&self.columns[column]))
+    }
+
+    fn rows_of(&self, tally: &Tally) -> WeightedRows {
         let are_counts = self.weight_kind == Some(WeightKind::Counts);
         let mut rows: (Vec<f64>, Vec<f64>, Vec<f64>) = Default::default();
-        for (_, cell) in &Occupied::from(self.columns[column].clone()) {
+        for (_, cell) in &Occupied::from(tally.clone()) {
             // Within the cell's own range, so that rounding cannot move a tie across a bin's edge.
             let score = (cell.score_sum / cell.weight()).max(cell.low).min(cell.high);
             let whole = |weight: f64| if are_counts { weight.round() } else { weight };
@@ -258,13 +326,34 @@ impl ScoreSummary {
             }
         }
         let weight_kind = if are_counts { WeightKind::Counts } else { WeightKind::Pooled };
-        Ok(WeightedRows {
+        WeightedRows {
             outcomes: rows.0.into(),
             scores: rows.1.into(),
             weights: rows.2.into(),
             weight_kind,
             epsilon: self.epsilon,
-        })
+        }
+    }
+
+    /// Whether saved cells are ones that rows could have left.
+    pub(crate) fn check(&self) -> Result<()> {
+        let is_valid = |(_, cell): &(usize, Cell)| {
+            cell.events.min(cell.non_events) >= 0.0
+                && cell.weight() > 0.0
+                && [0.0, cell.low, cell.high, 1.0].is_sorted()
+        };
+        let mut tallies = self.columns.iter().chain(self.top.as_ref().map(|top| &top.label));
+        let has_classes = self.top.as_ref().is_none_or(|top| {
+            (2..=limits::CLASSES).contains(&top.classes)
+                && [0, top.classes].contains(&self.columns.len())
+        });
+        ensure!(
+            has_classes
+                && tallies.all(|tally| !tally.cells.is_empty() && tally.cells.iter().all(is_valid)),
+            Format,
+            "its cells are not valid"
+        );
+        Ok(())
     }
 
     /// The summary as text.

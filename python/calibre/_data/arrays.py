@@ -9,22 +9,30 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from calibre._data import tensors
+
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
 
+FLATTEN = (
+    "; for sequences or images use calibre.flatten, since a plain reshape can mix up the classes"
+)
 FLOAT_TYPES = frozenset(map(np.dtype, "fd"))
 _COLUMN_TYPES = FLOAT_TYPES | {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
+_BFLOAT16_EPSILON = 2.0**-7
 _NUMBERS = (Real, np.bool_, Decimal)
 
 
 def as_array(values: ArrayLike, name: str) -> Array:
     """`values` as an array of any type, refusing masked entries."""
-    if type(values) is np.ndarray and values.dtype.kind != "O":
+    if type(values) is np.ndarray and values.dtype.kind not in "OV":
         return values
+    if type(values) is np.ndarray and values.dtype == tensors.BFLOAT16:
+        return tensors.widened_bits(values)
     if isinstance(values, np.ndarray) and np.ma.is_masked(values):
         refuse_missing(name, np.argwhere(np.ma.getmaskarray(values))[0], "masked")
     try:
-        array = np.asarray(_decoded(values))
+        array = np.asarray(_decoded(tensors.on_host(values)))
         if array.dtype.kind == "O" and array.size and array.shape[1:] in ((), (1,)):
             # A column of lists is a matrix.
             first = array.flat[0]
@@ -118,6 +126,8 @@ def rounding_of(values: object, array: Array) -> float | None:
     """The machine epsilon of the values behind `array`, where `floats` would hide it."""
     if isinstance(values, Widened):
         return values.epsilon
+    if array is not values and tensors.is_bfloat16(values):
+        return _BFLOAT16_EPSILON
     return WidenedFromHalf.epsilon if array.dtype.char == "e" else None
 
 
@@ -125,7 +135,10 @@ def table(values: ArrayLike, name: str) -> Array:
     """Scores of shape (n,) or (n, K)."""
     array = floats(values, name)
     if array.ndim not in (1, 2):
-        raise ValueError(f"{name} must have shape (n,) or (n, K), got shape {array.shape}")
+        raise ValueError(
+            f"{name} must have shape (n,) or (n, K), got shape "
+            f"{array.shape}{FLATTEN * (array.ndim > 2)}"
+        )
     return array
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _options
-from calibre._data import arrays, labels, names
+from calibre._data import arrays, labels, names, tensors
 from calibre._data.arrays import Array, Floats
 from calibre._data.labels import Classes
 from calibre._data.weights import Weights, weights
@@ -30,6 +31,9 @@ class Scores(NamedTuple):
 
     @classmethod
     def of(cls, table: ArrayLike, scale: Scale, name: str) -> Scores:
+        is_usual = type(table) is np.ndarray and table.dtype in arrays.FLOAT_TYPES
+        if not is_usual and (half := tensors.half_matrix(table)) is not None:
+            return cls(half, scale, name)
         given = arrays.as_array(table, name)
         values, epsilon = arrays.table(given, name), arrays.rounding_of(table, given)
         return cls(values, scale, name, epsilon, False, type(table) is arrays.Margins)
@@ -69,7 +73,8 @@ class Data(NamedTuple):
 
     def canonical_scores(self) -> Array:
         """The scores with the event's column second."""
-        return self.scores.values[:, ::-1] if self.scores.event_first else self.scores.values
+        values = arrays.floats(self.scores.values, self.scores.name)
+        return values[:, ::-1] if self.scores.event_first else values
 
 
 class Reading(NamedTuple):

@@ -13,12 +13,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
-from calibre._data import FLOAT_TYPES, Array, Data, Floats, Reading, Scale
+from calibre._data import FLOAT_TYPES, Array, Data, Floats, Reading, Scale, shapes, tensors
 from calibre._estimator import clone
 from calibre.base import BaseCalibrator
 
 #: The classes that a saved file may name.
 SAVED_CLASSES: dict[str, type[NativeCalibrator]] = {}
+
+
+class _Rows:
+    def __repr__(self) -> str:
+        return "ROWS"
+
+
+#: The default `class_axis`: the scores are rows already.
+ROWS: Any = _Rows()
 
 
 class Fit(NamedTuple):
@@ -89,23 +98,35 @@ class NativeCalibrator(BaseCalibrator):
         }
         return params | mutable
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike, *, class_axis: int | None = ROWS) -> Floats:
         """Calibrated probabilities as float64, in the shape of `X`.
 
         Binary scores may be a number, or have shape (n,), (n, 1) or (n, 2). Class scores
         have shape (n, K). After a fit on two or more columns, a calibrator that takes classes
-        reads flat input as one row.
+        reads flat input as one row. With `class_axis`, as in `flatten`, `X` may have any shape.
         """
+        if class_axis is not ROWS:
+            return self._transform_along(X, class_axis)
         model = (self._fit or self._not_fitted()).model
         if type(X) is float:
             return model.transform_one(X)
         if type(X) is np.ndarray and X.dtype in FLOAT_TYPES and 0 < X.ndim < 3 and X.flags.aligned:
             return model.transform(X)
+        if (half := tensors.half_matrix(X)) is not None:
+            return model.transform(half)
         given = _data.as_array(X, "X")
         scores = self._scores(X, given)
         if scores.ndim == 0:
             return model.transform_one(float(scores))  # type: ignore[return-value]
         return model.transform(scores, _data.rounding_of(X, given))
+
+    def _transform_along(self, X: ArrayLike, class_axis: int | None) -> Floats:
+        if class_axis is None:
+            scores = _data.as_array(X, "X")
+            return type(self).transform(self, scores.reshape(-1, 1)).reshape(scores.shape)
+        moved = shapes.class_axis_last(X, class_axis)
+        rows = type(self).transform(self, moved.reshape(-1, moved.shape[-1]))
+        return shapes.in_given_shape(rows, moved, class_axis)
 
     def _forecasts(self, X: ArrayLike) -> Floats:
         given = _data.as_array(X, "X")
@@ -173,7 +194,15 @@ class NativeCalibrator(BaseCalibrator):
             refuse_to_save(fit.params["calibrator"])
         details = {"diagnostics": self.diagnostics_} if self.diagnostics_ else {}
         parts = [_recipe(type(self), fit.params), fit.classes, fit.columns, details]
-        return fit.model.described(*json.loads(json.dumps(parts, default=_to_json)))
+        return fit.model.described(*json.loads(json.dumps(parts, default=to_plain)))
+
+    def _exported(self) -> _core.Model:
+        fit: Fit = self._fit or self._not_fitted()
+        if type(self).transform.__module__.partition(".")[0] != "calibre" or fit.parts is not None:
+            raise TypeError(
+                f"{type(self).__name__} runs Python code of its own, which cannot be exported"
+            )
+        return fit.model
 
     def _check_saved(self) -> None:
         """Raise unless the parameters are valid and the loaded map is of this class."""
@@ -181,7 +210,7 @@ class NativeCalibrator(BaseCalibrator):
         if self._input_kind() != (scale := self._fitted.schema["input"]):
             raise ValueError(f"the map takes {scale}; see from_logits")
         fitted = self._fitted.map
-        if ("steps" in fitted) != self._takes_classes:
+        if self._map_kind() not in fitted:
             raise ValueError("the map is of another kind")
         if "binary" in fitted:
             self._check_range(fitted["binary"])
@@ -189,6 +218,9 @@ class NativeCalibrator(BaseCalibrator):
         for name in dir(type(self)):
             if name.endswith("_") and not name.startswith("_") and name != "feature_names_in_":
                 getattr(self, name)
+
+    def _map_kind(self) -> str:
+        return "steps" if self._takes_classes else "binary"
 
     def _check_range(self, binary: dict[str, Any]) -> None:
         """Raise if the map can give anything but probabilities, unless the parameters ask so."""
@@ -251,7 +283,7 @@ def _recipe(cls: type, given: dict[str, Any]) -> dict[str, Any]:
     return {"calibrator": cls.__name__, "params": params}
 
 
-def _to_json(value: object) -> object:
+def to_plain(value: object) -> object:
     if isinstance(value, NativeCalibrator) and is_built_in(value):
         return _recipe(type(value), value.get_params(deep=False))
     if isinstance(value, np.generic | range) or hasattr(value, "__array__"):

@@ -47,8 +47,9 @@ class AutoCalibrator(ScaledCalibrator):
         "argmax" keeps each row's predicted class; "ranking" keeps the order of binary scores,
         down to differences that rounding hides.
     cv, random_state
-        The number of folds and their seed. The folds hold at most ``max(6000, 300000 / K)``
-        rows; the final fit uses all.
+        The number of folds and their seed. The folds hold at most ``300000 / K`` rows, within
+        6,000 to 60,000; the final fit uses all. Past 5,000 classes only the temperatures are
+        tried, on the rows of the fit.
     progress
         Whether to show a progress bar, which needs tqdm.
     from_logits, classes, pos_label

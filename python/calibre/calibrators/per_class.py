@@ -13,7 +13,7 @@ from calibre import _core, _data, _options
 from calibre._data import Classes, Floats, Scale
 from calibre._estimator import clone
 from calibre.base import BaseCalibrator, reading_of
-from calibre.calibrators._native import ScaledCalibrator, is_built_in
+from calibre.calibrators._native import ROWS, ScaledCalibrator, is_built_in
 from calibre.calibrators.isotonic import CenteredIsotonicCalibrator
 
 
@@ -99,11 +99,11 @@ class PerClassCalibrator(ScaledCalibrator):
                 parts[index].fit(scores, targets, **({"sample_weight": given} if kind else {}))
         return self._keep(frame, data, X, parts)
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike, *, class_axis: int | None = ROWS) -> Floats:
         """Calibrated probabilities as float64, in the shape of `X`."""
         fit = self._fit or self._not_fitted()
-        if fit.parts is None:
-            return super().transform(X)
+        if fit.parts is None or class_axis is not ROWS:
+            return super().transform(X, class_axis=class_axis)
         scores = self._scores(X, _data.as_array(X, "X"))
         if scores.size == 0:
             return np.empty(scores.shape)

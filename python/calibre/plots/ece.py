@@ -26,6 +26,7 @@ def plot_ece_bin_sensitivity(
     estimators: Sequence[str] = ("plugin", "debiased", "sweep"),
     reference: float | None = None,
     log_x: bool = False,
+    from_logits: bool = False,
 ) -> Axes:
     """Draw the calibration error at each number of equal-mass bins. Returns the axes.
 
@@ -48,19 +49,23 @@ def plot_ece_bin_sensitivity(
     counts = sorted(_options.whole(count, "each of n_bins") for count in tried)
     if not counts or counts[0] < 1:
         raise ValueError(f"n_bins must list at least one number, each 1 or more, got {n_bins!r}")
-    data = binary_data(y_true, y_pred, None, None)
+    data = binary_data(y_true, y_pred, None, None, from_logits)
     rows = data.labels, data.canonical_scores()
     curves = []
     if "plugin" in estimators:
-        plugin = partial(metrics.plugin_calibration_error, *rows, norm=norm)
+        plugin = partial(
+            metrics.plugin_calibration_error, *rows, norm=norm, from_logits=from_logits
+        )
         curves.append(("Plug-in", "mcb", "o", [plugin(n_bins=count) for count in counts]))
     if "debiased" in estimators:
-        debiased = partial(metrics.debiased_calibration_error, *rows)
+        debiased = partial(metrics.debiased_calibration_error, *rows, from_logits=from_logits)
         name = "Debiased" if norm == 2 else "Debiased (norm 2)"
         curves.append((name, "calibre", "s", [debiased(n_bins=count) for count in counts]))
     sweep = None
     if "sweep" in estimators:
-        sweep = metrics.sweep_calibration_error(*rows, norm=norm, return_n_bins=True)
+        sweep = metrics.sweep_calibration_error(
+            *rows, from_logits=from_logits, norm=norm, return_n_bins=True
+        )
 
     ax = ax or new_axes(6.4, 4)
     for name, role, marker, errors in curves:

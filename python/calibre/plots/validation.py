@@ -150,3 +150,21 @@ def plot_table(table: CalibrationTable, measure: str, ax: Axes | None) -> Axes:
     if len(rows) < len(table):
         ax.set_ylabel(f"The {len(rows)} of {len(table):,} groups with the least p-values")
     return ax
+
+
+def plot_evidence(history: Sequence[Sequence[float]], alpha: float, ax: Axes | None) -> Axes:
+    ax = ax or new_axes(6.4, 3.6)
+    rows, logs = np.array([[0, 0], *history], float).T
+    # Far past the alarm, the evidence would flatten all that came before.
+    ax.plot(
+        rows,
+        np.exp(logs.clip(max=min(20 - np.log(alpha), 700))),
+        color=SEMANTIC["calibre"],
+        label="Evidence",
+    )
+    ax.axhline(
+        1 / alpha, linestyle="--", color=SEMANTIC["highlight"], label=f"Alarm, at {100 * alpha:g}%"
+    )
+    ax.set(xlabel="Rows seen", ylabel="E-value", yscale="log")
+    show_legend(ax, loc="upper left")
+    return ax

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _options
-from calibre._data import Array, Classes, class_data
+from calibre._data import Array, Classes, class_data, column_names, scale_of
 from calibre._data.keys import groups_of
+from calibre._data.shapes import label_entries
 from calibre._results import Estimate, ReadOnly, Shown, amount, digits, p_text, printable
 
 
@@ -103,7 +104,8 @@ def calibration_table(
     ----------
     by
         A key for each row, or a frame or a dict of several; missing keys form a group. With over
-        two classes, a group's top label is judged. "class" judges each class against the rest.
+        two classes, a group's top label is judged. "class" judges each class against the rest, and
+        "label" each column of independent labels.
     groups
         Names the rows that are not independent, such as one patient's visits.
 
@@ -113,12 +115,26 @@ def calibration_table(
     array([1., 2.])
     """
     level = _options.real(level, "level")
-    data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
-    if isinstance(by, str):
-        _options.choice(by, "by", "class")
-        keys, codes = {"class": data.classes or list(range(max(data.scores.n_columns, 2)))}, None
+    keys: dict[str, list[Any]]
+    mode = _options.choice(by, "by", "class", "label") if isinstance(by, str) else None
+    if mode == "label":
+        data, count = label_entries(
+            y_true,
+            y_pred,
+            scale_of(from_logits),
+            ("y_true", "y_pred"),
+            sample_weight,
+            groups,
+            pos_label,
+        )
+        keys = {"label": column_names(y_true) or column_names(y_pred) or list(range(count))}
+        codes: Array | None = np.tile(
+            np.arange(count, dtype=np.uint32), len(data.labels) // max(count, 1)
+        )
     else:
-        keys, codes = groups_of(by, len(data.labels))
+        data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
+        names = data.classes or list(range(max(data.scores.n_columns, 2)))
+        keys, codes = ({"class": names}, None) if mode else groups_of(by, len(data.labels))
     columns = dict(_core.calibration_table(data, codes, level))
     if clash := keys.keys() & (columns.keys() - {"slice"}):
         raise ValueError(f"by has a column named {clash.pop()!r}, as the table has; rename it")

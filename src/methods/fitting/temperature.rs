@@ -8,10 +8,10 @@ use fearless_simd::prelude::*;
 
 use super::floor::{self, Floored, Spread};
 use crate::Result;
-use crate::data::{ClassRows, ClassSample, LabelledTile, ScoreKind};
+use crate::data::{ClassRows, ClassSample, LabelledTile, ScoreKind, WideRow, add_moments};
 use crate::exec::Lanes;
 use crate::map::Step;
-use crate::numeric::{self, EXP_UNDERFLOW, exp, ln};
+use crate::numeric::{self, ln};
 
 /// Derivatives in the series.
 const ORDER: usize = 6;
@@ -19,6 +19,8 @@ const ORDER: usize = 6;
 const TOLERANCE: f64 = 3e-7;
 /// The same, for a fit that only gives a start.
 const ROUGH: f64 = 3e-3;
+/// A rough fit to wide rows reads one in so many, in place.
+const SPARSE: usize = 16;
 /// The total loss that a floor must save before far-out logits get one.
 const CLEAR_GAIN: f64 = 3.0;
 
@@ -29,7 +31,7 @@ pub(crate) struct TemperatureFit {
     /// Whether the loss was still falling at the bound.
     pub at_bound: bool,
     pub total_loss: f64,
-    /// The furthest that a logit which counts in the loss lay under its row's top.
+    /// The furthest under its row's top that a true logit lay, or with smoothing a row's mean.
     deepest: f64,
 }
 
@@ -102,11 +104,18 @@ pub(crate) fn fit_temperature(
     );
     // The series reaches a few percent, which this many rows' answer is usually within.
     let few_rows = (sample.len() / 16).clamp(600, 8192);
-    let thinned = (sample.len() >= 4 * few_rows).then(|| sample.thinned(few_rows)).flatten();
+    let thinned = (sample.len() >= 4 * few_rows && !sample.is_wide())
+        .then(|| sample.thinned(few_rows))
+        .flatten();
     let small = thinned.as_ref().map(ClassRows::sample).transpose()?;
     let at = |floor: Floor| {
-        let start =
-            small.as_ref().map(|small| solve(small, floor, None, rules, ROUGH)).transpose()?;
+        let start = match &small {
+            Some(small) => Some(solve(small, floor, None, rules, ROUGH)?),
+            None if sample.is_wide() && sample.len() >= 8 * SPARSE => {
+                Some(solve(sample, floor, None, rules, ROUGH)?)
+            }
+            None => None,
+        };
         solve(sample, floor, start.as_ref(), rules, TOLERANCE)
     };
     let search = |unit: Option<f64>| {
@@ -121,13 +130,16 @@ pub(crate) fn fit_temperature(
     if let Some(floor) = rules.floor {
         return at(floor);
     }
-    if small.as_ref().map_or_else(|| sample.needs_floor(), ClassSample::needs_floor)?
+    let needs_floor = |rows: &ClassSample| {
+        Result::Ok(rows.scores.kind != ScoreKind::Logits && rows.needs_floor()?)
+    };
+    if small.as_ref().map_or_else(|| needs_floor(sample), needs_floor)?
         || sample.is_known_to_need_floor()
     {
         return search(None);
     }
     let plain = at(Floor::default())?;
-    if sample.needs_floor()? {
+    if needs_floor(sample)? {
         return search(None);
     }
     if plain.deepest <= floor::NEAR {
@@ -142,7 +154,7 @@ pub(crate) fn fit_temperature(
     Ok(if floored.total_loss < plain.total_loss - CLEAR_GAIN { floored } else { plain })
 }
 
-/// How far each row's top logit is above the next.
+/// How far each row's top logit is above a near rival: the next, or among many classes the fifth.
 fn leads(sample: &ClassSample) -> Result<Vec<f64>> {
     crate::exec::require_memory(sample.len(), 24)?;
     let parts = sample.scan(Vec::new, |leads, rows| {
@@ -150,8 +162,8 @@ fn leads(sample: &ClassSample) -> Result<Vec<f64>> {
             crate::data::take_logs(rows.tile, 0.0);
         }
         vectorized!(simd => for start in rows.tile.starts() {
-            let [first, second] = rows.tile.largest(simd, start);
-            let lanes = (first - second).to_array().into_iter().zip(&rows.weights[start..]);
+            let largest = rows.tile.largest::<_, 5>(simd, start);
+            let lanes = (largest[0] - largest[(rows.tile.classes / 4).clamp(1, 4)]).to_array().into_iter().zip(&rows.weights[start..]);
             leads.extend(lanes.filter(|lane| *lane.1 > 0.0).map(|lane| lane.0));
         })
     })?;
@@ -160,26 +172,51 @@ fn leads(sample: &ClassSample) -> Result<Vec<f64>> {
 
 /// The total loss at `1/T = inverse * (1 + d)`, as its value and derivatives in `d`; and the
 /// depth of the deepest logit in it.
+#[derive(Default)]
 struct Series([f64; ORDER + 1], f64);
 
 impl Series {
-    fn at(sample: &ClassSample, floor: Floor, inverse: f64, label_smoothing: f64) -> Result<Self> {
-        let parts = sample.scan(
-            || Self([0.0; ORDER + 1], 0.0),
-            |total, rows| {
-                if let Some(unit) = floor.unit {
-                    crate::data::softmax_rows(rows.tile, 1.0 / unit);
-                }
-                if sample.scores.kind != ScoreKind::Logits || floor.unit.is_some() {
-                    crate::data::take_logs(rows.tile, floor.height);
-                    rows.tile.fill_masked(f64::NEG_INFINITY);
-                }
-                total.add(&vectorized!(simd => add_up(simd, rows, inverse, label_smoothing)));
-            },
-        )?;
-        let mut total = Self([0.0; ORDER + 1], 0.0);
+    fn at(
+        sample: &ClassSample,
+        floor: Floor,
+        inverse: f64,
+        label_smoothing: f64,
+        is_rough: bool,
+    ) -> Result<Self> {
+        if sample.is_wide() && floor.unit.is_none() {
+            let rows = sample.map_wide(if is_rough { SPARSE } else { 1 }, |row| {
+                Self::of_wide(row, inverse, label_smoothing, sample.classes())
+            })?;
+            return Ok(Self::sum(&rows));
+        }
+        let parts = sample.scan(Self::default, |total, rows| {
+            if let Some(unit) = floor.unit {
+                crate::data::softmax_rows(rows.tile, 1.0 / unit);
+            }
+            if sample.scores.kind != ScoreKind::Logits || floor.unit.is_some() {
+                crate::data::take_logs(rows.tile, floor.height);
+                rows.tile.fill_masked(f64::NEG_INFINITY);
+            }
+            total.add(&vectorized!(simd => add_up(simd, rows, inverse, label_smoothing)));
+        })?;
+        Ok(Self::sum(&parts))
+    }
+
+    fn of_wide(row: &WideRow, inverse: f64, label_smoothing: f64, classes: usize) -> Self {
+        let mean = if label_smoothing > 0.0 { row.total_depth() / classes as f64 } else { 0.0 };
+        let (lowest, truth) =
+            (row.truth().min(mean), row.truth() * (1.0 - label_smoothing) + mean * label_smoothing);
+        let sums = row.moments(inverse);
+        let terms = vectorized!(simd => {
+            derivatives(sums.map(|sum| Lanes::splat(simd, sum)), Lanes::splat(simd, truth * inverse)).map(|term| term[0])
+        });
+        Self(terms.map(|term| term * row.weight), -lowest)
+    }
+
+    fn sum(parts: &[Self]) -> Self {
+        let mut total = Self::default();
         parts.iter().for_each(|part| total.add(part));
-        Ok(total)
+        total
     }
 
     fn add(&mut self, other: &Self) {
@@ -224,46 +261,47 @@ fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, label_smoothing: 
         let top = tile.top(simd, start);
         let mut sums = [zero; ORDER + 1];
         for class in 0..tile.classes {
-            let logit = ((tile.get(simd, class, start) - top) * inverse).max(EXP_UNDERFLOW - 1.0);
-            let mut term = exp(logit);
-            for sum in &mut sums {
-                *sum += term;
-                term *= logit;
-            }
-        }
-        // Cumulants from raw moments: k[n] = m[n] - sum over j of C(n - 1, j - 1) k[j] m[n - j].
-        let (mut moments, share) = (sums, Lanes::splat(simd, 1.0) / sums[0]);
-        for moment in &mut moments {
-            *moment *= share;
-        }
-        let mut cumulants = moments;
-        for n in 2..=ORDER {
-            let mut binomial = 1.0;
-            for j in 1..n {
-                cumulants[n] = (cumulants[j] * -binomial).mul_add(moments[n - j], cumulants[n]);
-                binomial *= (n - j) as f64 / j as f64;
-            }
+            add_moments(&mut sums, (tile.get(simd, class, start) - top) * inverse);
         }
         let (labels, weights) = rows.outcomes(simd, start);
         let mut truth = (tile.at_label(simd, start, labels) - top) * (1.0 - label_smoothing);
         lowest = lowest.min(truth);
         if label_smoothing > 0.0 {
+            let mut mean = zero;
             for class in 0..tile.classes {
                 let logit = tile.get(simd, class, start) - top;
                 // A masked class gets no share of the label.
-                let logit = logit.simd_eq(f64::NEG_INFINITY).select(zero, logit);
-                lowest = lowest.min(logit);
-                truth += logit * (label_smoothing / tile.classes as f64);
+                mean += logit.simd_eq(f64::NEG_INFINITY).select(zero, logit)
+                    * (1.0 / tile.classes as f64);
             }
+            (lowest, truth) = (lowest.min(mean), mean.mul_add(label_smoothing, truth));
         }
-        truth *= inverse;
-        cumulants[0] = ln(sums[0]) - truth;
-        cumulants[1] -= truth;
-        for (total, cumulant) in totals.iter_mut().zip(cumulants) {
+        for (total, cumulant) in totals.iter_mut().zip(derivatives(sums, truth * inverse)) {
             *total = weights.mul_add(cumulant, *total);
         }
     }
     Series(totals.map(|total| total.reduce_sum()), -lowest.reduce_min())
+}
+
+/// A row's loss and its derivatives, from the sums of [`add_moments`] and the scaled true logit.
+#[inline(always)]
+fn derivatives<S: Simd>(sums: [Lanes<S>; ORDER + 1], truth: Lanes<S>) -> [Lanes<S>; ORDER + 1] {
+    // Cumulants from raw moments: k[n] = m[n] - sum over j of C(n - 1, j - 1) k[j] m[n - j].
+    let (mut moments, share) = (sums, Lanes::splat(truth.simd, 1.0) / sums[0]);
+    for moment in &mut moments {
+        *moment *= share;
+    }
+    let mut cumulants = moments;
+    for n in 2..=ORDER {
+        let mut binomial = 1.0;
+        for j in 1..n {
+            cumulants[n] = (cumulants[j] * -binomial).mul_add(moments[n - j], cumulants[n]);
+            binomial *= (n - j) as f64 / j as f64;
+        }
+    }
+    cumulants[0] = ln(sums[0]) - truth;
+    cumulants[1] -= truth;
+    cumulants
 }
 
 /// Finds the zero of the slope in `ln(1/T)`, by the series where it can and else by bisection.
@@ -278,7 +316,7 @@ fn solve(
         start.filter(|start| !start.at_bound).map_or(0.0, |start| -start.temperature.ln());
     let (mut low, mut high, mut stride) = (None, None, 1.0);
     for _ in 0..200 {
-        let series = Series::at(sample, floor, log.exp(), label_smoothing)?;
+        let series = Series::at(sample, floor, log.exp(), label_smoothing, tolerance == ROUGH)?;
         let [value, slope, curvature, ..] = series.0;
         let (loss, deepest) = (value, series.1);
         let done = |log: f64, at_bound, total_loss| TemperatureFit {

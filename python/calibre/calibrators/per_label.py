@@ -1,0 +1,83 @@
+"""The calibrator of independent labels."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibre import _core, _data, _options
+from calibre._data import Array, Floats, Scale
+from calibre._data.shapes import label_entries
+from calibre.base import reading_of
+from calibre.calibrators._native import ScaledCalibrator, is_built_in
+from calibre.calibrators.logistic import PlattCalibrator
+
+
+class PerLabelCalibrator(ScaledCalibrator):
+    """Calibrate independent labels, of shape (n, L). Rows are not normalised.
+
+    All labels share one fit. Each then gets its own intercept and slope on the log odds, shrunk
+    by as much as the labels prove alike, so one with few events or none still has a sensible map.
+
+    Parameters
+    ----------
+    calibrator
+        The binary calibrator that they share; by default `PlattCalibrator`.
+    from_logits
+        Whether the scores are each label's log odds.
+
+    Examples
+    --------
+    >>> fitted = PerLabelCalibrator().fit([[0.5, 0.5]] * 500, [[1, 0]] * 400 + [[0, 1]] * 100)
+    >>> fitted.transform([[0.5, 0.5]]).round(1)
+    array([[0.8, 0.2]])
+    """
+
+    def __init__(self, calibrator: Any = None, *, from_logits: bool = False) -> None:
+        self.calibrator = calibrator
+        self.from_logits = from_logits
+
+    def _input_kind(self) -> Scale:
+        is_on_logits = self.calibrator is not None and reading_of(self.calibrator).scale == "logits"
+        return "logits" if is_on_logits else super()._input_kind()
+
+    def _method(self) -> dict[str, Any]:
+        shared = PlattCalibrator() if self.calibrator is None else self.calibrator
+        if not is_built_in(shared):
+            raise TypeError(
+                f"calibrator must be one of calibre's binary calibrators, got {shared!r}"
+            )
+        return shared._method()
+
+    def _map_kind(self) -> str:
+        return "labels"
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from scores and 0/1 outcomes, both of shape (n, L), with a weight for each row."""
+        entries, count = label_entries(y, X, self._input_kind(), ("y", "X"), sample_weight)
+        return self._keep(_core.Model.fit_labels(self._method(), entries, count), entries, X)
+
+    def _classes_of(self, data: _data.Data) -> None:
+        return None
+
+    def _check_names(self, X: object) -> None:
+        names, columns = _data.column_names(X), self._columns
+        if names and columns and names != columns:
+            raise ValueError(f"X has the columns {names[:10]}, but the fit had {columns[:10]}")
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Each label's probability."""
+        return type(self).transform(self, X)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Whether each label is more likely than not."""
+        return (self.predict_proba(X) > 0.5).astype(np.int64)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the mean log loss over all labels."""
+        entries, _ = label_entries(
+            y, self.predict_proba(X), "probabilities", ("y", "X"), sample_weight
+        )
+        return -_core.mean_score(entries, _options.score("log"))

@@ -1,0 +1,111 @@
+"""The program that Rust lowers a map to, and the order in which its values are named."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from calibre.calibrators._native import NativeCalibrator
+
+#: Inputs, and indices, which a choice reads many times.
+_ALWAYS_NAMED = "score", "range", "level", "search"
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"this export needs the `{extra}` extra; run `pip install {module}`"
+        ) from error
+
+
+def names_of(columns: str | Sequence[str]) -> list[str]:
+    names = [columns] if isinstance(columns, str) else list(columns)
+    if (
+        not names
+        or not all(isinstance(name, str) for name in names)
+        or len(set(names)) < len(names)
+    ):
+        raise ValueError(f"columns must be a name or a list of distinct names, got {columns!r}")
+    return names
+
+
+class Program:
+    """Operations by number, each with its kind and its arguments."""
+
+    def __init__(
+        self, calibrator: Any, columns: list[str] | None, count: int | None = None
+    ) -> None:
+        if not isinstance(calibrator, NativeCalibrator):
+            raise TypeError(f"only calibre's own calibrators can be exported, got {calibrator!r}")
+        model = calibrator._exported()
+        if columns:
+            calibrator._check_names(_Named(columns))
+        lowered = model.lower(len(columns) if columns else count or model.n_columns)
+        self.operations = [(one["op"], one["of"]) for one in lowered["operations"]]
+        self.outputs: list[int] = lowered["outputs"]
+        self.guards: list[tuple[int, float, float]] = lowered["guards"]
+
+    def operands(self, node: int) -> list[int]:
+        kind, of = self.operations[node]
+        if kind in ("score", "constant", "range", "level"):
+            return []
+        return (
+            [of[0]]
+            if kind == "search"
+            else [of[0], *dict.fromkeys(of[1])]
+            if kind == "choose"
+            else list(of)
+        )
+
+    def constants(self, nodes: Sequence[int]) -> list[float] | None:
+        """Their values, if all are constants."""
+        operations = [self.operations[node] for node in nodes]
+        return (
+            [of for _, of in operations]
+            if all(kind == "constant" for kind, _ in operations)
+            else None
+        )
+
+    def needed(self, roots: Sequence[int]) -> list[int]:
+        """The operations that these depend on, in order."""
+        found = set(roots)
+        for node in range(max(roots), -1, -1):
+            if node in found:
+                found.update(self.operands(node))
+        return sorted(found)
+
+    def stages(self, roots: Sequence[int]) -> list[list[int]]:
+        """The values that are used more than once, in groups that each need only earlier ones."""
+        nodes = self.needed(roots)
+        uses = Counter([*roots, *(operand for node in nodes for operand in self.operands(node))])
+        depths: dict[int, int] = {}
+        stages: list[list[int]] = []
+        for node in nodes:
+            kind = self.operations[node][0]
+            depths[node] = max((depths[operand] for operand in self.operands(node)), default=0)
+            is_table = kind == "choose" and len(self.operands(node)) > 8
+            is_searched = is_table or node in self._searched
+            if kind != "constant" and (uses[node] > 1 or is_searched or kind in _ALWAYS_NAMED):
+                if depths[node] == len(stages):
+                    stages.append([])
+                stages[depths[node]].append(node)
+                depths[node] += 1
+        return stages
+
+    @functools.cached_property
+    def _searched(self) -> set[int]:
+        return {of[0] for kind, of in self.operations if kind == "search"}
+
+
+class _Named:
+    """Column names, as a data frame has them."""
+
+    columns: Sequence[str] = ()
+
+    def __init__(self, columns: list[str]) -> None:
+        self.columns = columns

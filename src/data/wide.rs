@@ -1,0 +1,126 @@
+//! Rows of so many logits that a vector runs along one row. A tile of them would outgrow the cache.
+
+use fearless_simd::prelude::*;
+
+use super::{BLOCK, ClassSample, Column, ScoreKind};
+use crate::exec::{self, LANES, Lanes, load};
+use crate::numeric::{EXP_UNDERFLOW, exp};
+use crate::{Result, limits};
+
+/// From this many classes, a row is read on its own.
+const WIDE: usize = 2048;
+
+/// A checked row of logits.
+pub(crate) struct WideRow<'a> {
+    logits: Column<'a>,
+    pub label: usize,
+    pub weight: f64,
+    pub top: f64,
+    /// The first class that has the top logit.
+    pub leader: usize,
+}
+
+impl WideRow<'_> {
+    /// The true class's logit less the top one.
+    pub fn truth(&self) -> f64 {
+        self.logits.get(self.label) - self.top
+    }
+
+    /// With `x = scale * (logit - top)`, the sums of `exp(x) x^k` for each `k` under `N`.
+    pub fn moments<const N: usize>(&self, scale: f64) -> [f64; N] {
+        let mut buffer = [0.0; BLOCK];
+        vectorized!(simd => {
+            let mut sums = [Lanes::splat(simd, 0.0); N];
+            for classes in exec::chunks(0..self.logits.len(), BLOCK) {
+                for chunk in self.logits.read(classes, &mut buffer).chunks(LANES) {
+                    add_moments(&mut sums, (load(simd, chunk, f64::NEG_INFINITY) - self.top) * scale);
+                }
+            }
+            sums.map(|sum| sum.reduce_sum())
+        })
+    }
+
+    /// The sum of the logits less the top one, without those that are masked.
+    pub fn total_depth(&self) -> f64 {
+        let (mut buffer, mut total) = ([0.0; BLOCK], 0.0);
+        for classes in exec::chunks(0..self.logits.len(), BLOCK) {
+            let logits = self.logits.read(classes, &mut buffer).iter();
+            total +=
+                logits.filter(|logit| logit.is_finite()).map(|logit| logit - self.top).sum::<f64>();
+        }
+        total
+    }
+}
+
+/// Adds `exp(x) x^k` to the `k`th sum.
+#[inline(always)]
+pub(crate) fn add_moments<S: Simd, const N: usize>(sums: &mut [Lanes<S>; N], x: Lanes<S>) {
+    let x = x.max(EXP_UNDERFLOW - 1.0);
+    let mut term = exp(x);
+    for sum in sums {
+        *sum += term;
+        term *= x;
+    }
+}
+
+/// The top logit and its first class, or `None` if the row is not valid.
+fn lead(logits: Column) -> Option<(f64, usize)> {
+    let (mut buffer, mut top, mut best_block, mut is_valid) =
+        ([0.0; BLOCK], f64::NEG_INFINITY, 0..0, true);
+    vectorized!(simd => for classes in exec::chunks(0..logits.len(), BLOCK) {
+        let (mut highest, mut size) = (Lanes::splat(simd, f64::NEG_INFINITY), Lanes::splat(simd, 0.0));
+        for chunk in logits.read(classes.clone(), &mut buffer).chunks(LANES) {
+            let value = load(simd, chunk, f64::NEG_INFINITY);
+            highest = highest.max(value);
+            // A sum, so that a NaN stays.
+            size += value.simd_eq(f64::NEG_INFINITY).select(Lanes::splat(simd, 0.0), value.abs());
+        }
+        is_valid &= size.reduce_sum() <= limits::MAGNITUDE * BLOCK as f64;
+        if highest.reduce_max() > top {
+            (top, best_block) = (highest.reduce_max(), classes);
+        }
+    });
+    best_block
+        .find(|&class| logits.get(class) == top)
+        .filter(|_| is_valid)
+        .map(|leader| (top, leader))
+}
+
+impl ClassSample<'_> {
+    pub(crate) fn is_wide(&self) -> bool {
+        self.classes() >= WIDE && self.scores.given == ScoreKind::Logits
+    }
+
+    /// Runs `task` on each `step`th row, in order. A row of weight zero gives the default.
+    pub(crate) fn map_wide<T: Send + Default>(
+        &self,
+        step: usize,
+        task: impl Fn(&WideRow) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let (table, batch) =
+            (self.scores.table.transposed(), step * ((1 << 19) / self.classes()).max(1));
+        let parts = exec::map(
+            exec::chunks(0..self.len(), batch),
+            self.len() / step * self.classes(),
+            |rows| {
+                exec::checkpoint()?;
+                let results = rows.step_by(step).map(|row| {
+                    let (logits, weight) = (table.column(row), self.weights.get(row));
+                    if weight == 0.0 {
+                        return Ok(T::default());
+                    }
+                    let (top, leader) =
+                        lead(logits).ok_or_else(|| self.scores.first_error(row..=row))?;
+                    let wide =
+                        WideRow { logits, label: self.label(row) as usize, weight, top, leader };
+                    if wide.truth().is_infinite() {
+                        self.scores.check_mask(row, self.label(row))?;
+                    }
+                    Ok(task(&wide))
+                });
+                results.collect::<Result<Vec<T>>>()
+            },
+        )?;
+        Ok(parts.into_iter().flatten().collect())
+    }
+}
