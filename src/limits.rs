@@ -37,7 +37,7 @@ pub(crate) fn check(name: &str, value: usize, least: usize, most: usize) -> Resu
 }
 /// Bins whose errors are correlated, since their covariance is inverted.
 pub const CORRELATED_BINS: usize = 200;
-/// Thresholds of a decision curve, and models that are compared at once.
+/// Thresholds of a decision curve.
 pub const THRESHOLDS: usize = 10_000;
 /// Feature columns of an audit or a segment calibrator.
 pub const FEATURES: usize = 1000;

@@ -168,13 +168,14 @@ fn no_input_makes_a_call_panic() {
         let few = Resampling::default().resamples(3);
         let _ = (
             measure::log_loss(&data),
-            measure::top_label(&data),
+            measure::top_label(&data, 1),
             advice::profile(&data),
             ScoreSummary::of(&data),
         );
         let _ = inference::bootstrap(&data, &MeanScore::default().into(), IntervalMethod::Bca, few);
         let _ = data.map_slices(By::Class, |_, slice| {
-            let _ = (advice::report(slice, 3), inference::calibration_slope(slice));
+            let _ =
+                (advice::report(slice, Default::default()), inference::calibration_slope(slice));
             let _ = (
                 inference::confidence_band(slice, few),
                 measure::bin_table(slice, &Binning::Quantile(2)),

@@ -49,6 +49,7 @@ FITS = {
     "spline, identity": (lambda: calibre.SplineCalibrator(link="identity"), z, y),
     "temperature, zeros": (calibre.TemperatureScaler, P.round(2), Y),
     "constant": (calibre.IsotonicCalibrator, np.full(1500, 0.5), y),
+    "equal widths": (lambda: calibre.HistogramCalibrator(n_bins=[0, 0.1, 0.3, 1]), p, y),
     "long curve": (calibre.IsotonicCalibrator, p[:1000], p[:1000] ** 2),
     "labels": (
         calibre.PerLabelCalibrator,

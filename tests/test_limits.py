@@ -56,9 +56,9 @@ LIMITS = {
     "nearly folds": (10**5, _fit(calibre.NearlyIsotonicCalibrator, "cv")),
     "auto folds": (10**5, _fit(calibre.AutoCalibrator, "cv")),
     "folds": (10**5, lambda size: calibre.make_folds(P, Y, cv=size)),
-    "classes of a score": (10**5, _wide(calibre.log_loss)),
-    "classes of a report": (10**5, _wide(calibre.calibration_report)),
-    "classes of a fit": (10**5, _wide(lambda y, X: calibre.PerClassCalibrator().fit(X, y))),
+    "classes of a score": (2**21, _wide(calibre.log_loss)),
+    "classes of a report": (2**21, _wide(calibre.calibration_report)),
+    "classes of a fit": (2**21, _wide(lambda y, X: calibre.PerClassCalibrator().fit(X, y))),
     "classes of a matrix": (500, _wide(lambda y, X: calibre.MatrixScaler().fit(X, y))),
     "threads": (1024, calibre.set_num_threads),
 }

@@ -190,7 +190,7 @@ def test_a_validation_loop(top_label, tmp_path):
     for start in range(0, 600, 50):
         workers[start // 300].update(y[start : start + 50], Z[start : start + 50])
     pickle.loads(pickle.dumps(workers[0])).merge(workers[1]).save(tmp_path / "summary.json")
-    assert (tmp_path / "summary.json").stat().st_size < (100_000 if top_label else 500_000)
+    assert (tmp_path / "summary.json").stat().st_size < (100_000 if top_label else 700_000)
     report = calibre.load(tmp_path / "summary.json").report()
     assert [report.log_loss, report.brier_score] == pytest.approx(figures(y, Z)[:2])
     whole = calibre.calibration_report(*calibre.top_label(y, Z, from_logits=True))

@@ -57,7 +57,7 @@ SIGNATURES_OF_PYPI_CALIBRE = {
     "plot_classwise_reliability": "(diagrams, *, axes=None, class_names=None, n_cols=3, "
     "density='none', figsize=None)",
     "plot_ece_bin_sensitivity": "(y_true, y_pred, *, ax=None, n_bins=None, norm=2, "
-    "estimators=('plugin', 'debiased', 'sweep'), reference=None, log_x=False)",
+    "estimators=('plugin', 'debiased', 'sweep'), reference=None, log_x=False, from_logits=False)",
     "plot_mcb_dsc_plane": "(decompositions, *, ax=None, contours=True, n_contours=6, "
     "annotate=True)",
     "plot_miscalibration_profile": "(profile, *, ax=None, class_names=None, highlight_worst=3, "

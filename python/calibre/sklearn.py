@@ -187,7 +187,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             and all(map(can_stand_alone, parts))
         ):
             members, calibrators = estimators[1:], list(map(fitted, parts))
-        vars(self).update(
+        self.__dict__.update(
             calibrator_=shared,
             estimator_=estimators[0],
             estimators_=members,
@@ -251,10 +251,10 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             _scores(model, fit["response_method_"], X, fit["classes_"])
             for model in fit["estimators_"]
         )
-        total: Floats = sum(
+        total: Any = sum(
             one.predict_proba(scores) for one, scores in zip(fit["calibrators_"], each, strict=True)
         )
-        return total / len(fit["estimators_"])
+        return np.asarray(total / len(fit["estimators_"]))
 
     def predict(self, X: Any) -> Array:
         """The label with the highest calibrated probability in each row."""

@@ -258,6 +258,10 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
     let mut candidates = space.search()?;
     candidates.sort_by(|a, b| a.spans.cmp(&b.spans));
     candidates.dedup_by(|a, b| a.spans == b.spans);
+    // Rough merits spare the exact test of those that are far from the best and from `alpha`.
+    let bar =
+        candidates.iter().map(|one| one.merit).fold(f64::MIN, f64::max).min(-alpha.ln()) - 8.0;
+    candidates.retain(|one| one.merit >= bar || one.spans.is_empty());
     let adjusted = |spans: &[Span], z: f64| ln_normal_tails(z.clamp(-1e6, 1e6)) + space.cost(spans);
     let mut judged = exec::map(candidates, 200 * total, |one| {
         let z = judge.deviate(&space.rows(&one.spans));

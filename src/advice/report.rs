@@ -74,18 +74,14 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
     let survey = sample.survey()?;
     exec::require_memory(ties.len(), 24)?;
     let blocks = blocks_of_ties(&ties)?;
-    let ((sweep, outline, auc, curve), (bins, validation)) = exec::join(
+    let validation = Validation::of(sample, &cases, level)?;
+    let ((sweep, outline), (bins, auc, curve)) = exec::join(
         8 * ties.len(),
+        || Ok((sweep_ties(&ties, 2.0)?, Reliability::outline(&ties, &blocks))),
         || {
             let curve = smooth_cases(&cases, Smoothing::default().level(level))?;
-            Ok((
-                sweep_ties(&ties, 2.0)?,
-                Reliability::outline(&ties, &blocks),
-                auc(&cases, level),
-                curve,
-            ))
+            Ok((bins_of_ties(&ties, n_bins), auc(&cases, level), curve))
         },
-        || Ok((bins_of_ties(&ties, n_bins), Validation::of(sample, &cases, level)?)),
     )?;
     Ok(Report {
         verdict: validation.verdict(validation.p_value, alpha),

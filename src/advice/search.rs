@@ -172,8 +172,14 @@ impl Space<'_> {
         let polished = extend_all(
             pairs.iter().take(4).chain(triples.iter().take(4)).flat_map(without_one).collect(),
         )?;
-        Ok([vec![Candidate { spans: Vec::new(), merit: 0.0 }], singles, pairs, triples, polished]
-            .concat())
+        Ok([
+            vec![Candidate { spans: Vec::new(), merit: f64::MIN }],
+            singles,
+            pairs,
+            triples,
+            polished,
+        ]
+        .concat())
     }
 }
 

@@ -66,15 +66,20 @@ pub struct Validation {
 impl Validation {
     pub(super) fn of(sample: &Forecasts, cases: &Cases, level: f64) -> Result<Self> {
         let ([intercept, slope], survey) = (coefficients(sample, Some(cases))?, sample.survey()?);
+        let (observed_expected, p_value) = crate::exec::join(
+            4 * cases.rows.len(),
+            || Ok(observed_expected(cases, level)),
+            || Ok(test_cases(cases, Test::Bridge, 1).p_value),
+        )?;
         let is_counted = sample.weights.kind == WeightKind::Counts;
         Ok(Self {
             n: if is_counted { survey.weight } else { cases.rows.len() as f64 },
             observed: survey.events * sample.weights.unit,
             expected: survey.score_sum * sample.weights.unit,
-            observed_expected: observed_expected(cases, level),
+            observed_expected,
             intercept: Estimate::around(intercept.0, intercept.1, level),
             slope: Estimate::around(slope.0, slope.1, level),
-            p_value: test_cases(cases, Test::Bridge, 1).p_value,
+            p_value,
             noises: [intercept.1, slope.1],
         })
     }
@@ -95,9 +100,12 @@ impl Validation {
         if runs_backwards && auc(cases, 1.0 - alpha).upper.max(auc(cases, 0.5).value) < 0.5 {
             return vec![Fault::Reversed];
         }
-        let (ratio, mut faults) = (observed_expected(cases, 1.0 - alpha), Vec::new());
+        let mut faults = Vec::new();
         let is_shifted = match self.intercept.value.is_nan() {
-            true => !(ratio.lower..=ratio.upper).contains(&1.0),
+            true => {
+                let ratio = observed_expected(cases, 1.0 - alpha);
+                !(ratio.lower..=ratio.upper).contains(&1.0)
+            }
             false => self.noises[0].p_value(self.intercept.value) < alpha,
         };
         if is_shifted {

@@ -20,6 +20,7 @@ pub(crate) struct ClassSample<'a> {
     pub(crate) clusters: Option<&'a [u32]>,
     /// The weight of each class.
     pub(crate) class_weights: Vec<f64>,
+    size: f64,
     /// Set once every score has been checked.
     needs_floor: OnceLock<bool>,
 }
@@ -93,6 +94,7 @@ impl<'a> ClassSample<'a> {
             labels,
             weights,
             clusters: None,
+            size: class_weights.iter().sum(),
             class_weights,
             needs_floor: OnceLock::new(),
         })
@@ -108,7 +110,7 @@ impl<'a> ClassSample<'a> {
 
     /// The sample size: the total of the rescaled weights.
     pub(crate) fn size(&self) -> f64 {
-        self.class_weights.iter().sum()
+        self.size
     }
 
     /// The positive class against the other, where there are two.

@@ -75,6 +75,9 @@ impl From<&str> for Level {
     }
 }
 
+/// Levels, and each row's index among them.
+type Coded<'a> = (Cow<'a, [Level]>, Cow<'a, [u32]>);
+
 /// One column's values.
 #[derive(Clone, Debug)]
 pub(crate) enum Values<'a> {
@@ -91,7 +94,7 @@ impl Values<'_> {
     }
 
     /// As levels, and each row's index among them.
-    pub fn as_levels(&self, name: &str) -> Result<(Cow<'_, [Level]>, Cow<'_, [u32]>)> {
+    pub fn as_levels(&self, name: &str) -> Result<Coded<'_>> {
         let column = match self {
             Self::Levels { levels, codes } => return Ok((levels.into(), Cow::Borrowed(codes))),
             Self::Numbers(column) => column,

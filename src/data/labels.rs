@@ -45,13 +45,21 @@ impl Data<'_> {
         if sample.class_weights[0] > 0.0 {
             return Ok(());
         }
-        let parts = sample.scan(|| [0.0; 2], |[below, equal], rows| vectorized!(simd => for start in rows.tile.starts() {
+        let of_wide = |row: &super::WideRow| {
+            [row.leader + 1, row.leader].map(|class| f64::from(class == row.label))
+        };
+        // A vocabulary's first token is seldom a label, so there some rows stand for all.
+        let parts = if sample.is_wide() {
+            sample.map_wide(sample.len().div_ceil(128), of_wide)?
+        } else {
+            sample.scan(|| [0.0; 2], |[below, equal], rows| vectorized!(simd => for start in rows.tile.starts() {
             let (leaders, (labels, weights)) = (rows.tile.leader(simd, start).1, rows.outcomes(simd, start));
             for lane in (0..exec::LANES).filter(|&lane| weights[lane] > 0.0) {
                 *below += f64::from(leaders[lane] == labels[lane] - 1.0);
                 *equal += f64::from(leaders[lane] == labels[lane]);
             }
-        }))?;
+        }))?
+        };
         let [below, equal] = numeric::sum_lists(parts);
         ensure!(
             numeric::tails::binomial_tail(below, below + equal, 0.5) >= LEVEL,

@@ -141,7 +141,10 @@ impl<'a> Scores<'a> {
     /// Says that the scores were widened from a type with this machine epsilon.
     #[must_use]
     pub fn rounded_to(self, epsilon: f64) -> Self {
-        Self { epsilon: epsilon.max(f64::EPSILON).min(0.01), ..self }
+        Self {
+            epsilon: if epsilon > f64::EPSILON { epsilon.min(0.01) } else { f64::EPSILON },
+            ..self
+        }
     }
 
     /// Says that these are logits or margins beyond doubt, even if all of them lie in [0, 1].

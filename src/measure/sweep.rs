@@ -189,7 +189,7 @@ mod tests {
         #![proptest_config(crate::testing::seeded(300))]
 
         #[test]
-        fn skipping_cuts_finds_the_first_fall(noise in 0.0..3.0, rows in prop::collection::vec((1..60u32, -1.0..1.0), 5..400)) {
+        fn skipping_cuts_finds_the_first_fall(noise in 0.0..3.0f64, rows in prop::collection::vec((1..60u32, -1.0..1.0f64), 5..400)) {
             let ties = Vec::from_iter(rows.iter().enumerate().map(|(rank, &(count, error))| {
                 let weight = 100.0 * f64::from(if count == 7 { 900 } else { count });
                 let rate = (rank as f64 + 3.0 + noise * error) / (rows.len() + 6) as f64;

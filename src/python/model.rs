@@ -12,6 +12,7 @@ use crate::methods::{Origin, PerClass, Warning};
 use crate::{Calibrator, Method, Scores};
 
 type Array<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
+type ClassRows<'py> = (usize, [Floats<'py>; 3]);
 type Names = Plain<Option<Vec<Value>>>;
 
 #[pyclass(frozen, module = "calibre._core")]
@@ -36,7 +37,7 @@ impl Model {
         py: Python<'py>,
         options: Plain<PerClass>,
         data: PyData,
-    ) -> PyResult<(Self, Vec<(usize, [Floats<'py>; 3])>)> {
+    ) -> PyResult<(Self, Vec<ClassRows<'py>>)> {
         let (frame, classes) = data.run(py, |data| Calibrator::frame(options.0, data))?;
         let arrays = classes.into_iter().map(|(class, rows)| {
             (class, [rows.x, rows.y, rows.w].map(|list| list.into_pyarray(py)))

@@ -30,7 +30,7 @@ def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
         found, codes = _distinct(column, name)
     used = np.bincount(codes % max(len(found), 1), minlength=len(found)) > 0
     found = [None if arrays.is_missing(value) else arrays.plain(value) for value in found]
-    present = {value for value, is_used in zip(found, used, strict=True) if is_used}
+    present: set[Any] = {value for value, is_used in zip(found, used, strict=True) if is_used}
     try:
         levels = sorted(present - {None})
     except TypeError:

@@ -31,7 +31,7 @@ def on_host(values: Any) -> Any:
 
 def half_matrix(values: Any) -> NDArray[Any] | None:
     """A large matrix of class scores in half precision, as it is."""
-    shape = getattr(values, "shape", ())
+    shape: Any = getattr(values, "shape", ())
     if not (len(shape) == 2 and str(getattr(values, "dtype", "")).endswith("float16")):
         return None
     if shape[1] <= 2 or shape[0] * shape[1] < _LARGE or np.ma.isMaskedArray(values):
@@ -41,7 +41,8 @@ def half_matrix(values: Any) -> NDArray[Any] | None:
         array = host.view(host.new_empty(0).short().dtype).numpy()
     else:
         array = np.asarray(on_host(values) if is_tensor(values) else values)
-    return np.require(array.view(BFLOAT16) if is_bfloat16(values) else array, requirements="A")
+    array = np.require(array, requirements="A")
+    return np.asarray(array.view(BFLOAT16) if is_bfloat16(values) else array)
 
 
 def widened_bits(array: NDArray[Any]) -> NDArray[Any]:

@@ -122,7 +122,7 @@ class SegmentCalibrator(ScaledCalibrator):
         if type(X) is float and type(features) is dict:
             values = [features.get(name, ()) for name in names]
             if _SCALARS.issuperset(map(type, values)):
-                return _core.transform_case(model, (X,), values)[0]  # type: ignore[return-value]
+                return _core.transform_case(model, (X,), values)[0]
         if features is None:
             raise TypeError("SegmentCalibrator needs features=, with the columns of the fit")
         is_matrix = not isinstance(features, Features) and named_columns(features) is None

@@ -209,7 +209,7 @@ class _Printer:
 
 
 @overload
-def to_sql(calibrator: Any, columns: str, *, dialect: Dialect) -> str: ...  # type: ignore[overload-overlap]
+def to_sql(calibrator: Any, columns: str, *, dialect: Dialect) -> str: ...
 @overload
 def to_sql(calibrator: Any, columns: Sequence[str], *, dialect: Dialect) -> list[str]: ...
 def to_sql(calibrator: Any, columns: str | Sequence[str], *, dialect: Dialect) -> str | list[str]:

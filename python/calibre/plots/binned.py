@@ -124,9 +124,9 @@ def plot_calibration_curve(
         name_points(
             ax,
             [
-                (f"n={amount(n)}", *at)
-                for n, *at in zip(cases, means, shown, strict=True)
-                if not np.isnan(at[1])
+                (f"n={amount(n)}", mean, rate)
+                for n, mean, rate in zip(cases, means, shown, strict=True)
+                if not np.isnan(rate)
             ],
         )
     if level is not None and not earlier_curves:

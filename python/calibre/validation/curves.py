@@ -35,7 +35,9 @@ class SmoothReliability(Shown):
 
     @classmethod
     def _of(cls, figures: dict[str, Any], level: float) -> Self:
-        lists = {name: np.array(one) for name, one in figures.items() if isinstance(one, list)}
+        lists: dict[str, Any] = {
+            name: np.array(one) for name, one in figures.items() if isinstance(one, list)
+        }
         return cls(**(figures | lists), level=level)
 
     def _title(self) -> str:

@@ -1,0 +1,62 @@
+"""Files of format version 2 open, give what they gave, and are refused when damaged."""
+
+import json
+from pathlib import Path
+
+import calibre
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+FOLDER = Path(__file__).parent / "fixtures" / "v2"
+CASES = json.loads((FOLDER.parent / "v2-outputs.json").read_text("utf-8"))
+JUNK = [None, -1, 0, 64, 1e300, -1e300, 2**63, "x", [], {}, [[]], True]
+
+
+def outputs(loaded, case):
+    if isinstance(loaded, calibre.ScoreSummary):
+        return loaded.report().log_loss
+    if isinstance(loaded, calibre.CalibrationMonitor):
+        return loaded.update([0, 1], [0.3, 0.6]).e_value if loaded.finding else None
+    return loaded.transform(case["scores"], **case["options"])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_file_gives_its_recorded_outputs(name):
+    text = (FOLDER / f"{name}.json").read_text("utf-8")
+    assert json.loads(text)["version"] == 2
+    for variant in (
+        text,
+        "\ufeff" + json.dumps(json.loads(text), indent=1, sort_keys=True).replace("\n", "\r\n"),
+    ):
+        assert_allclose(
+            outputs(calibre.from_json(variant), CASES[name]), CASES[name]["outputs"], 1e-12, 1e-12
+        )
+
+
+def damage(saved, rng):
+    node = saved
+    while True:
+        key = list(node if isinstance(node, dict) else range(len(node)))[rng.integers(len(node))]
+        if not (isinstance(node[key], dict | list) and node[key]) or rng.random() < 0.1:
+            break
+        node = node[key]
+    if rng.random() < 0.25:
+        del node[key]
+    else:
+        node[key] = JUNK[rng.integers(len(JUNK))]
+    return json.dumps(saved)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_damaged_file_is_refused_or_harmless(name):
+    rng, text, refused = np.random.default_rng(0), (FOLDER / f"{name}.json").read_text("utf-8"), 0
+    for _ in range(300):
+        try:
+            loaded = calibre.from_json(damage(json.loads(text), rng))
+            found = outputs(loaded, CASES[name])
+        except (ValueError, TypeError):
+            refused += 1
+            continue
+        assert not isinstance(loaded, calibre.BaseCalibrator) or np.all((found >= 0) & (found <= 1))
+    assert refused > 100
