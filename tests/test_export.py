@@ -186,7 +186,7 @@ def test_what_cannot_be_exported_is_refused():
         export.to_onnx(calibre.IsotonicCalibrator().fit(many, many))
     with pytest.raises(ValueError, match="too large for SQL"):
         export.to_sql(
-            calibre.IsotonicCalibrator().fit(many[::20], many[::20] ** 2), "p", dialect="duckdb"
+            calibre.IsotonicCalibrator().fit(many[::10], many[::10] ** 2), "p", dialect="duckdb"
         )
     with pytest.raises(ValueError, match="5 classes"):
         export.to_polars(case("auto, classes")[0], "p")

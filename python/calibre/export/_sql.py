@@ -99,8 +99,12 @@ class _Printer:
             0,
             *itertools.accumulate(len(list(run)) for _, run in itertools.groupby(options)),
         ][:-1]
-        distinct = list(dict.fromkeys(options))
-        if len(distinct) == len(starts) or (len(distinct) > 3 and self.program.constants(options)):
+        distinct, table = list(dict.fromkeys(options)), self.program.constants(options)
+        if table and len(distinct) > 8 and self.dialect in ("duckdb", "postgres"):
+            entries = ",".join(map(repr, table))
+            array = f"'{{{entries}}}'" if self.dialect == "postgres" else f"'[{entries}]'"
+            return f"(CAST({array} AS {self.double}[]))[{index} + 1]"
+        if len(distinct) == len(starts) or (table and len(distinct) > 3):
             return _search(
                 index, list(map(str, starts[1:])), [self.text(options[at]) for at in starts]
             )
