@@ -38,6 +38,7 @@ FITS = {
     "auto, logits": (lambda: calibre.AutoCalibrator(from_logits=True), Z, Y),
     "auto, argmax": (lambda: calibre.AutoCalibrator(preserve="argmax"), P, Y),
     "auto, ranking": (lambda: calibre.AutoCalibrator(preserve="ranking"), pair, y),
+    "auto, calibrated": (calibre.AutoCalibrator, expit(0.6 * z + 0.3), y),
     "auto, rare": (calibre.AutoCalibrator, p / 20, y & (z > 3)),
     "beta, logits": (lambda: calibre.BetaCalibrator(from_logits=True), z, y),
     "platt, bounded": (
@@ -49,7 +50,11 @@ FITS = {
     "spline, identity": (lambda: calibre.SplineCalibrator(link="identity"), z, y),
     "temperature, zeros": (calibre.TemperatureScaler, P.round(2), Y),
     "constant": (calibre.IsotonicCalibrator, np.full(1500, 0.5), y),
-    "equal widths": (lambda: calibre.HistogramCalibrator(n_bins=[0, 0.1, 0.3, 1]), p, y),
+    "equal widths": (
+        lambda: calibre.HistogramCalibrator(n_bins=[0, 0.1, 0.3, 1], strategy="uniform"),
+        p,
+        y,
+    ),
     "long curve": (calibre.IsotonicCalibrator, p[:1000], p[:1000] ** 2),
     "labels": (
         calibre.PerLabelCalibrator,

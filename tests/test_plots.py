@@ -348,3 +348,10 @@ def test_the_demo_halves_the_log_loss_and_draws(tmp_path):
 def test_the_gallery_draws(tmp_path):
     run_example("gallery.py", tmp_path / "gallery.png")
     assert plt.imread(tmp_path / "gallery.png").std() > 0
+
+
+def test_low_rating_grades_each_get_a_point():
+    grades = np.array([0.0003, 0.001, 0.003, 0.006, 0.012, 0.025, 0.06])
+    ax = plots.plot_calibration_curve(grades, grades, sample_weight=calibre.counts([10_000] * 7))
+    assert curve_of(ax) == pytest.approx(np.array([grades, grades]))
+    assert (ax.get_xscale(), len(ax.texts)) == ("log", 7)

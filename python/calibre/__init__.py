@@ -191,6 +191,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These need an extra, so they load on first use.
-    if name in ("dask", "plots", "sklearn"):
+    if name in ("dask", "export", "plots", "sklearn"):
         return importlib.import_module(f"calibre.{name}")
     raise AttributeError(f"module 'calibre' has no attribute {name!r}")

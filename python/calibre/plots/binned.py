@@ -27,6 +27,7 @@ from calibre.plots._style import SEMANTIC, series_line, series_marker
 from calibre.plots._text import legend_label, name_points, show_legend
 
 _MOST_COUNTED_BINS = 20
+_HIGHEST_GRADE = 0.35
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def plot_calibration_curve(
         Its scale is followed: by default it is logarithmic for low predictions in bins that span
         over a factor of 20.
     n_bins, strategy
-        As in `calibration_curve`.
+        As in `calibration_curve`. Up to 20 distinct predictions under 0.35 each get their own bin.
     level
         Of each rate's exact binomial interval, or None. Sampling weights and `groups` count as
         the independent cases of like precision.
@@ -84,15 +85,18 @@ def plot_calibration_curve(
         "pos_label": pos_label,
         "from_logits": from_logits,
     }
+    grades = _grade_edges(named, n_bins, strategy, from_logits)
+    n_bins = grades or n_bins
     models = [
-        _measure(name, y_true, p, strategy, options, level, groups) for name, p in named.items()
+        _measure(name, y_true, p, strategy, options, n_bins, level, groups)
+        for name, p in named.items()
     ]
 
     lowest, highest = (
         f([f(one.bins["bin_prediction_means"]) for one in models]) for f in (np.min, np.max)
     )
     # Rating grades rise by factors, so a linear axis would crowd the low ones.
-    are_grades = 0 < 20 * lowest < highest < 0.35 and (
+    are_grades = 0 < 20 * lowest < highest < _HIGHEST_GRADE and (
         strategy == "quantile" or np.ndim(n_bins) > 0
     )
     ax = ax or probability_axes("log" if are_grades else "linear")
@@ -140,9 +144,31 @@ def plot_calibration_curve(
             label=f"{100 * level:g}% interval",
         )
     ax.set(xlabel="Mean prediction", ylabel="Event rate")
-    note = None if strategy == "uniform" else f"Errors over {n_bins} equal-width bins"
+    note = (
+        None
+        if strategy == "uniform" and not grades
+        else f"Errors over {options['n_bins']} equal-width bins"
+    )
     show_legend(ax, title=note)
     return ax
+
+
+def _grade_edges(
+    named: Mapping[Any, ArrayLike], n_bins: object, strategy: str, from_logits: bool
+) -> list[float] | None:
+    """A bin for each of a few low rating grades, which equal widths would lump together."""
+    if len(named) > 1 or strategy != "uniform" or from_logits or not isinstance(n_bins, int):
+        return None
+    scores = _data.floats(next(iter(named.values())), "y_pred")
+    if (
+        scores.ndim != 1
+        or not 1e-12 < scores.min(initial=1) < scores.max(initial=0) < _HIGHEST_GRADE
+    ):
+        return None
+    grades = np.unique(scores).astype(float)
+    if len(grades) > _MOST_COUNTED_BINS or (grades[1:] < 1.001 * grades[:-1]).any():
+        return None
+    return [grades[0] / 1.5, *np.sqrt(grades[1:] * grades[:-1]), 1.5 * grades[-1]]
 
 
 def _measure(
@@ -151,11 +177,13 @@ def _measure(
     y_pred: ArrayLike,
     strategy: Strategy,
     options: dict[str, Any],
+    n_bins: int | Sequence[float],
     level: float | None,
     groups: ArrayLike | None,
 ) -> _Model:
+    drawn: dict[str, Any] = {**options, "n_bins": n_bins}
     bins = metrics.root_mean_squared_calibration_error(
-        y_true, y_pred, strategy=strategy, return_details=True, **options
+        y_true, y_pred, strategy=strategy, return_details=True, **drawn
     )
     ece = metrics.expected_calibration_error(y_true, y_pred, **options)
     mce = metrics.maximum_calibration_error(y_true, y_pred, **options)
@@ -168,7 +196,7 @@ def _measure(
         options["from_logits"],
         groups,
     )
-    binning = _options.binning(strategy, options["n_bins"])
+    binning = _options.binning(strategy, n_bins)
     intervals = None if level is None else _core.bin_intervals(data, binning, level)
     return _Model(errors if name is None else f"{legend_label(name)}: {errors}", bins, intervals)
 
