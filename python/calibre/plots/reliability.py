@@ -107,7 +107,7 @@ def plot_reliability_diagram(
     lowest.set_xlabel("Predicted probability")
     ax.set_ylabel("Event rate")
     if label is not None or listed:
-        show_legend(ax, loc="upper left")
+        show_legend(ax, loc="lower right" if label is None else "upper left")
     return ax
 
 
