@@ -167,6 +167,12 @@ def column(values: ArrayLike, name: str) -> Array:
     return array.view(np.uint8) if array.dtype.kind == "b" else _to_float64(array, name)
 
 
+def listed(values: ArrayLike, name: str) -> list[float]:
+    """An option that is one number or several."""
+    numbers: list[float] = column(np.atleast_1d(floats(values, name)), name).tolist()
+    return numbers
+
+
 def column_names(table: object) -> list[Any] | None:
     """The column names of a data frame or an Arrow table."""
     if type(table) is np.ndarray:

@@ -12,10 +12,6 @@ from calibre._data import Floats, Scale
 from calibre.calibrators._native import Fit, NativeCalibrator
 
 
-def _listed(prior: Any, name: str) -> list[float]:
-    return _data.column(np.atleast_1d(_data.floats(prior, name)), name).tolist()  # type: ignore[no-any-return]
-
-
 class PriorShift(NativeCalibrator):
     """`adjust_prior` as a calibrator, to save, export, or put after another in a pipeline.
 
@@ -53,7 +49,10 @@ class PriorShift(NativeCalibrator):
         own: Fit | None = vars(self).get("_fit")
         if own is not None or self.to_prior is None:
             return own
-        old, new = _listed(self.from_prior, "from_prior"), _listed(self.to_prior, "to_prior")
+        old, new = (
+            _data.listed(self.from_prior, "from_prior"),
+            _data.listed(self.to_prior, "to_prior"),
+        )
         return Fit(
             _core.Model.prior_shift(old, new, min(len(old), len(new))), None, None, self._params()
         )
@@ -66,7 +65,7 @@ class PriorShift(NativeCalibrator):
         """Note the columns of `X`, and without a `to_prior` estimate it. `y` is not used."""
         scores, old = (
             _data.Scores.of_event(X, "probabilities", "X"),
-            _listed(self.from_prior, "from_prior"),
+            _data.listed(self.from_prior, "from_prior"),
         )
         if scores.event_first:
             raise ValueError(
@@ -75,7 +74,7 @@ class PriorShift(NativeCalibrator):
         if self.to_prior is None:
             new = _core.estimate_prior(scores, _data.weights(sample_weight), old)[-len(old) :]
         else:
-            new = _listed(self.to_prior, "to_prior")
+            new = _data.listed(self.to_prior, "to_prior")
         model = _core.Model.prior_shift(old, new, scores.n_columns)
         self._fit = Fit(model, None, _data.column_names(X), self._params())
         return self

@@ -186,10 +186,7 @@ def adjust_prior(
         raise _options.OptionError(
             "give from_prior and to_prior, or else to_mean with any sample_weight"
         )
-    old, new = (
-        _data.column(np.atleast_1d(_data.floats(prior, name)), name).tolist()
-        for prior, name in ((from_prior, "from_prior"), (to_prior, "to_prior"))
-    )
+    old, new = _data.listed(from_prior, "from_prior"), _data.listed(to_prior, "to_prior")
     given = _data.floats(p, "p")
     is_one_row = given.ndim == 1 and len(old) > 2
     table = given[np.newaxis] if given.ndim == 0 or is_one_row else _data.table(given, "p")
