@@ -60,3 +60,10 @@ def test_a_damaged_file_is_refused_or_harmless(name):
             continue
         assert not isinstance(loaded, calibre.BaseCalibrator) or np.all((found >= 0) & (found <= 1))
     assert refused > 100
+
+
+def test_a_scaler_whose_map_has_no_temperature_is_refused():
+    saved = json.loads((FOLDER.parent / "v1" / "TemperatureScaler.json").read_text("utf-8"))
+    saved["map"] = {"steps": [{"kind": "normalize"}]}
+    with pytest.raises(ValueError, match="no temperature"):
+        calibre.from_json(json.dumps(saved))

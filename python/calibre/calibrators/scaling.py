@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,9 @@ class _Scaler(ScaledCalibrator):
     @property
     def temperature_(self) -> float:
         """What the logits are divided by. It is over 1 for an overconfident model."""
-        return self._fitted.temperature or math.nan
+        if (temperature := self._fitted.temperature) is None:
+            raise ValueError("the map has no temperature")
+        return temperature
 
     @property
     def floor_(self) -> float:
