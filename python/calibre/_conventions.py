@@ -92,12 +92,18 @@ class PipelineStep(Estimator):
         return copy.set_output(transform=self._output)  # type: ignore[arg-type]
 
     def set_fit_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Whether scikit-learn routes weights to `fit`, or the name that they come under."""
+        """Whether scikit-learn routes weights to `fit`, or the name that they come under.
+
+        Returns self.
+        """
         self._fit_weights = _checked_request(sample_weight)
         return self
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Whether scikit-learn routes weights to `score`, or the name that they come under."""
+        """Whether scikit-learn routes weights to `score`, or the name that they come under.
+
+        Returns self.
+        """
         self._score_weights = _checked_request(sample_weight)
         return self
 
@@ -137,7 +143,10 @@ class PipelineStep(Estimator):
     def set_output(
         self, *, transform: Literal["default", "pandas", "polars"] | None = None
     ) -> Self:
-        """Make `transform` return a data frame, or again an array. None changes nothing."""
+        """Make `transform` return a data frame, or again an array. None changes nothing.
+
+        Returns self.
+        """
         if transform is not None:
             self._output = _options.choice(transform, "transform", "default", "pandas", "polars")
             # Shadowing the method covers users' subclasses, and costs other calibrators nothing.

@@ -31,7 +31,7 @@ class Estimator:
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Change constructor arguments. They take effect at the next `fit`."""
+        """Change constructor arguments. They take effect at the next `fit`. Returns self."""
         known = _defaults(type(self))
         for key in params:
             if key.partition("__")[0] not in known:

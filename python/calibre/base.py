@@ -58,7 +58,9 @@ class BaseCalibrator(PipelineStep):
         self.enable_diagnostics = enable_diagnostics
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the map from scores to probabilities. A failed fit changes nothing.
+        """Learn the map from scores to probabilities. Returns self.
+
+        A failed fit changes nothing.
 
         Parameters
         ----------
@@ -123,7 +125,7 @@ class BaseCalibrator(PipelineStep):
     def fit_transform(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Floats:
-        """Fit, then calibrate the same rows.
+        """Fit, then return the calibrated probabilities of the same rows.
 
         These look better calibrated than new rows will. To measure the result, use
         `cross_val_calibrate`.

@@ -47,11 +47,20 @@ def summarize(
 
     Parameters
     ----------
-    classes, pos_label, top_label, from_logits
-        As in `ScoreSummary`. Labels other than column numbers need one of them, since a
-        chunk may lack some of the labels.
+    classes, pos_label
+        The label of each column, or of the event. Labels other than column numbers need one of
+        them, since a chunk may lack some of the labels.
+    top_label
+        Keep only the top label, the log loss and the Brier score, in one class's memory.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
     split_every
         How many summaries each step of the reduction merges.
+
+    Returns
+    -------
+    ScoreSummary
+        Of all the rows, already computed.
 
     Examples
     --------

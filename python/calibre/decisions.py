@@ -147,6 +147,11 @@ def decision_report(
     on the best of several, use `select_decision_policy` and `evaluate_decision_policy`.
     With weights, a capacity is in their units.
 
+    Returns
+    -------
+    DecisionReport
+        By policy: `values`, `action_rates`, `differences` from `reference`, and their `intervals`.
+
     Examples
     --------
     >>> report = decision_report(
@@ -253,6 +258,11 @@ def select_decision_policy(
 
     The winner's value here flatters it. Measure it on other cases with
     `evaluate_decision_policy`, which uses `case_ids` to make sure that they are others.
+
+    Returns
+    -------
+    DecisionSelection
+        The winner's name in `selected`, and every policy's report in `validation`.
     """
     report = decision_report(
         y_true,
@@ -285,10 +295,13 @@ def evaluate_decision_policy(
     groups: ArrayLike | None = None,
     progress: bool = False,
 ) -> DecisionReport:
-    """The `decision_report` of a selection's policies on new cases.
+    """Value a selection's policies on new cases.
 
-    Read the row of ``selection.selected``. Choosing again from this report would flatter
-    the new winner.
+    Returns
+    -------
+    DecisionReport
+        Read the row of ``selection.selected``. Choosing again from this report would flatter the
+        new winner.
     """
     if not isinstance(selection, DecisionSelection):
         raise _options.OptionError(

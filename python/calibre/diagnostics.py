@@ -64,7 +64,12 @@ def named_scores(values: ArrayLike, name: str) -> tuple[Array, str]:
 def detect_plateaus(
     calibrated_predictions: ArrayLike, *, min_width: int = 2
 ) -> list[tuple[int, int, float]]:
-    """The first position, last position and value of each run of equal values, as ordered.
+    """Find the runs of `min_width` or more equal values, in the order given.
+
+    Returns
+    -------
+    list of tuple
+        The first position, the last position and the value of each run.
 
     Examples
     --------
@@ -81,6 +86,11 @@ def run_plateau_diagnostics(
     """The ranges of scores that calibration made equal, and how many rows support each.
 
     Under 5 rows is "very_sparse", under 10 "sparse", and more "adequate".
+
+    Returns
+    -------
+    dict
+        `n_plateaus`; `plateaus`, a dict for each; and `warnings`, one for each under ten rows.
 
     Examples
     --------
@@ -114,6 +124,12 @@ def unique_value_counts(
 ) -> UniqueCounts:
     """How many distinct predictions there are, and what share of the original ones that is.
 
+    Returns
+    -------
+    dict
+        `n_unique_predictions`, and with `original_predictions` also `n_unique_original_predictions`
+        and `unique_prediction_ratio`.
+
     Examples
     --------
     >>> unique_value_counts([0.5, 0.5], original_predictions=[0.4, 0.6])["unique_prediction_ratio"]
@@ -139,6 +155,11 @@ def tie_preservation_score(
 ) -> float:
     """The share of pairs of rows that are tied both before and after, or neither.
 
+    Returns
+    -------
+    float
+        From 0 to 1. It is 1 if no tie was made or broken.
+
     Examples
     --------
     >>> tie_preservation_score([1, 2, 3, 4], [0, 0, 0, 1])
@@ -158,6 +179,12 @@ def correlation_metrics(
     original_predictions: ArrayLike | None = None,
 ) -> Correlations:
     """Spearman's correlation of `y_pred` with each other argument; NaN where one is constant.
+
+    Returns
+    -------
+    dict
+        `spearman_corr_to_y_true`, and for the arguments that are given
+        `spearman_corr_to_input_scores` and `spearman_corr_to_original_predictions`.
 
     Examples
     --------
@@ -180,6 +207,11 @@ def rank_inversion_rate(before: ArrayLike, after: ArrayLike) -> float:
 
     Temperature scaling keeps each row's winner but reorders rows within a class, which
     matters if you rank cases. A pair that is tied before or after is not reversed.
+
+    Returns
+    -------
+    float
+        From 0, where no pair is reversed, to 1.
 
     Examples
     --------

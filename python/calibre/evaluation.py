@@ -53,7 +53,7 @@ class ReliabilityDiagram(Result):
         return PiecewiseLinear(self.prediction_values, self.event_probabilities)
 
     def plot(self, **kwargs: Any) -> Any:
-        """Draw it with `calibre.plots.plot_reliability_diagram`."""
+        """Draw it with `calibre.plots.plot_reliability_diagram`. Returns the axes."""
         from calibre.plots import plot_reliability_diagram
 
         return plot_reliability_diagram(self, **kwargs)
@@ -68,6 +68,16 @@ def corp_reliability(
     from_logits: bool = False,
 ) -> ReliabilityDiagram:
     """A reliability diagram whose bins are chosen by isotonic regression, with nothing to tune.
+
+    Returns
+    -------
+    ReliabilityDiagram
+        The distinct `prediction_values`, and the `event_probabilities` at them. `plot` draws it.
+
+    References
+    ----------
+    Dimitriadis, Gneiting & Jordan (2021). Stable reliability diagrams for probabilistic
+        classifiers. https://doi.org/10.1073/pnas.2016191118
 
     Examples
     --------
@@ -98,7 +108,17 @@ def score_decomposition(
     score
         "brier", "log", or a proper score ``score(y, p)`` that gives one loss a row.
     eps
-        The clip of the log score, as in `log_loss`.
+        The log score clips probabilities to ``[eps, 1 - eps]``.
+
+    Returns
+    -------
+    dict
+        `mean_score`, which is `miscalibration` - `discrimination` + `uncertainty`.
+
+    References
+    ----------
+    Dimitriadis, Gneiting & Jordan (2021). Stable reliability diagrams for probabilistic
+        classifiers. https://doi.org/10.1073/pnas.2016191118
 
     Examples
     --------

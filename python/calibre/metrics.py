@@ -114,6 +114,16 @@ def brier_score(
 ) -> float:
     """The mean squared error of the probabilities, summed over the classes if there are over two.
 
+    Returns
+    -------
+    float
+        From 0 to 1, or with over two classes to 2; lower is better.
+
+    References
+    ----------
+    Brier (1950). Verification of forecasts expressed in terms of probability.
+        https://doi.org/10.1175/1520-0493(1950)078%3C0001:VOFEIT%3E2.0.CO;2
+
     Examples
     --------
     >>> round(brier_score([1, 1], [0.9, 0.7]), 6)
@@ -139,6 +149,11 @@ def log_loss(
 
     Probabilities are clipped to ``[eps, 1 - eps]``. With ``eps=0`` the loss can be infinite.
 
+    Returns
+    -------
+    float
+        In nats; lower is better.
+
     Examples
     --------
     >>> round(log_loss(["spam"], [[0.9, 0.1]], classes=["spam", "ham"]), 6)
@@ -158,10 +173,15 @@ def calibration_curve(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> tuple[Floats, Floats, NDArray[np.int64]]:
-    """The event rate, the mean prediction and the number of rows of each non-empty bin.
+    """The points of a binned reliability diagram.
 
     "uniform" bins have edges ``k / n_bins`` and are closed on the left. "quantile" bins
     have equal mass and never split a tie.
+
+    Returns
+    -------
+    rates, means, counts
+        Arrays of the event rate, the mean prediction and the number of rows of each non-empty bin.
 
     Examples
     --------
@@ -187,6 +207,16 @@ def expected_calibration_error(
 
     Noise alone makes it positive. To ask whether it is more than noise, use `calibration_test`.
 
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better.
+
+    References
+    ----------
+    Naeini, Cooper & Hauskrecht (2015). Obtaining well calibrated probabilities using Bayesian
+        binning. https://doi.org/10.1609/aaai.v29i1.9602
+
     Examples
     --------
     >>> expected_calibration_error([1, 0, 1, 0], [0, 0, 0.5, 0.5])
@@ -208,6 +238,16 @@ def maximum_calibration_error(
 ) -> float:
     """MCE: the largest ``|event rate - mean prediction|`` over non-empty equal-width bins.
 
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better.
+
+    References
+    ----------
+    Naeini, Cooper & Hauskrecht (2015). Obtaining well calibrated probabilities using Bayesian
+        binning. https://doi.org/10.1609/aaai.v29i1.9602
+
     Examples
     --------
     >>> maximum_calibration_error([1, 0, 1, 0], [0, 0, 0.5, 0.5])
@@ -227,6 +267,11 @@ def mean_calibration_error(
     from_logits: bool = False,
 ) -> float:
     """The distance between the mean prediction and the event rate.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It has no sign; the intercept of `calibration_slope` gives the direction.
 
     Examples
     --------
@@ -276,6 +321,12 @@ def root_mean_squared_calibration_error(
 ) -> float | BinDetails:
     """The root of the weighted mean squared gap over the bins of `calibration_curve`.
 
+    Returns
+    -------
+    float or dict
+        The error. With `return_details`, a dict of it and of arrays that describe the non-empty
+        bins.
+
     Examples
     --------
     >>> round(root_mean_squared_calibration_error([1, 0, 0, 0], [0.8] * 4), 6)
@@ -312,6 +363,15 @@ def plugin_calibration_error(
 ) -> float:
     """The weighted `norm`-mean of the gaps over equal-mass bins. Noise biases it upward.
 
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better.
+
+    References
+    ----------
+    Kumar, Liang & Ma (2019). Verified uncertainty calibration. https://arxiv.org/abs/1909.10155
+
     Examples
     --------
     >>> round(plugin_calibration_error([1, 0, 0, 0], [0.8] * 4), 6)
@@ -333,10 +393,19 @@ def debiased_calibration_error(
     from_logits: bool = False,
     groups: ArrayLike | None = None,
 ) -> float:
-    """The root mean squared gap over equal-mass bins, less its noise (Kumar, Liang & Ma 2019).
+    """The root mean squared gap over equal-mass bins, less its noise.
 
     Each bin's squared gap loses ``rate (1 - rate) / (n - 1)``; a bin of one row joins its
-    neighbour. With `squared`, the result is the unbiased square, which can be negative.
+    neighbour.
+
+    Returns
+    -------
+    float
+        The error, which is at least 0. With `squared`, its unbiased square, which can be negative.
+
+    References
+    ----------
+    Kumar, Liang & Ma (2019). Verified uncertainty calibration. https://arxiv.org/abs/1909.10155
 
     Examples
     --------
@@ -380,9 +449,19 @@ def sweep_calibration_error(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> float | tuple[float, int]:
-    """The plug-in error at the most equal-mass bins whose rates still rise (Roelofs et al. 2022).
+    """The plug-in error at the most equal-mass bins whose rates still rise.
 
     Where even two bins fall, it is the error over those two.
+
+    Returns
+    -------
+    float or tuple
+        The error, or with `return_n_bins` the error and its number of bins.
+
+    References
+    ----------
+    Roelofs, Cain, Shlens & Mozer (2022). Mitigating bias in calibration error estimation.
+        https://arxiv.org/abs/2012.08668
 
     Examples
     --------
@@ -428,10 +507,20 @@ def smooth_calibration_error(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> float | tuple[float, float]:
-    """Smooth ECE (Błasiok & Nakkiran 2024): an ECE with a Gaussian kernel in place of bins.
+    """Smooth ECE: an ECE with a Gaussian kernel in place of bins.
 
     By default the bandwidth is the one that equals the error, so there is nothing to tune.
     It is at least 0.001. The integral is taken on a grid of 8 or more nodes to the bandwidth.
+
+    Returns
+    -------
+    float or tuple
+        The error, or with `return_bandwidth` the error and its bandwidth.
+
+    References
+    ----------
+    Błasiok & Nakkiran (2024). Smooth ECE: principled reliability diagrams via kernel smoothing.
+        https://arxiv.org/abs/2309.12236
 
     Examples
     --------

@@ -23,8 +23,16 @@ class CalibrationMonitor(Batched):
 
     Parameters
     ----------
-    classes, pos_label, from_logits
-        As in `ScoreSummary`.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
+        Give them if a batch may lack some of the labels.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+
+    References
+    ----------
+    Ramdas, Grünwald, Vovk & Shafer (2023). Game-theoretic statistics and safe anytime-valid
+        inference. https://arxiv.org/abs/2210.01948
 
     Examples
     --------
@@ -49,7 +57,7 @@ class CalibrationMonitor(Batched):
     ) -> Self:
         """Add cases that it has not seen, whose selection did not depend on their outcomes.
 
-        Weights must be `counts`. After an error the monitor is as it was.
+        Weights must be `counts`. After an error the monitor is as it was. Returns self.
         """
         if (data := self._read(y_true, y_pred, sample_weight, None)) is not None:
             with self._lock:

@@ -73,10 +73,13 @@ def top_label(
     classes: Classes = None,
     from_logits: bool = False,
 ) -> tuple[NDArray[np.bool_], Floats]:
-    """Whether each row's predicted class is right, and its probability, for any binary function.
+    """Turn class probabilities into outcomes and predictions for any binary function.
 
-    With `k`, it is whether the truth is among the `k` likeliest classes, and their total
-    probability.
+    Returns
+    -------
+    is_right, confidence
+        Whether each row's predicted class is right, and its probability. With `k`, whether the
+        truth is among the `k` likeliest classes, and their total probability.
 
     Examples
     --------
@@ -105,6 +108,16 @@ def top_label_ece(
     `estimator` names `debiased_`, `sweep_` or `plugin_calibration_error`, or with "classic"
     the `expected_calibration_error` that most papers report.
 
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better.
+
+    References
+    ----------
+    Guo, Pleiss, Sun & Weinberger (2017). On calibration of modern neural networks.
+        https://arxiv.org/abs/1706.04599
+
     Examples
     --------
     >>> top_label_ece([0, 1], [[0.75, 0.25, 0.0]] * 2, estimator="classic")
@@ -127,7 +140,18 @@ def classwise_ece(
 ) -> float:
     """The mean over the classes of each one's calibration error against the rest.
 
-    `estimator` is as in `top_label_ece`.
+    `estimator` names `debiased_`, `sweep_` or `plugin_calibration_error`, or with "classic" the
+    `expected_calibration_error` that most papers report.
+
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better.
+
+    References
+    ----------
+    Kull et al. (2019). Beyond temperature scaling: obtaining well-calibrated multiclass
+        probabilities with Dirichlet calibration. https://arxiv.org/abs/1910.12656
 
     Examples
     --------
@@ -150,6 +174,16 @@ def classwise_decomposition(
 ) -> list[Decomposition]:
     """The `score_decomposition` of each class against the rest.
 
+    Returns
+    -------
+    list of dict
+        For each column, `mean_score`, `miscalibration`, `discrimination` and `uncertainty`.
+
+    References
+    ----------
+    Dimitriadis, Gneiting & Jordan (2021). Stable reliability diagrams for probabilistic
+        classifiers. https://doi.org/10.1073/pnas.2016191118
+
     Examples
     --------
     >>> [part["miscalibration"] for part in classwise_decomposition([0, 1], [[0.75, 0.25]] * 2)]
@@ -167,7 +201,18 @@ def classwise_reliability(
     classes: Classes = None,
     from_logits: bool = False,
 ) -> list[ReliabilityDiagram]:
-    """The `corp_reliability` diagram of each class against the rest."""
+    """The `corp_reliability` diagram of each class against the rest.
+
+    Returns
+    -------
+    list of ReliabilityDiagram
+        One for each column, ready for `calibre.plots.plot_classwise_reliability`.
+
+    References
+    ----------
+    Dimitriadis, Gneiting & Jordan (2021). Stable reliability diagrams for probabilistic
+        classifiers. https://doi.org/10.1073/pnas.2016191118
+    """
     data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
     return _in_column_order(
         data, [ReliabilityDiagram(*arrays) for arrays in _core.reliabilities(data, "class")]
@@ -188,6 +233,14 @@ def miscalibration_profile(
     The `recommendation` is the simplest of these whose five-fold cross-validated Brier score
     is within one paired standard error of the best. It does not rest on the spread, which
     also grows with class imbalance and noise.
+
+    Returns
+    -------
+    dict
+        The `recommendation` ("none", "temperature" or "per-class"), its `interpretation` in words,
+        and the `cross_validated_brier` of each choice. `classwise_miscalibration` is each class's
+        MCB, `relative_miscalibration_spread` their standard deviation over their mean, and
+        `worst_classes` the columns from the highest MCB down.
 
     Examples
     --------

@@ -43,6 +43,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     It gives the same bits, and no code in it is run.
 
+    Returns
+    -------
+    object
+        The fitted calibrator, the `ScoreSummary` or the `CalibrationMonitor`.
+
     Raises
     ------
     ValueError
@@ -52,7 +57,13 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def from_json(text: str | bytes) -> Any:
-    """As `load`, from what `to_json` gave: for a database or an object store."""
+    """Read the text that `to_json` gave, as from a database. No code in it is run.
+
+    Returns
+    -------
+    object
+        The fitted calibrator, the `ScoreSummary` or the `CalibrationMonitor`.
+    """
     text = text if isinstance(text, str) else bytes(text).decode()
     match _core.format_of(text):
         case "calibre-summary":

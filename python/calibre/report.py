@@ -211,8 +211,15 @@ def calibration_report(
         Of every interval.
     alpha
         How often a calibrated model may be called miscalibrated.
+    sample_weight
+        `counts` act as repeated rows. `sampling_weights` get sandwich variances, at any scale.
     groups
         Names the rows that are not independent, such as one patient's visits.
+
+    Returns
+    -------
+    CalibrationReport
+        Print it, or read its `verdict`, `finding`, `advice` and `estimates`.
 
     Examples
     --------

@@ -57,10 +57,15 @@ def make_folds(
     random_state: int | None = 0,
     groups: ArrayLike | None = None,
 ) -> list[tuple[Rows, Rows]]:
-    """The training and the held-out row numbers of each of `cv` shuffled, stratified folds.
+    """Split the rows into `cv` shuffled, stratified folds.
 
     Rows that share a value of `groups` stay in one fold. There are fewer folds where there are
     fewer rows, groups, or rows of the rarer of two classes.
+
+    Returns
+    -------
+    list of tuple
+        The training and the held-out row numbers of each fold.
 
     Examples
     --------
@@ -196,10 +201,15 @@ def cross_val_calibrate(
 ) -> Floats:
     """Calibrate each row with a copy of `calibrator` that was fitted without it.
 
-    Measure these, not the output of `fit_transform`, to learn what calibration gains. The
-    folds are those of `make_folds`, unless `cv` is a splitter or pairs of training and held-out
-    rows. The result has the shape of `X`; a row of weight 0 whose score is NaN stays NaN.
+    Measure these, not the output of `fit_transform`, to learn what calibration gains. The folds are
+    those of `make_folds`, unless `cv` is a splitter or pairs of training and held-out rows.
     `features` are for a `SegmentCalibrator`.
+
+    Returns
+    -------
+    ndarray
+        Out-of-fold probabilities in the shape of `X`. A row of weight 0 whose score is NaN stays
+        NaN.
 
     Examples
     --------
@@ -245,6 +255,11 @@ def select_by_cv(
         "auto" is log loss, or squared error for a calibrator with ``clip_output=False``.
     max_cv_samples
         With more rows than this, a stratified sample of about this many is used.
+
+    Returns
+    -------
+    dict
+        The winning keywords, ready for ``calibrator_factory(**keywords)``.
 
     Examples
     --------

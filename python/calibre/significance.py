@@ -61,11 +61,26 @@ def calibration_test(
     Parameters
     ----------
     method
-        "bridge" ([Sadatsafavi & Petkau 2024](https://doi.org/10.1002/sim.10138))
-        sees both a shift and a wrong temperature.
-        "spiegelhalter" sees mainly the temperature. "kolmogorov-smirnov" (or "ks") and
-        "kuiper" take the peak and the range of the cumulative error. "hosmer-lemeshow" uses
-        `n_bins` equal-mass bins, each a degree of freedom, as suits held-out data.
+        "bridge" (Sadatsafavi & Petkau) sees both a shift and a wrong temperature. "spiegelhalter"
+        sees mainly the temperature. "kolmogorov-smirnov" (or "ks") and "kuiper" (Arrieta-Ibarra et
+        al.) take the peak and the range of the cumulative error. "hosmer-lemeshow" uses `n_bins`
+        equal-mass bins, each a degree of freedom, as suits held-out data.
+
+    Returns
+    -------
+    CalibrationTest
+        The `statistic`, its `p_value` and the `method`.
+
+    References
+    ----------
+    Sadatsafavi & Petkau (2024). Statistics in Medicine 43, 3524-3538.
+        https://doi.org/10.1002/sim.10138
+    Spiegelhalter (1986). Probabilistic prediction in patient management and clinical trials.
+        https://doi.org/10.1002/sim.4780050506
+    Arrieta-Ibarra, Gujral, Tannen, Tygert & Xu (2022). Metrics of calibration for probabilistic
+        predictions. https://arxiv.org/abs/2205.09680
+    Hosmer & Lemeshow (1980). Goodness of fit tests for the multiple logistic regression model.
+        https://doi.org/10.1080/03610928008827941
 
     Examples
     --------
@@ -89,12 +104,22 @@ def calibration_slope(
     from_logits: bool = False,
     groups: ArrayLike | None = None,
 ) -> CalibrationSlope:
-    """Logistic regression of the outcomes on the predictions' logits (Cox 1958).
+    """Logistic regression of the outcomes on the predictions' logits.
 
     A correct prediction of exactly 0 or 1 carries no information. A wrong one has no
     likelihood at any positive slope, so then the logits get a fitted floor, as in
     `PlattCalibrator`, and the figures describe those floored logits. With one distinct prediction
     the slope is NaN. Sampling weights and `groups` give sandwich standard errors.
+
+    Returns
+    -------
+    CalibrationSlope
+        The `slope`, the `intercept` with the slope held at 1, `slope_se` and `intercept_se`.
+
+    References
+    ----------
+    Cox (1958). Two further applications of a model for binary regression.
+        https://doi.org/10.1093/biomet/45.3-4.562
 
     Examples
     --------

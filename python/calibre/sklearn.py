@@ -111,7 +111,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> Self:
-        """Fit the classifier and the calibrator. A failed fit changes nothing.
+        """Fit the classifier and the calibrator. A failed fit changes nothing. Returns self.
 
         `sample_weight` goes to both, and in a `Pipeline` to every step that takes it. `groups`
         goes to the splitter, and other keywords to the classifier. Where metadata routing is

@@ -28,18 +28,21 @@ class WeightedRows(NamedTuple):
 class ScoreSummary(Batched):
     """Counts, events and score sums of probabilities on a fine fixed grid.
 
-    The grid has 12,000 even cells, cut further towards 0 and 1, so a summary takes at most
-    1.3 MB a class however many rows it has seen, and threads may share it. `rows` hands back
-    weighted rows for any binary metric or calibrator.
-    No score moves by more than 1/12000, or near 0 and 1 by more
-    than 1.6% of its distance from there (down to 2e-10). ECE is exact if `n_bins` divides 12,000.
+    The grid has 12,000 even cells, cut further towards 0 and 1, so a summary takes at most 1.3 MB a
+    class however many rows it has seen, and threads may share it. `rows` hands back weighted rows
+    for any binary metric or calibrator. No score moves by more than 1/12000, or near 0 and 1 by
+    more than 1.6% of its distance from there (down to 2e-10). ECE is exact if `n_bins` divides
+    12,000.
 
     Parameters
     ----------
     top_label
         Keep only the top label, the log loss and the Brier score, in one class's memory.
-    classes, pos_label, from_logits
-        As in `TemperatureScaler`. Give them if a batch may lack some of the labels.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
+        Give them if a batch may lack some of the labels.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
 
     Examples
     --------
@@ -80,7 +83,10 @@ class ScoreSummary(Batched):
         *,
         from_logits: bool | None = None,
     ) -> Self:
-        """Add binary or class probabilities. After an error the summary is as it was."""
+        """Add binary or class probabilities. Returns self.
+
+        After an error the summary is as it was.
+        """
         if (data := self._read(y_true, y_pred, sample_weight, from_logits)) is not None:
             cells = _core.Summary.of(data, self.top_label)
             with self._lock:

@@ -62,6 +62,17 @@ def consistency_bands(
     Each row draws a new outcome on its own, and keeps its weight. For clusters, or for weights
     that depend on the outcome, the outcomes are needed: use `confidence_bands`.
 
+    Returns
+    -------
+    dict
+        `lower` and `upper` at each of the distinct `prediction_values`, and a `label` for the
+        legend. Pass it to a diagram's `plot` as `bands`.
+
+    References
+    ----------
+    Dimitriadis, Gneiting & Jordan (2021). Stable reliability diagrams for probabilistic
+        classifiers. https://doi.org/10.1073/pnas.2016191118
+
     Examples
     --------
     >>> band = consistency_bands([0.5] * 100)
@@ -99,6 +110,17 @@ def confidence_bands(
     Outcomes are redrawn from a line through the isotonic blocks' means. The band also takes in
     each block's binomial interval, so it keeps its width where a block has no events. With
     sampling weights or `groups`, the rows or the groups are resampled instead.
+
+    Returns
+    -------
+    dict
+        `lower` and `upper` at each of the distinct `prediction_values`, and a `label` for the
+        legend. Pass it to a diagram's `plot` as `bands`.
+
+    References
+    ----------
+    Dimitriadis, Gneiting & Jordan (2021). Stable reliability diagrams for probabilistic
+        classifiers. https://doi.org/10.1073/pnas.2016191118
 
     Examples
     --------
@@ -149,6 +171,17 @@ def bootstrap_ci(
     ----------
     method
         Percentiles corrected for bias and skew, reflected about the estimate, or plain.
+
+    Returns
+    -------
+    dict
+        The `estimate`, `lower` and `upper`; the `level`, `n_resamples` and `method` that were used;
+        and `bias`, the resamples' mean less the estimate.
+
+    References
+    ----------
+    Efron (1987). Better bootstrap confidence intervals.
+        https://doi.org/10.1080/01621459.1987.10478410
 
     Examples
     --------

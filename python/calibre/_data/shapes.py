@@ -36,7 +36,7 @@ def in_given_shape(rows: Floats, moved: Any, class_axis: int) -> Floats:
 def flatten(
     y: ArrayLike, X: ArrayLike, *, class_axis: int | None, ignore: object = None
 ) -> tuple[Array, Any]:
-    """Turn the labels and scores of sequences or images into ``(labels, rows)``.
+    """Turn the labels and scores of sequences or images into rows.
 
     Nothing is copied if the layout allows and no label is ignored. The rows keep their type, so a
     bfloat16 tensor stays a tensor.
@@ -44,11 +44,15 @@ def flatten(
     Parameters
     ----------
     class_axis
-        The axis of `X` that has the classes: -1 for ``(batch, sequence, K)``, 1 for ``(N, K, H,
-        W)``.
-        None means binary scores in the shape of `y`.
+        The axis of `X` that has the classes: -1 for ``(batch, sequence, K)``, 1 for
+        ``(N, K, H, W)``. None means binary scores in the shape of `y`.
     ignore
         A label, or a list of them, whose positions are dropped: -100 or 255, say.
+
+    Returns
+    -------
+    labels, rows
+        Of shapes (n,) and (n, K), or for binary scores both (n,).
 
     Examples
     --------

@@ -103,7 +103,8 @@ class NativeCalibrator(BaseCalibrator):
 
         Binary scores may be a number, or have shape (n,), (n, 1) or (n, 2). Class scores
         have shape (n, K). After a fit on two or more columns, a calibrator that takes classes
-        reads flat input as one row. With `class_axis`, as in `flatten`, `X` may have any shape.
+        reads flat input as one row. With `class_axis`, which names the axis of the classes (None
+        for binary scores), `X` may have any shape.
         """
         if class_axis is not ROWS:
             return self._transform_along(X, class_axis)

@@ -52,8 +52,10 @@ class AutoCalibrator(ScaledCalibrator):
         tried, on the rows of the fit.
     progress
         Whether to show a progress bar, which needs tqdm.
-    from_logits, classes, pos_label
-        As in `TemperatureScaler`.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
 
     Examples
     --------
@@ -102,7 +104,10 @@ class AutoCalibrator(ScaledCalibrator):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """As `BaseCalibrator.fit`. Rows that share a value of `groups` stay in one fold."""
+        """Learn the blend from held-out scores `X` and their labels `y`. Returns self.
+
+        Rows that share a value of `groups` stay in one fold.
+        """
         with _options.progress_bar(self.progress, "fit") as show:
             return self._fit_data(self._read(X, y, sample_weight, groups), X, show)
 

@@ -14,7 +14,7 @@ from calibre.calibrators._native import NativeCalibrator
 
 
 class HistogramCalibrator(NativeCalibrator):
-    """Each bin's event rate (Zadrozny & Elkan 2001). The map need not be monotone.
+    """Each bin's event rate. The map need not be monotone.
 
     Bins never split a tie. A probability between two occupied bins goes to the nearer.
 
@@ -24,8 +24,17 @@ class HistogramCalibrator(NativeCalibrator):
         The number of bins to aim for, or with the "uniform" strategy a list of edges.
     strategy
         Bins of equal mass, or of equal width.
-    smoothing, pos_label, enable_diagnostics
-        As in `IsotonicCalibrator`.
+    smoothing
+        Turn each forecast `q` into `(n q + 1/2) / (n + 1)`, so that none is 0 or 1.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
+
+    References
+    ----------
+    Zadrozny & Elkan (2001). Obtaining calibrated probability estimates from decision trees and
+        naive Bayesian classifiers.
 
     Examples
     --------
@@ -71,15 +80,22 @@ class HistogramCalibrator(NativeCalibrator):
 
 
 class VennAbersCalibrator(NativeCalibrator):
-    """The inductive Venn-Abers predictor (Vovk, Petej & Fedorova 2015), for any finite score.
+    """The inductive Venn-Abers predictor, for any finite score.
 
     For a new score, `p0` and `p1` are the isotonic fit there had it joined the data as a
     non-event or as an event. `transform` gives ``p1 / (1 - p0 + p1)``.
 
     Parameters
     ----------
-    pos_label, enable_diagnostics
-        As in `IsotonicCalibrator`.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
+
+    References
+    ----------
+    Vovk, Petej & Fedorova (2015). Large-scale probabilistic predictors with and without guarantees
+        of validity. https://arxiv.org/abs/1511.00213
 
     Examples
     --------

@@ -59,6 +59,13 @@ class IsotonicCalibrator(_CurveCalibrator):
     enable_diagnostics
         Whether `fit` also looks for plateaus.
 
+    References
+    ----------
+    Ayer, Brunk, Ewing, Reid & Silverman (1955). An empirical distribution function for sampling
+        with incomplete information. https://doi.org/10.1214/aoms/1177728423
+    Zadrozny & Elkan (2002). Transforming classifier scores into accurate multiclass probability
+        estimates. https://doi.org/10.1145/775047.775151
+
     Examples
     --------
     >>> IsotonicCalibrator().fit([1, 2, 3, 4], [0, 1, 0, 1]).transform([1, 2.5, 3.5])
@@ -102,11 +109,26 @@ class IsotonicCalibrator(_CurveCalibrator):
 
 
 class CenteredIsotonicCalibrator(_CurveCalibrator):
-    """Isotonic regression without its flat stretches (Oron & Flournoy 2017).
+    """Isotonic regression without its flat stretches.
 
     Each block stands at its mean score, the first at its last and the last at its first, so
-    distinct scores between those keep distinct probabilities. The parameters are those of
-    `IsotonicCalibrator`.
+    distinct scores between those keep distinct probabilities.
+
+    Parameters
+    ----------
+    clip_output
+        If False, targets and outputs may be any real numbers.
+    smoothing
+        Turn each forecast `q` into `(n q + 1/2) / (n + 1)`, so that none is 0 or 1.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
+
+    References
+    ----------
+    Oron & Flournoy (2017). Centered isotonic regression: point and interval estimation for
+        dose-response studies. https://doi.org/10.1080/19466315.2017.1286256
 
     Examples
     --------
@@ -137,10 +159,17 @@ class RelaxedPAVACalibrator(_CurveCalibrator):
     Parameters
     ----------
     min_increment
-        The least rise. A positive one keeps every score apart, and a negative one allows
-        falls of that size. With `clip_output`, the rises together must fit in [0, 1], and
-        values that still leave that range are clipped. The other parameters are those of
-        `IsotonicCalibrator`.
+        The least rise. A positive one keeps every score apart, and a negative one allows falls of
+        that size. With `clip_output`, the rises together must fit in [0, 1], and values that still
+        leave that range are clipped.
+    clip_output
+        If False, targets and outputs may be any real numbers.
+    smoothing
+        Turn each forecast `q` into `(n q + 1/2) / (n + 1)`, so that none is 0 or 1.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
 
     Examples
     --------
@@ -178,7 +207,7 @@ class RelaxedPAVACalibrator(_CurveCalibrator):
 
 
 class NearlyIsotonicCalibrator(_CurveCalibrator):
-    """Regression that pays for each fall (Tibshirani, Hoefling & Tibshirani 2011).
+    """Regression that pays for each fall.
 
     It minimises ``sum(w (y - b)**2) / 2 + lam * sum(max(b[i] - b[i + 1], 0))`` exactly, in
     linear time after sorting. The fit need not be monotone.
@@ -189,8 +218,20 @@ class NearlyIsotonicCalibrator(_CurveCalibrator):
         The penalty. 0 gives each score its own event rate, and a large one the isotonic
         fit. "auto" chooses it by cross-validation.
     cv, scoring, random_state
-        The number of folds, their loss and their seed. The other parameters are those of
-        `IsotonicCalibrator`.
+        The number of folds, their loss and their seed.
+    clip_output
+        If False, targets and outputs may be any real numbers.
+    smoothing
+        Turn each forecast `q` into `(n q + 1/2) / (n + 1)`, so that none is 0 or 1.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
+
+    References
+    ----------
+    Tibshirani, Hoefling & Tibshirani (2011). Nearly-isotonic regression.
+        https://doi.org/10.1198/TECH.2010.10111
 
     Examples
     --------
@@ -242,9 +283,19 @@ def isotonic_regression(
     sample_weight: ArrayLike | None = None,
     increasing: bool = True,
 ) -> Floats:
-    """The weighted least-squares monotone fit to any real `y`, one value a row.
+    """The weighted least-squares monotone fit to any real `y`.
 
     Rows are ordered by `x`, with ties pooled, or else stand in the order given.
+
+    Returns
+    -------
+    ndarray
+        Each row's fitted value, in the order of `y`.
+
+    References
+    ----------
+    Ayer, Brunk, Ewing, Reid & Silverman (1955). An empirical distribution function for sampling
+        with incomplete information. https://doi.org/10.1214/aoms/1177728423
 
     Examples
     --------

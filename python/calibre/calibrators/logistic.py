@@ -36,7 +36,7 @@ class _LogisticCalibrator(ScaledCalibrator):
 
 
 class PlattCalibrator(_LogisticCalibrator):
-    """``sigmoid(slope_ * logit(p) + intercept_)``, fitted to Platt's (1999) smoothed targets.
+    """``sigmoid(slope_ * logit(p) + intercept_)``, fitted to Platt's smoothed targets.
 
     The slope is never negative, so the ranking is never reversed. The smoothed targets also
     penalise correct logits that are extreme, so clip margins that are far beyond the rest.
@@ -47,8 +47,15 @@ class PlattCalibrator(_LogisticCalibrator):
         1 holds the slope there, and fits only the intercept, by maximum likelihood.
     from_logits
         Whether the scores are logits or margins, and not probabilities.
-    pos_label, enable_diagnostics
-        As in `IsotonicCalibrator`.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
+
+    References
+    ----------
+    Platt (1999). Probabilistic outputs for support vector machines and comparisons to regularized
+        likelihood methods.
 
     Examples
     --------
@@ -92,11 +99,24 @@ class PlattCalibrator(_LogisticCalibrator):
 
 
 class BetaCalibrator(_LogisticCalibrator):
-    """``sigmoid(a_ * ln(p) - b_ * ln(1 - p) + intercept_)`` (Kull, Silva Filho & Flach 2017).
+    """Beta calibration: ``sigmoid(a_ * ln(p) - b_ * ln(1 - p) + intercept_)``.
 
-    It bends the two ends separately. The fit is by maximum likelihood with `a_` and `b_`
-    at or above 0. Separable classes have no maximum, and get Platt's targets. The parameters
-    are those of `PlattCalibrator`.
+    It bends the two ends separately. The fit is by maximum likelihood with `a_` and `b_` at or
+    above 0. Separable classes have no maximum, and get Platt's targets.
+
+    Parameters
+    ----------
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
+
+    References
+    ----------
+    Kull, Silva Filho & Flach (2017). Beyond sigmoids: how to obtain well-calibrated probabilities
+        from binary classifiers with beta calibration. https://doi.org/10.1214/17-EJS1338SI
 
     Examples
     --------

@@ -31,8 +31,15 @@ class PerClassCalibrator(ScaledCalibrator):
         If it has ``from_logits=True``, it gets each column of logits as it is.
     smoothing
         Turn each forecast `q` into ``(n q + 1/K) / (n + 1)``, so that none is 0.
-    from_logits, classes, pos_label
-        As in `TemperatureScaler`.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
+
+    References
+    ----------
+    Zadrozny & Elkan (2002). Transforming classifier scores into accurate multiclass probability
+        estimates. https://doi.org/10.1145/775047.775151
 
     Examples
     --------

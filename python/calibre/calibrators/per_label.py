@@ -55,7 +55,7 @@ class PerLabelCalibrator(ScaledCalibrator):
         return "labels"
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from scores and 0/1 outcomes, both of shape (n, L), with a weight for each row."""
+        """Learn from scores and 0/1 outcomes of shape (n, L), and a weight a row. Returns self."""
         entries, count = label_entries(y, X, self._input_kind(), ("y", "X"), sample_weight)
         return self._keep(_core.Model.fit_labels(self._method(), entries, count), entries, X)
 

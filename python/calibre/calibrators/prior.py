@@ -16,13 +16,18 @@ class PriorShift(NativeCalibrator):
     """`adjust_prior` as a calibrator, to save, export, or put after another in a pipeline.
 
     With `to_prior` it needs no fit. Without, `fit` estimates the new shares from unlabelled
-    probabilities, by EM ([Saerens et al. 2002](https://doi.org/10.1162/089976602753284446)). That
-    needs probabilities that were calibrated, and classes that look as they did.
+    probabilities, by EM. That needs probabilities that were calibrated, and classes that look as
+    they did.
 
     Parameters
     ----------
     from_prior, to_prior
         The classes' shares in training and in use. For two classes, the event rate will do.
+
+    References
+    ----------
+    Saerens, Latinne & Decaestecker (2002). Adjusting the outputs of a classifier to new a priori
+        probabilities: a simple procedure. https://doi.org/10.1162/089976602753284446
 
     Examples
     --------
@@ -62,7 +67,10 @@ class PriorShift(NativeCalibrator):
         vars(self)["_fit"] = fit
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Note the columns of `X`, and without a `to_prior` estimate it. `y` is not used."""
+        """Note the columns of `X`, and without a `to_prior` estimate it. Returns self.
+
+        `y` is not used.
+        """
         scores, old = (
             _data.Scores.of_event(X, "probabilities", "X"),
             _data.listed(self.from_prior, "from_prior"),
@@ -82,7 +90,7 @@ class PriorShift(NativeCalibrator):
     def fit_transform(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Floats:
-        """Fit, then adjust the same rows."""
+        """Fit, then return the adjusted probabilities of the same rows."""
         return self.fit(X, y, sample_weight).transform(X)
 
     @property

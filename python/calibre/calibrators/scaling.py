@@ -35,7 +35,7 @@ class _Scaler(ScaledCalibrator):
 
 
 class TemperatureScaler(_Scaler):
-    """``softmax(logits / T)``, with the `T` of least log loss (Guo et al. 2017).
+    """``softmax(logits / T)``, with the `T` of least log loss.
 
     The predicted class never changes. Rows can change order within a class, though; see
     `rank_inversion_rate`.
@@ -50,6 +50,11 @@ class TemperatureScaler(_Scaler):
         The label of each column, where labels are not column numbers.
     pos_label
         The event's label, for binary scores.
+
+    References
+    ----------
+    Guo, Pleiss, Sun & Weinberger (2017). On calibration of modern neural networks.
+        https://arxiv.org/abs/1706.04599
 
     Examples
     --------
@@ -77,7 +82,7 @@ class TemperatureScaler(_Scaler):
 
 
 class VectorScaler(_Scaler):
-    """A temperature, then a scale and a bias for each class (Berta et al. 2025).
+    """A temperature, then a scale and a bias for each class.
 
     With `x` the log of the smoothed, temperature-scaled probabilities, it fits
     ``softmax((1 + d) x + b)`` on the mean log loss plus ``(K / n) (|b|**2 + |d|**2)``.
@@ -86,8 +91,15 @@ class VectorScaler(_Scaler):
     ----------
     shared_scale
         Whether the classes share one scale, which leaves a temperature and biases.
-    from_logits, classes, pos_label
-        As in `TemperatureScaler`.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
+
+    References
+    ----------
+    Berta, Holzmüller, Jordan & Bach (2025). Structured matrix scaling for multi-class calibration.
+        https://arxiv.org/abs/2511.03685
 
     Examples
     --------
@@ -124,11 +136,24 @@ class VectorScaler(_Scaler):
 
 
 class MatrixScaler(_Scaler):
-    """As `VectorScaler`, with a full matrix: ``softmax((I + D) x + b)``, for up to 500 classes.
+    """A temperature, then a full matrix and a bias for each class, for up to 500 classes.
 
-    The entries off the diagonal of `D` get the penalty ``K (K - 1) / n``, so they move only
-    where there is data to show that one class is mistaken for another. The parameters are
-    those of `TemperatureScaler`.
+    With `x` the log of the smoothed, temperature-scaled probabilities, it fits
+    ``softmax((I + D) x + b)``. The squares of `b` and of the diagonal of `D` get the penalty
+    ``K / n``. The other entries get ``K (K - 1) / n``, so they move only where there is data to
+    show that one class is mistaken for another.
+
+    Parameters
+    ----------
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
+
+    References
+    ----------
+    Berta, Holzmüller, Jordan & Bach (2025). Structured matrix scaling for multi-class calibration.
+        https://arxiv.org/abs/2511.03685
     """
 
     def __init__(
@@ -167,12 +192,22 @@ def adjust_prior(
     Parameters
     ----------
     p
-        Binary or class probabilities. The result has their shape. With two classes, a flat
-        array always holds one probability of the event a case, and is never one row.
+        Binary or class probabilities. With two classes, a flat array always holds one probability
+        of the event a case, and is never one row.
     from_prior, to_prior
         The classes' shares in training and in use. For two classes, the event rate will do.
     to_mean, sample_weight
         In place of the priors: shift binary log odds until the weighted mean is `to_mean`.
+
+    Returns
+    -------
+    ndarray
+        The corrected probabilities, in the shape of `p`.
+
+    References
+    ----------
+    Saerens, Latinne & Decaestecker (2002). Adjusting the outputs of a classifier to new a priori
+        probabilities: a simple procedure. https://doi.org/10.1162/089976602753284446
 
     Examples
     --------

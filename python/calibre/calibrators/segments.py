@@ -56,16 +56,26 @@ class Changes(Shown):
 class SegmentCalibrator(ScaledCalibrator):
     """`AutoCalibrator`, corrected by each row's features as far as held-out rows support.
 
-    It can reorder cases, and uses whatever columns it is given, protected ones included. Each
-    class's log odds get a shrunken offset and slope for every level and range, and boosted trees.
-    A level that the fit saw under three times gets the mean correction of its column.
+    Its aim is multicalibration. It can reorder cases, and uses whatever columns it is given,
+    protected ones included. Each class's log odds get a shrunken offset and slope for every level
+    and range, and boosted trees. A level that the fit saw under three times gets the mean
+    correction of its column.
 
     Parameters
     ----------
     categorical
         The names, or in a matrix the numbers, of numeric columns that are categories.
-    random_state, progress, from_logits, classes, pos_label
-        As in `AutoCalibrator`.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
+    random_state, progress
+        The seed of the folds, and whether to show a progress bar, which needs tqdm.
+
+    References
+    ----------
+    Hébert-Johnson, Kim, Reingold & Rothblum (2018). Multicalibration: calibration for the
+        (computationally-identifiable) masses. https://arxiv.org/abs/1711.08513
 
     Examples
     --------
@@ -106,7 +116,11 @@ class SegmentCalibrator(ScaledCalibrator):
         features: Any,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """As `AutoCalibrator.fit`, with `features` as in `audit_segments`."""
+        """Learn from held-out scores `X`, their labels `y` and their `features`. Returns self.
+
+        `features` is a pandas, polars or Arrow table, a dict of columns, or a matrix. Rows that
+        share a value of `groups` stay in one fold.
+        """
         data, read = (
             self._read(X, y, sample_weight, groups),
             read_features(features, self.categorical),
@@ -143,7 +157,10 @@ class SegmentCalibrator(ScaledCalibrator):
         features: Any,
         groups: ArrayLike | None = None,
     ) -> Floats:
-        """Fit, then calibrate the same rows. To measure the result, use `cross_val_calibrate`."""
+        """Fit, then return the calibrated probabilities of the same rows.
+
+        To measure the result, use `cross_val_calibrate`.
+        """
         read = read_features(features, self.categorical)
         return self.fit(X, y, sample_weight, features=read, groups=groups).transform(
             X, features=read

@@ -52,8 +52,16 @@ class SplineCalibrator(NativeCalibrator):
         "logit" fits log odds by log loss; "identity" fits the value by squared error.
     cv, scoring, max_cv_samples, random_state
         The number of folds, their loss, the most rows that they hold, and their seed.
-    clip_output, enable_diagnostics, pos_label
-        As in `IsotonicCalibrator`.
+    clip_output
+        If False, targets and outputs may be any real numbers.
+    pos_label
+        The event's label, where labels are not bools, 0 and 1, or -1 and 1.
+    enable_diagnostics
+        Whether `fit` also looks for plateaus.
+
+    References
+    ----------
+    Pya & Wood (2015). Shape constrained additive models. https://doi.org/10.1007/s11222-013-9448-7
 
     Examples
     --------

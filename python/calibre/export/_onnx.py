@@ -239,16 +239,22 @@ def _append(onnx: Any, calibrator: Any, model: Any) -> None:
 
 
 def to_onnx(calibrator: Any, *, after: Any = None) -> Any:
-    """An `onnx.ModelProto` from the float64 input "scores" to the output "probabilities".
+    """Export a fitted calibrator as an ONNX graph. It needs `onnx`.
 
-    Both have shape (n,) after a fit on one column, and else (n, K). Each feature of a
-    `SegmentCalibrator` is a further input of shape (n,): text, with "" for missing, or float64.
+    Each feature of a `SegmentCalibrator` is a further input of shape (n,): text, with "" for
+    missing, or float64.
 
     Parameters
     ----------
     after
         A model whose probabilities are calibrated, in a copy with the same inputs. Its other
         outputs are dropped, since its predicted label may no longer be the likeliest.
+
+    Returns
+    -------
+    onnx.ModelProto
+        From the float64 input "scores" to the output "probabilities". Both have shape (n,) after a
+        fit on one column, and else (n, K).
 
     Examples
     --------

@@ -119,9 +119,12 @@ class _Printer:
 
 
 def to_polars(calibrator: Any, columns: str | Sequence[str]) -> Any:
-    """A polars expression for one column name, or a list of them for a list.
+    """Export a fitted calibrator to polars, with no Python, for lazy and streaming queries too.
 
-    Each has its column's name. They hold no Python, so they work in lazy and streaming queries.
+    Returns
+    -------
+    polars.Expr or list
+        An expression for one column name, or a list of them for a list. Each has its column's name.
 
     Examples
     --------

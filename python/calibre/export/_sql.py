@@ -217,10 +217,15 @@ def to_sql(calibrator: Any, columns: str, *, dialect: Dialect) -> str: ...
 @overload
 def to_sql(calibrator: Any, columns: Sequence[str], *, dialect: Dialect) -> list[str]: ...
 def to_sql(calibrator: Any, columns: str | Sequence[str], *, dialect: Dialect) -> str | list[str]:
-    """A SQL expression for one column name, or a list of them for a list. It needs `sqlglot`.
+    """Export a fitted calibrator to SQL. It needs `sqlglot`.
 
     Names are quoted as they are. A `SegmentCalibrator` also reads the columns named for its
     features.
+
+    Returns
+    -------
+    str or list
+        An expression for one column name, or a list of them for a list.
 
     Examples
     --------

@@ -47,7 +47,7 @@ def color_cycle(n_colors: int) -> list[str]:
 
 
 def style_context(**overrides: Any) -> AbstractContextManager[None]:
-    """Matplotlib settings for print, in force inside a ``with`` block. Keywords are rcParams."""
+    """A context manager that applies matplotlib settings for print. Keywords are rcParams."""
     settings: Any = {
         "axes.labelsize": 10,
         "axes.spines.right": False,

@@ -66,7 +66,8 @@ def plot_calibration_curve(
         Its scale is followed: by default it is logarithmic for low predictions in bins that span
         over a factor of 20.
     n_bins, strategy
-        As in `calibration_curve`. Up to 20 distinct predictions under 0.35 each get their own bin.
+        The number of bins or their edges, and whether they have equal width ("uniform") or mass
+        ("quantile"). Up to 20 distinct predictions under 0.35 each get their own bin.
     level
         Of each rate's exact binomial interval, or None. Sampling weights and `groups` count as
         the independent cases of like precision.

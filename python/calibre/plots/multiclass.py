@@ -50,7 +50,7 @@ def plot_classwise_reliability(
     n_cols
         The columns of a new figure. Ten suit 100 classes.
     density
-        As in `plot_reliability_diagram`.
+        How the predictions are shown: as a histogram ("hist"), as marks ("rug"), or "none".
     """
     count = len(diagrams)
     if count == 0:

@@ -60,6 +60,11 @@ def plot_reliability_diagram(
         By default blue, and for each further model on the axes another.
     label
         The name in the legend.
+
+    References
+    ----------
+    Dimitriadis, Gneiting & Jordan (2021). Stable reliability diagrams for probabilistic
+        classifiers. https://doi.org/10.1073/pnas.2016191118
     """
     _options.choice(density, "density", "hist", "rug", "none")
     _options.choice(style, "style", "line", "step")

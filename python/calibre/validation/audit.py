@@ -133,7 +133,7 @@ def audit_segments(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> SegmentAudit:
-    """Search for segments with more or fewer events than predicted. Returns a `SegmentAudit`.
+    """Search for segments with more or fewer events than predicted.
 
     It tries every level, ranges of each number and of the prediction, and by beam search their
     conjunctions of up to three. Each p-value is multiplied by the number of segments as simple as
@@ -149,6 +149,12 @@ def audit_segments(
     label
         The class to audit against the rest. By default it is the event, or of more than two
         classes the top label.
+
+    Returns
+    -------
+    SegmentAudit
+        The `p_value` of "calibrated in every segment", and the `segments` under `alpha`, worst
+        first.
 
     Examples
     --------

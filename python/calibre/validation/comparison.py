@@ -77,10 +77,21 @@ def compare_forecasts(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> ForecastComparison:
-    """Compare each model with `reference` on the same cases. Returns a `ForecastComparison`.
+    """Compare each model with `reference` on the same cases.
 
-    The intervals are paired, and for the AUC follow
-    [DeLong et al. 1988](https://doi.org/10.2307/2531595). Over two classes, the AUC is NaN.
+    The intervals are paired, and for the AUC are DeLong's. With over two classes, the AUC is NaN.
+
+    Returns
+    -------
+    ForecastComparison
+        ``scores[model][measure]``, and ``differences[model][measure]`` with an interval and a
+        p-value. The measures are "log_loss", "brier_score" and "auc".
+
+    References
+    ----------
+    DeLong, DeLong & Clarke-Pearson (1988). Comparing the areas under two or more correlated
+        receiver operating characteristic curves: a nonparametric approach.
+        https://doi.org/10.2307/2531595
 
     Examples
     --------

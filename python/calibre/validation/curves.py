@@ -65,13 +65,22 @@ def smooth_reliability(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> SmoothReliability:
-    """A smooth reliability curve that need not rise. Returns a `SmoothReliability`.
+    """A smooth reliability curve that need not rise.
 
-    It is lowess without robustness steps, as in
-    [Austin & Steyerberg 2019](https://doi.org/10.1002/sim.8281): a local line through the nearest
-    `span` of the cases. It is fitted at about 80 predictions, and over 2,000 distinct ones are
-    first pooled into as many cells. The band is of the smoothed rate, so a wide `span` hides
-    wiggles.
+    It is lowess without robustness steps: a local line through the nearest `span` of the cases. It
+    is fitted at about 80 predictions, and over 2,000 distinct ones are first pooled into as many
+    cells. The band is of the smoothed rate, so a wide `span` hides wiggles.
+
+    Returns
+    -------
+    SmoothReliability
+        The curve and its band, and its distances from the predictions: `ici`, `e50`, `e90` and
+        `emax`.
+
+    References
+    ----------
+    Austin & Steyerberg (2019). The Integrated Calibration Index (ICI) and related metrics for
+        quantifying the calibration of logistic regression models. https://doi.org/10.1002/sim.8281
 
     Examples
     --------
@@ -129,10 +138,9 @@ def decision_curve(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> DecisionCurve:
-    """The net benefit of treating the cases at or over each threshold. Returns a `DecisionCurve`.
+    """The net benefit of treating the cases at or over each threshold.
 
-    That is the true positives a case, less the false ones times the threshold's odds
-    ([Vickers & Elkin 2006](https://doi.org/10.1177/0272989X06295361)).
+    That is the true positives a case, less the false ones times the threshold's odds.
 
     Parameters
     ----------
@@ -140,6 +148,16 @@ def decision_curve(
         A dict of models by name, or one model's predictions, which are named "model".
     thresholds
         By default 0.01 to 0.99.
+
+    Returns
+    -------
+    DecisionCurve
+        ``net_benefit[model]`` at each of the `thresholds`, its interval, and that of treating all.
+
+    References
+    ----------
+    Vickers & Elkin (2006). Decision curve analysis: a novel method for evaluating prediction
+        models. https://doi.org/10.1177/0272989X06295361
 
     Examples
     --------

@@ -98,7 +98,7 @@ def calibration_table(
     pos_label: object = None,
     from_logits: bool = False,
 ) -> CalibrationTable:
-    """Validate the predictions within each group. Returns a `CalibrationTable`.
+    """Validate the predictions within each group.
 
     Parameters
     ----------
@@ -106,8 +106,15 @@ def calibration_table(
         A key for each row, or a frame or a dict of several; missing keys form a group. With over
         two classes, a group's top label is judged. "class" judges each class against the rest, and
         "label" each column of independent labels.
+    sample_weight
+        `counts` act as repeated rows. `sampling_weights` get sandwich variances, at any scale.
     groups
         Names the rows that are not independent, such as one patient's visits.
+
+    Returns
+    -------
+    CalibrationTable
+        A row for each group, with observed and expected events, the intercept, the slope and tests.
 
     Examples
     --------
