@@ -15,6 +15,7 @@ import textwrap
 from pathlib import Path
 
 from calibre import BaseCalibrator
+from calibre.calibrators._native import NativeCalibrator
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask", "calibre.export"]
@@ -69,6 +70,12 @@ def fenced(text):
     return f"```text\n{text}\n```"
 
 
+def citations(body):
+    """Each "Authors (year). Title. URL" as a list item whose title is the link."""
+    for cited in body.replace("\n    ", " ").splitlines():
+        yield "- " + re.sub(r"(?<=\d{4}\)\. )(.*)\. (https://\S+)$", r"[\1](\2).", cited)
+
+
 def prose(docstring):
     """A docstring in NumPy's style, as Markdown."""
     summary, *sections = re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(docstring))
@@ -76,6 +83,11 @@ def prose(docstring):
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         if title == "Examples":
             parts.append(fenced(body))
+        elif title == "References":
+            parts += ["References:", "\n".join(citations(body))]
+        elif title == "Returns":
+            kind, text = body.split("\n", 1)
+            parts.append(f"Returns `{kind}`: {textwrap.dedent(text)}")
         else:
             items = re.sub(r"^(\S.*)\n +", r"- `\1`: ", body, flags=re.MULTILINE)
             parts += [f"{title}:", items.replace("\n    ", "\n  ")]
@@ -83,12 +95,13 @@ def prose(docstring):
 
 
 def members(cls):
-    """The documented methods and attributes, but not those that `BaseCalibrator` lends."""
-    lent = () if cls is BaseCalibrator else BaseCalibrator.__mro__
+    """The documented methods and attributes, but not those listed under `BaseCalibrator`."""
+    lent = [o for o in NativeCalibrator.__mro__ if o is not cls and cls is not BaseCalibrator]
     owners = [o for o in cls.__mro__ if o.__module__.startswith("calibre.") and o not in lent]
     found = {name: value for owner in reversed(owners) for name, value in vars(owner).items()}
     for name, value in sorted(found.items()):
-        is_lent = BaseCalibrator in cls.__mro__[1:] and hasattr(BaseCalibrator, name)
+        original = getattr(BaseCalibrator, name, None) if BaseCalibrator in lent else None
+        is_lent = original is not None and original.__doc__ == value.__doc__
         # scikit-learn adds descriptors to its subclasses, whose text changes with its version.
         is_ours = hasattr(value, "__get__") and not type(value).__module__.startswith("sklearn")
         if name.startswith("_") or is_lent or not is_ours or not value.__doc__:
@@ -115,10 +128,14 @@ def entry(name, thing):
         yield textwrap.fill(f"Fields: {names_of(fields(thing))}.", 100)
     if is_class:
         yield "\n".join(members(thing))
+        if thing is BaseCalibrator:
+            yield "The built-in calibrators have these too:"
+            yield "\n".join(members(NativeCalibrator))
     else:
         returned = inspect.unwrap(thing).__globals__.get(thing.__annotations__.get("return"))
-        if hasattr(returned, "__required_keys__"):
-            yield textwrap.fill(f"Returns a dict of {names_of(fields(returned))}.", 100)
+        keys = returned.__annotations__ if hasattr(returned, "__required_keys__") else ()
+        if missing := [key for key in keys if f"`{key}`" not in thing.__doc__]:
+            raise ValueError(f"the docstring of {name} does not name the keys {missing}")
 
 
 def render():
