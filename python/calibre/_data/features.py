@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import decimal
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,8 @@ from calibre._data.keys import has_nulls_or_text, levels_of, named_columns
 
 #: Levels and each row's index among them; or numbers, and whether they only name categories.
 Values: TypeAlias = tuple[list[Any], Array] | tuple[Array, bool]
+#: A float holds every whole number up to this.
+_EXACT = 2**53
 
 
 class Features(list[tuple[str, Values]]):
@@ -47,7 +49,10 @@ def columns_of(table: Any) -> dict[str, Any]:
 
 
 def read_features(
-    table: Any, categorical: Iterable[Any] | None = None, wanted: list[str] | None = None
+    table: Any,
+    categorical: Iterable[Any] | None = None,
+    wanted: list[str] | None = None,
+    was_category: Callable[[str], bool] = lambda name: False,
 ) -> Features:
     """All the columns, or the `wanted` ones."""
     if isinstance(table, Features):
@@ -75,11 +80,13 @@ def read_features(
             )
         columns = {name: columns[name] for name in wanted}
     return Features(
-        (name, _values(column, name, name in coded)) for name, column in columns.items()
+        (name, _values(column, name, name in coded, was_category))
+        for name, column in columns.items()
     )
 
 
-def _values(column: Any, name: str, is_coded: bool) -> Values:
+def _values(column: Any, name: str, is_coded: bool, was_category: Callable[[str], bool]) -> Values:
+    _require_unicode(name)
     kind = str(getattr(column, "dtype", None) or getattr(column, "type", "")).lower()
     is_category = is_coded or kind.startswith(("categor", "enum", "dictionary", "bool"))
     if np.isscalar(column) or column is None:
@@ -88,10 +95,10 @@ def _values(column: Any, name: str, is_coded: bool) -> Values:
     array = np.asarray(column if is_plain else None)
     # A float cannot tell all large identifiers apart.
     is_long = (
-        is_coded
-        and array.dtype.kind in "iu"
+        array.dtype.kind in "iu"
         and array.itemsize == 8
-        and array.max(initial=0) > 2**53
+        and (array.max(initial=0) > _EXACT or array.min(initial=0) < -_EXACT)
+        and (is_coded or was_category(name))
     )
     if array.dtype.kind in "iuf" and not is_long:
         return arrays.column(array, f"the feature {name!r}"), is_coded
@@ -101,6 +108,9 @@ def _values(column: Any, name: str, is_coded: bool) -> Values:
         not is_category
         and all(type(value) in (int, float, type(None)) for value in levels)
         and levels != [None]
+        and not (
+            any(type(one) is int and abs(one) > _EXACT for one in levels) and was_category(name)
+        )
     ):
         return np.array(levels, float)[codes], False
     return levels, codes
@@ -113,7 +123,18 @@ def _level(value: Any) -> Any:
         )
     if isinstance(value, decimal.Decimal):
         return float(value)
+    if isinstance(value, str) and not value.isascii():
+        _require_unicode(value)
     is_held = isinstance(value, str | float | None) or (
         isinstance(value, int) and abs(value) < 2**63
     )
     return value if is_held else str(value)
+
+
+def _require_unicode(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"features holds {text!r:.60}, which is not valid Unicode; check how it was decoded"
+        ) from error

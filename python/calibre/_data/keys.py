@@ -23,11 +23,15 @@ def named_columns(table: Any) -> dict[Any, Any] | None:
 
 def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
     """The distinct values in order, with None for missing last, and each row's index among them."""
-    if hasattr(column, "iloc") and hasattr(column, "factorize"):
-        codes, distinct = column.factorize()
-        found = [*distinct.tolist(), None]
-    else:
-        found, codes = _distinct(column, name)
+    try:
+        if hasattr(column, "iloc") and hasattr(column, "factorize"):
+            codes, distinct = column.factorize()
+            found = [*distinct.tolist(), None]
+        else:
+            found, codes = _distinct(column, name)
+        hash(tuple(found))
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(f"{name} must hold one number or text a row: {error}") from error
     used = np.bincount(codes % max(len(found), 1), minlength=len(found)) > 0
     found = [None if arrays.is_missing(value) else arrays.plain(value) for value in found]
     present: set[Any] = {value for value, is_used in zip(found, used, strict=True) if is_used}
@@ -43,6 +47,8 @@ def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
 
 
 def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
+    if hasattr(column, "to_arrow") and str(column.dtype) == "Object":
+        column = column.to_list()
     if hasattr(column, "null_count") and has_nulls_or_text(column):
         return _encoded(column)
     array = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
@@ -68,7 +74,8 @@ def has_nulls_or_text(column: Any) -> bool:
         return bool(np.ma.is_masked(column))
     nulls = column.null_count() if callable(column.null_count) else column.null_count
     kind = str(getattr(column, "dtype", None) or column.type).lower()
-    return bool(nulls) or not kind.startswith(("int", "uint", "float", "double"))
+    is_held = kind.startswith(("int", "uint", "float", "double")) and not kind.endswith("128")
+    return bool(nulls) or not is_held
 
 
 def _encoded(column: Any) -> tuple[list[Any], Array]:
@@ -90,6 +97,8 @@ def groups_of(by: Any, rows: int) -> tuple[dict[str, list[Any]], Array]:
     columns = {own if own and isinstance(own, str) else "group": by} if columns is None else columns
     if not columns:
         raise ValueError("by has no columns")
+    if len(set(map(str, columns))) < len(columns):
+        raise ValueError("two columns of by have the same name as text; make the names distinct")
     keys: dict[str, list[Any]] = {}
     for name, column in columns.items():
         levels, codes = levels_of(column, "by")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -122,7 +123,10 @@ class SegmentCalibrator(ScaledCalibrator):
         if type(X) is float and type(features) is dict:
             values = [features.get(name, ()) for name in names]
             if _SCALARS.issuperset(map(type, values)):
-                return _core.transform_case(model, (X,), values)[0]
+                try:
+                    return _core.transform_case(model, (X,), values)[0]
+                except OverflowError:
+                    pass  # A whole number past 64 bits, which is read as in a batch.
         if features is None:
             raise TypeError("SegmentCalibrator needs features=, with the columns of the fit")
         is_matrix = not isinstance(features, Features) and named_columns(features) is None
@@ -130,9 +134,8 @@ class SegmentCalibrator(ScaledCalibrator):
             raise ValueError(f"features has {len(columns)} columns, but the fit had {len(names)}")
         scores = self._scores(X, _data.as_array(X, "X"))
         table = scores.reshape(1, 1) if scores.ndim == 0 else scores
-        return _core.transform_segments(model, table, read_features(features, None, names)).reshape(
-            scores.shape
-        )[()]
+        read = read_features(features, None, names, lambda name: name in _categories(model))
+        return _core.transform_segments(model, table, read).reshape(scores.shape)[()]
 
     def fit_transform(  # type: ignore[override]
         self,
@@ -176,3 +179,9 @@ class SegmentCalibrator(ScaledCalibrator):
 @functools.lru_cache(maxsize=1)
 def _described(model: _core.Model) -> tuple[list[str], list[Any]]:
     return _core.describe_segments(model)
+
+
+@functools.lru_cache(maxsize=1)
+def _categories(model: _core.Model) -> set[str]:
+    encodings = json.loads(model.to_json())["segments"]["features"]
+    return {one["name"] for one in encodings if one["edges"] is None}

@@ -52,25 +52,31 @@ class Segment(Result):
     def mask(self, features: Any, y_pred: ArrayLike | None = None) -> NDArray[np.bool_]:
         """Which rows belong to it. If it has a condition on the prediction, rows other than those
         that were audited need `y_pred`: the audited event's probabilities."""
-        rows = len(next(iter(columns_of(features).values())))
+        if not (columns := columns_of(features)):
+            raise ValueError("features has no columns")
+        rows = len(next(iter(columns.values())))
         inside = np.ones(rows, bool)
         for condition in self.conditions:
-            if condition["feature"] is not None:
-                inside &= _core.condition_mask(
-                    condition, read_features(features, None, [condition["feature"]])
-                )
+            if (name := condition["feature"]) is not None:
+                categories = {name} if "is" in condition["requirement"] else set()
+                read = read_features(features, None, [name], categories.__contains__)
+                meets = _core.condition_mask(condition, read)
             elif y_pred is not None:
-                inside &= _meets(condition, _data.event_scores(y_pred, "y_pred"))
+                meets = _meets(condition, _data.event_scores(y_pred, "y_pred"))
             elif (
                 self._audited
                 and _core.fingerprint(read_features(features, None, self._audited[0]), rows)
                 == self._audited[1]
             ):
-                inside &= self._audited[2]
+                meets = self._audited[2]
             else:
                 raise ValueError(
                     f"{self.description!r} depends on the prediction, so other rows need y_pred"
                 )
+            if len(meets) != rows:
+                given = "y_pred" if name is None else f"the feature {name!r}"
+                raise ValueError(f"{given} has {len(meets)} rows, but features has {rows}")
+            inside &= meets
         return inside
 
 
