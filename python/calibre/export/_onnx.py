@@ -80,6 +80,11 @@ class _Printer:
         known = {level: code for code, level in enumerate(levels) if level is not None}
         missing = levels.index(None) if None in levels else len(levels)
         if any(isinstance(level, str) for level in known):
+            if "" in known and None in levels:
+                raise ValueError(
+                    f"the feature {name!r} has both empty and missing text, which ONNX cannot "
+                    "tell apart; fill in one of them and fit again"
+                )
             codes = {"": missing} | {str(level): code for level, code in known.items()}
             text = self.input(name, self.onnx.TensorProto.STRING, ["rows"])
             return self.node(

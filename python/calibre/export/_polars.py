@@ -40,8 +40,12 @@ class _Printer:
         column, missing = self.column(name), levels.index(None) if None in levels else len(levels)
         if any(isinstance(level, str) for level in known):
             column, keys = column.cast(pl.String), list(map(str, known))
-        elif all(type(level) is int and abs(level) > 2**53 for level in list(known)[:1]):
+        elif all(type(level) is int for level in known) and max(map(abs, known), default=0) > 2**53:
+            # A float cannot tell these apart.
+            column = pl.when(column.cast(pl.Float64).is_not_nan()).then(column)
             keys = list(known)
+        elif not known:
+            keys = []
         else:
             column, keys = column.cast(pl.Float64).fill_nan(None), list(map(float, known))  # type: ignore[arg-type]
         codes = (

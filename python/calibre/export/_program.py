@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -49,6 +50,10 @@ class Program:
         self.operations = [(one["op"], one["of"]) for one in lowered["operations"]]
         self.outputs: list[int] = lowered["outputs"]
         self.guards: list[tuple[int, float, float]] = lowered["guards"]
+        # A fit keeps an infinite level as the largest float, which no engine would match to it.
+        for kind, of in self.operations:
+            if kind == "level" and {sys.float_info.max, -sys.float_info.max} & set(of[1]):
+                raise ValueError(f"the feature {of[0]!r} has an infinite level; fit on it as text")
 
     def operands(self, node: int) -> list[int]:
         kind, of = self.operations[node]

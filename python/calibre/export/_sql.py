@@ -79,6 +79,8 @@ class _Printer:
 
     def level(self, name: str, levels: Sequence[Any]) -> str:
         column = self.column(name)
+        if any(isinstance(level, str) and "\0" in level for level in levels):
+            raise ValueError(f"the feature {name!r} holds a null character, which SQL cannot")
         literals = {
             code: self.sqlglot.convert(level).sql(self.dialect) for code, level in enumerate(levels)
         }
