@@ -53,6 +53,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def from_json(text: str | bytes) -> Any:
     """As `load`, from what `to_json` gave: for a database or an object store."""
+    if not isinstance(text, str | bytes | bytearray | memoryview):
+        raise TypeError(f"text must be a str or bytes, got {type(text).__name__}")
     text = text if isinstance(text, str) else bytes(text).decode()
     match _core.format_of(text):
         case "calibre-summary":

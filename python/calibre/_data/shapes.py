@@ -66,6 +66,8 @@ def flatten(
             f"y has shape {labels.shape}, but with class_axis={class_axis} the scores need "
             f"{positions}"
         )
+    if isinstance(ignore, set | frozenset):
+        ignore = list(ignore)
     if ignore is not None and not (kept := ~np.isin(labels, np.asarray(ignore))).all():
         return labels[kept], scores[kept]
     return labels.reshape(-1), scores.reshape(labels.size, *row)

@@ -45,11 +45,13 @@ class PerLabelCalibrator(ScaledCalibrator):
 
     def _method(self) -> dict[str, Any]:
         shared = PlattCalibrator() if self.calibrator is None else self.calibrator
-        if not is_built_in(shared):
+        if not is_built_in(shared) or not (method := shared._method()):
             raise TypeError(
                 f"calibrator must be one of calibre's binary calibrators, got {shared!r}"
             )
-        return shared._method()
+        if shared.pos_label not in (None, 1):
+            raise ValueError("each label's event is 1, so its calibrator takes no pos_label")
+        return method
 
     def _map_kind(self) -> str:
         return "labels"
