@@ -54,7 +54,8 @@ class Segment(Result):
         that were audited need `y_pred`: the audited event's probabilities."""
         if not (columns := columns_of(features)):
             raise ValueError("features has no columns")
-        rows = len(next(iter(columns.values())))
+        first = next(iter(columns.values()))
+        rows = 1 if first is None or np.isscalar(first) else len(first)
         inside = np.ones(rows, bool)
         for condition in self.conditions:
             if (name := condition["feature"]) is not None:
@@ -173,7 +174,9 @@ def audit_segments(
         conditions, audited = tuple(found.pop("conditions")), None
         if conditions and conditions[-1]["feature"] is None:
             inside = _meets(conditions[-1], _core.audited_scores(data, column))
-            audited = [name for name, _ in read], _core.fingerprint(read, len(inside)), inside
+            # As `mask` reads them, which is not told what is categorical.
+            plain = read if categorical is None else read_features(features)
+            audited = [name for name, _ in read], _core.fingerprint(plain, len(inside)), inside
         found |= {
             "n": round(found["n"]),
             "observed_expected": Estimate(**found["observed_expected"]),
