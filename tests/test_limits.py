@@ -1,5 +1,6 @@
 """A size past its limit is refused before any work or memory goes into it."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -31,6 +32,24 @@ def _decide(size):
     calibre.decision_report(Y, {}, task=calibre.DecisionTask(), n_resamples=size, **options)
 
 
+def _features(call):
+    return lambda size: call(np.broadcast_to(0.0, (40, min(size, 10**12))))
+
+
+def _flat(size):
+    return np.broadcast_to(0.5, min(size, 10**12))
+
+
+def _segments(y, X, features):
+    return calibre.SegmentCalibrator().fit(X, y, features=features)
+
+
+def _labels(call):
+    return lambda size: call(
+        np.broadcast_to(True, (2, len(_flat(size)))), np.broadcast_to(0.5, (2, len(_flat(size))))
+    )
+
+
 _BINNED = [
     *(f"{name}_calibration_error" for name in ["expected", "maximum", "plugin", "debiased"]),
     "root_mean_squared_calibration_error",
@@ -60,6 +79,19 @@ LIMITS = {
     "classes of a report": (2**21, _wide(calibre.calibration_report)),
     "classes of a fit": (2**21, _wide(lambda y, X: calibre.PerClassCalibrator().fit(X, y))),
     "classes of a matrix": (500, _wide(lambda y, X: calibre.MatrixScaler().fit(X, y))),
+    "classes of a table": (2**21, _wide(partial(calibre.calibration_table, by="class"))),
+    "classes of an audit": (2**21, _wide(partial(calibre.audit_segments, features={"a": [0, 1]}))),
+    "classes of a comparison": (
+        2**21,
+        _wide(lambda y, X: calibre.compare_forecasts(y, {"a": X, "b": X}, reference="a")),
+    ),
+    "classes of a summary": (2**21, _wide(calibre.ScoreSummary().update)),
+    "classes of a monitor": (2**21, _wide(calibre.CalibrationMonitor().update)),
+    "classes of segments": (200, _wide(partial(_segments, features={"a": [0, 1]}))),
+    "labels": (2**21, _labels(lambda y, X: calibre.PerLabelCalibrator().fit(X, y))),
+    "features of an audit": (1000, _features(partial(calibre.audit_segments, Y, P))),
+    "features of a fit": (1000, _features(partial(_segments, Y, P))),
+    "thresholds": (10**4, lambda size: calibre.decision_curve(Y, P, thresholds=_flat(size))),
     "threads": (1024, calibre.set_num_threads),
 }
 
@@ -71,10 +103,54 @@ def test_one_past_the_limit_is_refused(name):
         call(limit + 1)
 
 
-@pytest.mark.parametrize("name", [*_BINNED, "histogram", "degree", "folds", "auto folds"])
+@pytest.mark.parametrize(
+    "name",
+    [*_BINNED, "histogram", "degree", "folds", "auto folds", "features of an audit", "thresholds"],
+)
 def test_the_limit_itself_is_allowed(name):
     limit, call = LIMITS[name]
     assert call(limit) is not None
+
+
+def _distinct(size):
+    return np.arange(size) % 2, np.linspace(0.1, 0.9, size), np.arange(size)
+
+
+def _audit_levels(size):
+    y, p, keys = _distinct(size)
+    calibre.audit_segments(y, p, {"a": keys}, categorical=["a"])
+
+
+def _fit_levels(size):
+    y, p, keys = _distinct(size)
+    calibre.SegmentCalibrator(categorical=["a"]).fit(p, y, features={"a": keys})
+
+
+def _correlated_bins(size):
+    y, p, keys = _distinct(20 * size)
+    calibre.calibration_test(y, p, method="hosmer-lemeshow", n_bins=size, groups=keys // 2)
+
+
+#: Sizes that only as much data can reach.
+LIMITS_OF_DATA = {
+    "levels of an audit": (10**6, _audit_levels),
+    "levels of a fit": (10**6, _fit_levels),
+    "groups of a table": (10**6, _labels(partial(calibre.calibration_table, by="label"))),
+    "named features": (1000, lambda size: _segments(Y, P, dict.fromkeys(range(size), P))),
+    "bins with groups": (200, _correlated_bins),
+}
+
+
+@pytest.mark.parametrize("name", LIMITS_OF_DATA)
+def test_data_past_a_limit_is_refused(name):
+    limit, call = LIMITS_OF_DATA[name]
+    with pytest.raises(ValueError, match=rf"limit of {limit}\b"):
+        call(limit + 1)
+
+
+def test_edges_without_end_are_refused():
+    with pytest.raises(ValueError, match="limit of 1000000"):
+        calibre.calibration_curve(Y, P, n_bins=itertools.count(0, 1e-9))
 
 
 def test_logits_and_targets_have_a_largest_magnitude():

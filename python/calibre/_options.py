@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import sys
@@ -12,6 +13,8 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from calibre import _limits
 
 #: Far past every limit, and within what Rust's integers hold.
 _LARGEST = 2**62
@@ -83,7 +86,9 @@ def binning(strategy: object, n_bins: object) -> dict[str, Any]:
     name = choice(strategy, "strategy", "uniform", "quantile")
     if isinstance(n_bins, str) or not isinstance(n_bins, Iterable) or name == "quantile":
         return {name: whole(n_bins, "n_bins")}
-    return {"edges": [real(edge, "each edge of n_bins") for edge in n_bins]}
+    # One bin too many is enough for Rust to refuse.
+    edges = itertools.islice(n_bins, _limits.BINS + 2)
+    return {"edges": [real(edge, "each edge of n_bins") for edge in edges]}
 
 
 def resampling(level: object, n_resamples: object, random_state: object) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _core, _options
+from calibre import _core, _limits, _options
 from calibre._data import arrays, labels, names, tensors
 from calibre._data.arrays import Array, Floats
 from calibre._data.labels import Classes
@@ -100,6 +100,7 @@ class Reading(NamedTuple):
         count, given, clusters = scores.n_columns, weights(sample_weight), labels.codes(groups)
         if count == 0:
             raise ValueError(f"{scores.name} has no columns")
+        _limits.check(f"the number of columns of {scores.name}", count, _limits.CLASSES)
         if count > 2 and not self.takes_classes:
             # Raises, before the labels can draw a complaint that hides the cause.
             _core.checked_scores(scores)

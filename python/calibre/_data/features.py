@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from calibre import _limits
 from calibre._data import arrays
 from calibre._data.arrays import Array
 from calibre._data.keys import has_nulls_or_text, levels_of, named_columns
@@ -41,6 +42,7 @@ def columns_of(table: Any) -> dict[str, Any]:
             raise ValueError(
                 f"features must be a table, a dict of columns or a matrix, got shape {matrix.shape}"
             )
+        _limits.check("the number of features", matrix.shape[1], _limits.FEATURES)
         columns = dict(enumerate(matrix.T))
     named = {str(name): column for name, column in columns.items()}
     if len(named) < len(columns):
@@ -79,6 +81,7 @@ def read_features(
                 f"{list(columns)[:20]}"
             )
         columns = {name: columns[name] for name in wanted}
+    _limits.check("the number of features", len(columns), _limits.FEATURES)
     return Features(
         (name, _values(column, name, name in coded, was_category))
         for name, column in columns.items()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _options
+from calibre import _limits, _options
 from calibre._data import arrays, tensors
 from calibre._data.arrays import Array, Floats
 from calibre._data.declared import Data, Reading, Scale
@@ -89,6 +89,7 @@ def label_entries(
             f"for independent labels, {names[0]} and {names[1]} both have shape (n, L); got "
             f"{outcomes.shape} and {scores.shape}"
         )
+    _limits.check("the number of labels", scores.shape[1], _limits.CLASSES)
     own, theirs = (list(map(str, arrays.column_names(one) or [])) for one in (y, X))
     if own != theirs and sorted(own) == sorted(theirs):
         raise ValueError(

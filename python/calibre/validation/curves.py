@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _core, _data, _options
+from calibre import _core, _data, _limits, _options
 from calibre._data import Floats, binary_data
 from calibre._results import Estimate, ReadOnly, Shown, digits, printable
 from calibre.validation.comparison import read_models
@@ -151,6 +151,7 @@ def decision_curve(
         if thresholds is None
         else np.atleast_1d(_data.floats(thresholds, "thresholds"))
     )
+    _limits.check("the number of thresholds", given.size, _limits.THRESHOLDS)
     cuts, level = _data.column(given, "thresholds").astype(float), _options.real(level, "level")
     models = predictions if isinstance(predictions, Mapping) else {"model": predictions}
     reading = _data.Reading(False, _data.scale_of(from_logits), None, pos_label)
