@@ -1,5 +1,6 @@
-"""Fixtures for the real forecasts, which live outside the repository."""
+"""Fixtures: the real forecasts, which live outside the repository, and a watchdog."""
 
+import faulthandler
 import os
 from pathlib import Path
 
@@ -25,3 +26,11 @@ def real_data(shared):
             return dict(arrays)
 
     return load
+
+
+@pytest.fixture
+def end_a_hang():
+    # A watchdog thread, since a signal handler would wait for Rust to return.
+    faulthandler.dump_traceback_later(300, exit=True)
+    yield
+    faulthandler.cancel_dump_traceback_later()

@@ -54,7 +54,7 @@ def in_sql(dialect, calibrator, scores, features):
     frame = frame.with_row_index("row")
     kinds = {pl.String: "TEXT", pl.Boolean: "BOOLEAN", pl.Float64: "DOUBLE PRECISION"}
     columns = [
-        '"{}" {}'.format(name.replace('"', '""'), kinds.get(kind, "INTEGER"))
+        '"{}" {}'.format(name.replace('"', '""'), kinds.get(kind, "BIGINT"))
         for name, kind in frame.schema.items()
     ]
     cursor, mark = connection.cursor(), "%s" if dialect == "postgres" else "?"

@@ -1,37 +1,29 @@
 """Whatever the arrays hold, a call gives a valid result or a ValueError or TypeError."""
 
-import faulthandler
 import inspect
 import pickle
-import zlib
 from functools import partial
 
 import calibre
 import numpy as np
 import pytest
 from catalogue import BINARY, CALIBRATORS, CLASS_CALIBRATORS, LOG_SCALE, MULTICLASS, OTHERS, numbers
-from samples import SCORES, binary, multiclass, normalised
+from hostile import (
+    MARKS,
+    OPTIONS,
+    assert_probabilities,
+    attempt,
+    generator,
+    hostile_rows,
+    hostile_scores,
+    pick,
+    spoiled,
+)
+from samples import binary, multiclass
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
+pytestmark = MARKS
 
 TRIALS = 120
-EDGES = [0.0, -0.0, 1.0, 0.5, 5e-324, 1e-310, 1e-300, 1e-17, 1 - 2.0**-53, 0.5 + 2.0**-53, 1.00009]
-WILD = [np.nan, np.inf, -np.inf, -1.0, 2.0, 1e99, -1e99, 1.79e308, -1.79e308, 2.0**63]
-JUNK = [
-    None,
-    "0.5",
-    b"1",
-    1j,
-    {},
-    {1},
-    object(),
-    [],
-    [[]],
-    [None],
-    [[0.5], [0.5, 0.5]],
-    0.5,
-    10**400,
-]
 #: An error that the data makes certain has an infinite statistic.
 #: These say that a figure which does not exist is NaN.
 MAY_BE_UNDEFINED = {
@@ -43,76 +35,6 @@ MAY_BE_UNDEFINED = {
     "decision_curve",
 }
 MAY_BE_INFINITE = {"calibration_test", "calibration_report", "calibration_table"}
-
-
-@pytest.fixture(autouse=True)
-def _end_a_hang():
-    # A watchdog thread, since a signal handler would wait for Rust to return.
-    faulthandler.dump_traceback_later(300, exit=True)
-    yield
-    faulthandler.cancel_dump_traceback_later()
-
-
-def pick(rng, options):
-    return options[rng.integers(len(options))]
-
-
-def hostile_scores(rng, n, classes=None, wild=False):
-    shape = (n,) if classes is None else (n, classes)
-    few = rng.choice(EDGES + WILD[3:] * wild, rng.integers(1, 4))
-    usual = pick(rng, list(SCORES.values())[: None if wild else 10])(rng, int(np.prod(shape)))
-    values = np.where(
-        rng.random(shape) < pick(rng, [0, 0.1, 1]), rng.choice(few, shape), usual.reshape(shape)
-    )
-    if classes is None or wild:
-        return values
-    values[values.sum(axis=1) == 0, 0] = 1
-    return normalised(values)
-
-
-def hostile_rows(rng, classes=None, wild=False):
-    n = pick(rng, [1, 2, 2, 3, 3, 4, 5, 8, 9, 17, 17, 40, 40, 130, 1600])
-    p, count = hostile_scores(rng, n, classes, wild), classes or 2
-    best = p > np.sort(p)[(n - 1) // 2] if classes is None else p.argmax(axis=1)
-    noise = rng.integers(0, count, n)
-    y = pick(rng, [noise, noise, noise, best + 0, count - 1 - best, np.arange(n) == 0, 0 * noise])
-    weights = [
-        rng.integers(0, 3, n),
-        rng.choice([1, 1000, 10**14], n),
-        10 ** rng.uniform(-300, 300, n),
-        rng.choice([5e-324, 1e-200, 1.0, 1e300, 1.7e308], n),
-        np.full(n, pick(rng, [5e-324, 1e-200, 2.0**53, 1e300])),
-    ]
-    rows = [y, p, pick(rng, weights) if rng.random() < 0.5 else None]
-    if rng.random() < 0.25:
-        place = rng.integers(3)
-        rows[place] = spoiled(rng, np.ones(n) if rows[place] is None else rows[place])
-    return rows
-
-
-def spoiled(rng, array):
-    poisoned = array.astype(float)
-    poisoned.flat[rng.integers(array.size)] = pick(rng, WILD)
-    shapes = [array[:0], array[1:], array[None], array[..., None], array[..., :0], array.T]
-    types = [array.astype(kind) for kind in (str, object, complex)]
-    return pick(rng, [poisoned, poisoned, pick(rng, shapes), pick(rng, types), pick(rng, JUNK)])
-
-
-def attempt(call, *arguments, **options):
-    try:
-        return call(*arguments, **options)
-    except (ValueError, TypeError):
-        return None
-
-
-def generator(name):
-    return np.random.default_rng(zlib.crc32(name.encode()))
-
-
-def assert_probabilities(Q, context):
-    assert np.all((Q >= 0) & (Q <= 1)), context
-    if np.ndim(Q) == 2 and Q.shape[1] > 1:
-        assert np.allclose(Q.sum(axis=1), 1, rtol=0, atol=1e-9), context
 
 
 @pytest.mark.parametrize(
@@ -154,9 +76,6 @@ def test_calibrators(name):
                 assert np.array_equal(restored.transform(X), Q), (options, rows, X)
                 assert name not in ("auto", "per-class") or np.all(Q > 0), (options, rows, X)
     assert answered >= 5
-
-
-OPTIONS = [*JUNK, *WILD, *EDGES[:5], -1, 0, 1, 2, 3, 2**63, True, "auto", np.ones(2), np.float32(1)]
 
 
 def keywords(function):
