@@ -67,3 +67,31 @@ def test_a_scaler_whose_map_has_no_temperature_is_refused():
     saved["map"] = {"steps": [{"kind": "normalize"}]}
     with pytest.raises(ValueError, match="no temperature"):
         calibre.from_json(json.dumps(saved))
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value"),
+    [
+        ("monitor", ["state", "alarm_at"], -1),
+        ("monitor", ["state", "recent", 0, "cases"], 1e20),
+        ("summary", ["state", "top", "losses", 0], -1),
+    ],
+)
+def test_a_state_that_no_rows_could_leave_is_refused(name, path, value):
+    node = saved = json.loads((FOLDER / f"{name}.json").read_text("utf-8"))
+    for key in path[:-1]:
+        node = node[key]
+    node[path[-1]] = value
+    with pytest.raises(ValueError, match="not valid"):
+        calibre.from_json(json.dumps(saved))
+
+
+def test_rows_sum_to_one_if_a_refinement_changes_the_leader():
+    saved = json.loads((FOLDER / "refine.json").read_text("utf-8"))
+    refinement = saved["map"]["steps"][0]["steps"][0]
+    refinement["keeps_leader"], refinement["coefficients"][7] = False, -5
+    try:
+        loaded = calibre.from_json(json.dumps(saved))
+    except ValueError:
+        return
+    assert_allclose(loaded.transform([0.24, 0.22, 0.2, 0.18, 0.16]).sum(), 1)
