@@ -64,6 +64,8 @@ def from_json(text: str | bytes) -> Any:
     object
         The fitted calibrator, the `ScoreSummary` or the `CalibrationMonitor`.
     """
+    if not isinstance(text, str | bytes | bytearray | memoryview):
+        raise TypeError(f"text must be a str or bytes, got {type(text).__name__}")
     text = text if isinstance(text, str) else bytes(text).decode()
     match _core.format_of(text):
         case "calibre-summary":

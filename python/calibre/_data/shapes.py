@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _options
+from calibre import _limits, _options
 from calibre._data import arrays, tensors
 from calibre._data.arrays import Array, Floats
 from calibre._data.declared import Data, Reading, Scale
@@ -70,6 +70,8 @@ def flatten(
             f"y has shape {labels.shape}, but with class_axis={class_axis} the scores need "
             f"{positions}"
         )
+    if isinstance(ignore, set | frozenset):
+        ignore = list(ignore)
     if ignore is not None and not (kept := ~np.isin(labels, np.asarray(ignore))).all():
         return labels[kept], scores[kept]
     return labels.reshape(-1), scores.reshape(labels.size, *row)
@@ -91,6 +93,7 @@ def label_entries(
             f"for independent labels, {names[0]} and {names[1]} both have shape (n, L); got "
             f"{outcomes.shape} and {scores.shape}"
         )
+    _limits.check("the number of labels", scores.shape[1], _limits.CLASSES)
     own, theirs = (list(map(str, arrays.column_names(one) or [])) for one in (y, X))
     if own != theirs and sorted(own) == sorted(theirs):
         raise ValueError(
