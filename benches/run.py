@@ -7,7 +7,7 @@ import re
 import warnings
 from pathlib import Path
 
-from speed import calls, inputs, results, scaling, service, targets
+from speed import calls, inputs, results, scaling, service, situations, targets
 from speed.bench import Bench
 from worker import Worker, peers_python
 
@@ -15,6 +15,7 @@ SUITES = {
     "targets": targets.run,
     "calls": calls.run,
     "inputs": inputs.run,
+    "situations": situations.run,
     "scaling": scaling.run,
     "service": service.run,
 }
@@ -29,7 +30,14 @@ def arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suite", nargs="?", choices=SUITES, default="targets")
     add("--only", metavar="REGEX", type=re.compile, default="", help="run the rows that match")
-    add("--sizes", metavar="ROWS", type=count, nargs="+", default=calls.SIZES, help="for calls")
+    add(
+        "--sizes",
+        metavar="ROWS",
+        type=count,
+        nargs="+",
+        default=calls.SIZES,
+        help="for calls and situations",
+    )
     add("--max-rows", metavar="ROWS", type=count, help="shrink the inputs, to check that all runs")
     add("--seconds", type=float, default=0.3, help="how long to repeat each call (default 0.3)")
     add("--reuse-peers", metavar="PATH", type=Path, help="take the peers' times from this JSON")

@@ -28,13 +28,6 @@ pub const THREADS: usize = 1024;
 pub const FILE_BYTES: u64 = 1 << 30;
 /// Magnitude of a logit or a real target, so that sums of their squares stay finite.
 pub const MAGNITUDE: f64 = 1e100;
-
-pub(crate) fn check(name: &str, value: usize, least: usize, most: usize) -> Result<()> {
-    match (least..=most).contains(&value) {
-        true => Ok(()),
-        false => Err(Error::Limit { name: name.into(), value, allowed: least..=most }),
-    }
-}
 /// Bins whose errors are correlated, since their covariance is inverted.
 pub const CORRELATED_BINS: usize = 200;
 /// Thresholds of a decision curve.
@@ -47,3 +40,10 @@ pub const LEVELS: usize = 1_000_000;
 pub const SEGMENT_CLASSES: usize = 200;
 /// Operations and table entries of an exported program.
 pub const EXPORT_SIZE: usize = 1_000_000;
+
+pub(crate) fn check(name: &str, value: usize, least: usize, most: usize) -> Result<()> {
+    match (least..=most).contains(&value) {
+        true => Ok(()),
+        false => Err(Error::Limit { name: name.into(), value, allowed: least..=most }),
+    }
+}

@@ -2,8 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use crate::data::{ClassSample, LabelledTile, Sample, Targets, membership};
-use crate::exec::{LANES, Lanes};
+use crate::data::{ClassSample, LabelledTile, Sample, Targets};
+use crate::exec::Lanes;
 use crate::map::{Step, apply_steps};
 use crate::numeric::{ln, one_minus};
 use crate::{Result, exec};
@@ -117,21 +117,15 @@ pub(crate) fn mean_class_score(sample: &ClassSample, score: Score) -> Result<f64
 /// Each row's weight times its loss after `steps`.
 pub(crate) fn class_losses(sample: &ClassSample, steps: &[Step], score: Score) -> Result<Vec<f64>> {
     exec::require_memory(sample.len(), 24)?;
-    let parts = sample.scan(
-        || Ok(Vec::new()),
-        |state: &mut Result<Vec<f64>>, rows| match (
-            apply_steps(steps, rows.tile, sample.scores.kind),
-            state.as_mut(),
-        ) {
-            (Ok(()), Ok(losses)) => vectorized!(simd => for start in rows.tile.starts() {
-                let lanes = weighted_losses(simd, rows, start, score).to_array();
-                losses.extend(&lanes[..LANES.min(rows.tile.rows - start)]);
-            }),
-            (Err(error), _) => *state = Err(error),
-            _ => {}
-        },
-    )?;
-    Ok(parts.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    sample.collect(|losses, rows| {
+        apply_steps(steps, rows.tile, sample.scores.kind)?;
+        let first = losses.len();
+        losses.resize(first + rows.tile.rows, 0.0);
+        vectorized!(simd => for start in rows.tile.starts() {
+            exec::store(weighted_losses(simd, rows, start, score), &mut losses[first + start..]);
+        });
+        Ok(())
+    })
 }
 
 #[inline(always)]
@@ -146,7 +140,8 @@ fn weighted_losses<S: Simd>(simd: S, rows: &LabelledTile, start: usize, score: S
         Score::Brier => {
             let mut sum = Lanes::splat(simd, 0.0);
             for class in 0..tile.classes {
-                let truth = Lanes::from_fn(simd, |lane| membership(labels[lane], class as f64));
+                // As `membership`.
+                let truth = one_minus((labels - class as f64).abs()).max(0.0);
                 let error = tile.get(simd, class, start) - truth;
                 sum = error.mul_add(error, sum) + truth * one_minus(truth);
             }

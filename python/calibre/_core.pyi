@@ -18,6 +18,10 @@ _Names: TypeAlias = list[Any] | None
 _Progress: TypeAlias = Callable[[int, int], None] | None
 
 VERSION: str
+MOST_BINS: int
+MOST_CLASSES: int
+MOST_FEATURES: int
+MOST_THRESHOLDS: int
 
 @final
 class Model:

@@ -1,9 +1,11 @@
 """The limits of `src/limits.rs` on sizes that Python would copy or list before Rust saw them."""
 
-BINS = 1_000_000
-CLASSES = 2**21
-FEATURES = 1000
-THRESHOLDS = 10_000
+from calibre import _core
+
+BINS = _core.MOST_BINS
+CLASSES = _core.MOST_CLASSES
+FEATURES = _core.MOST_FEATURES
+THRESHOLDS = _core.MOST_THRESHOLDS
 
 
 def check(name: str, size: int, most: int) -> None:

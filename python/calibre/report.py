@@ -128,7 +128,7 @@ class CalibrationReport(Shown):
         rows = {
             "Right answers" if top else "Events": amount(self.n_events),
             **{
-                f"{_ESTIMATES[name]}, {100 * one.level:g}%": str(one)
+                f"{_labelled(top, _ESTIMATES[name])}, {100 * one.level:g}%": str(one)
                 for name, one in self.estimates.items()
             },
             **{name: digits(value) for name, value in figures.items()},
@@ -288,3 +288,7 @@ def calibration_report(
         _diagram=ReliabilityDiagram(*outline),
         **extra,
     )
+
+
+def _labelled(prefix: str, name: str) -> str:
+    return prefix + (name.lower() if prefix and not name.isupper() else name)

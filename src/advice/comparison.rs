@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::data::{Data, Task};
-use crate::inference::{Estimate, auc_influences, check_level};
+use crate::inference::{Area, Estimate, check_level};
 use crate::loss::{Score, class_losses};
 use crate::measure::mean_score;
 use crate::order::{Cases, Units};
@@ -62,11 +62,8 @@ pub fn compare_forecasts(model: &Data, reference: &Data, level: f64) -> Result<D
         let (Influenced(own, of_own), Influenced(other, of_other)) =
             (&own[measure], &other[measure]);
         let rows = kept.iter().zip(of_own.iter().zip(of_other)).map(|(&row, (a, b))| {
-            (
-                reference.weights.get(row),
-                reference.labels.get(row).clamp(0.0, 1.0),
-                [a[0] - b[0], a[1] - b[1]],
-            )
+            let weight = reference.weights.get(row);
+            (weight, weight * reference.labels.get(row).clamp(0.0, 1.0), [a[0] - b[0], a[1] - b[1]])
         });
         let noise = units.noise(0, kept.len(), rows);
         Difference {
@@ -104,7 +101,7 @@ fn figures(data: &Data, kept: &[usize]) -> Result<[Influenced; 3]> {
     let mut area = Influenced(f64::NAN, Vec::new());
     if data.task() == Task::Binary {
         let (cases, places) = Cases::unpooled(&*data.forecasts()?, "a comparison")?;
-        let (value, mut influence) = auc_influences(&cases);
+        let (Area { value, .. }, mut influence) = Area::with_influences(&cases);
         area = Influenced(value, vec![[0.0; 2]; places.len()]);
         places
             .iter()

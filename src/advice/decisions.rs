@@ -147,7 +147,7 @@ impl Plan {
         for &(row, ends_tie) in rows {
             (tie_cases, tie_gain) = (tie_cases + counts[row], tie_gain + counts[row] * gains[row]);
             if ends_tie && tie_cases > places {
-                return total + tie_gain * places / tie_cases;
+                return total + tie_gain * (places / tie_cases);
             } else if ends_tie {
                 (total, places, tie_cases, tie_gain) =
                     (total + tie_gain, places - tie_cases, 0.0, 0.0);
@@ -204,7 +204,9 @@ pub fn compare_policies(
     if let Some(resampling) = resampling {
         data.weights.require_known_cases("an interval")?;
         let units = Units::new(&data.weights, clusters.map(<[u32]>::to_vec))?;
-        let law = Resampler::new(&weights, &units);
+        // On the scale of the cases, so that no resample's total overflows.
+        let scaled = Vec::from_iter((0..cases).map(|row| data.weights.get(row)));
+        let law = Resampler::new(&scaled, &units);
         let draws = resampling.run(cases, |stream, counts| {
             law.draw(stream, counts)?;
             Ok(values(counts))

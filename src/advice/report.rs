@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Fault, Profile, Validation, Verdict};
 use crate::data::{By, Data, Forecasts};
 use crate::inference::{
-    Estimate, SmoothReliability, Smoothing, Test, auc, check_level, smooth_cases, test_cases,
+    Area, Estimate, SmoothReliability, Smoothing, Test, check_level, smooth_cases, test_cases,
 };
 use crate::measure::{
     Decomposition, Reliability, Score, Smoothed, Sweep, debiased_square, plugin_error,
@@ -73,21 +73,20 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
     let ties = cases.ties();
     let survey = sample.survey()?;
     exec::require_memory(ties.len(), 24)?;
-    let blocks = blocks_of_ties(&ties)?;
-    let validation = Validation::of(sample, &cases, level)?;
-    let ((sweep, outline), (bins, auc, curve)) = exec::join(
+    let (blocks, validation) = (blocks_of_ties(&ties)?, Validation::of(sample, &cases, level)?);
+    let ((sweep, outline, curve), (bins, auc)) = exec::join(
         8 * ties.len(),
-        || Ok((sweep_ties(&ties, 2.0)?, Reliability::outline(&ties, &blocks))),
         || {
             let curve = smooth_cases(&cases, Smoothing::default().level(level))?;
-            Ok((bins_of_ties(&ties, n_bins), auc(&cases, level), curve))
+            Ok((sweep_ties(&ties, 2.0)?, Reliability::outline(&ties, &blocks), curve))
         },
+        || Ok((bins_of_ties(&ties, n_bins), Area::intervals(&cases))),
     )?;
     Ok(Report {
         verdict: validation.verdict(validation.p_value, alpha),
-        faults: validation.faults(&cases, alpha),
+        faults: validation.faults(&cases, auc(1.0 - alpha), alpha),
         validation,
-        auc,
+        auc: auc(level),
         log_loss: crate::loss::mean_score(sample, Score::LOG)?,
         curve,
         base_rate: survey.base_rate(),

@@ -56,16 +56,20 @@ impl Space<'_> {
     }
 
     pub fn rows(&self, spans: &[Span]) -> Vec<u32> {
-        let mut rows = Vec::from_iter(0..self.terms.len() as u32);
-        for span in spans {
-            let (codes, mut kept) = (&self.codes[span.column], 0);
-            for index in 0..rows.len() {
-                rows[kept] = rows[index];
-                kept += usize::from(
-                    codes[rows[index] as usize].wrapping_sub(span.first) <= span.last - span.first,
-                );
+        const BATCH: usize = 256;
+        let (mut rows, mut kept) = (Vec::new(), [0; BATCH]);
+        for batch in exec::chunks(0..self.terms.len(), BATCH) {
+            let (mut are_within, mut count) = ([true; BATCH], 0);
+            vectorized!(_ => for span in spans {
+                for (is_within, code) in are_within.iter_mut().zip(&self.codes[span.column][batch.clone()]) {
+                    *is_within &= code.wrapping_sub(span.first) <= span.last - span.first;
+                }
+            });
+            for (row, &is_within) in batch.zip(&are_within) {
+                kept[count % BATCH] = row as u32;
+                count += usize::from(is_within);
             }
-            rows.truncate(kept);
+            rows.extend_from_slice(&kept[..count]);
         }
         rows
     }

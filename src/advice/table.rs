@@ -8,7 +8,7 @@ use crate::data::{By, Data};
 use crate::inference::check_level;
 use crate::loss::{Score, mean_score};
 use crate::numeric::tails::{binomial_tail, holm};
-use crate::order::Cases;
+use crate::order::{Cases, Pool};
 
 /// One slice's figures.
 #[derive(Clone, Debug, Serialize)]
@@ -37,10 +37,12 @@ pub fn calibration_table(data: &Data, by: By, level: f64) -> Result<Vec<TableRow
     let mut rows = data.map_slices(by, |slice, sample| {
         let cases = Cases::of(sample, "the table")?;
         let sampled = crate::inference::as_sampled(&cases);
-        let (weight, size) =
-            (sampled.total(|row| row.weight), sampled.effective_size(0..sampled.rows.len()));
-        let events = sampled.total(|row| row.events) * (size / weight);
-        let chance = (sampled.total(|row| row.weight * row.score) / weight).min(1.0);
+        let (all, size) = (
+            Pool::of(&sampled.rows, |row| row.into()),
+            sampled.effective_size(0..sampled.rows.len()),
+        );
+        let (events, chance) =
+            (all.events * (size / all.weight), (all.score_sum / all.weight).min(1.0));
         Ok(TableRow {
             slice,
             validation: Validation::of(sample, &cases, level)?,

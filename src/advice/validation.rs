@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::data::{Forecasts, WeightKind};
-use crate::inference::{Estimate, Test, auc, coefficients, observed_expected, test_cases};
+use crate::inference::{Estimate, Test, coefficients, observed_expected, test_cases};
 use crate::order::{Cases, Noise};
 
 /// How far from 0 the intercept of a calibrated model may be.
@@ -95,9 +95,10 @@ impl Validation {
     }
 
     /// The faults that are each beyond chance at `alpha`. Reversed scores explain all the rest.
-    pub(super) fn faults(&self, cases: &Cases, alpha: f64) -> Vec<Fault> {
+    /// `auc` has its interval at that level.
+    pub(super) fn faults(&self, cases: &Cases, auc: Estimate, alpha: f64) -> Vec<Fault> {
         let runs_backwards = self.slope.value < 0.0 || self.slope.value.is_nan();
-        if runs_backwards && auc(cases, 1.0 - alpha).upper.max(auc(cases, 0.5).value) < 0.5 {
+        if runs_backwards && auc.upper.max(auc.value) < 0.5 {
             return vec![Fault::Reversed];
         }
         let mut faults = Vec::new();

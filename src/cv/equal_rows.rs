@@ -9,7 +9,7 @@
 //! occurs with another label, or where they make up much of their class.
 
 use super::folds::Hand;
-use crate::data::{ClassSample, Rows, ScoreKind};
+use crate::data::{ClassSample, ScoreKind, Tile};
 use crate::numeric::hash;
 use crate::order::{sort, sort_key};
 use crate::{Result, exec, limits};
@@ -30,17 +30,34 @@ pub(super) struct Card {
     detail: u32,
     row: u32,
     weight: f64,
+    /// It was drawn as one of so many rows.
+    stands_for: u32,
+}
+
+/// In single precision, so that noise in a score's last bits does not move its row.
+#[inline(always)]
+pub(super) fn scatter(content: f64, seed: u64) -> u64 {
+    hash(hash(0, seed), (content as f32 + 0.0).to_bits().into())
+}
+
+pub(super) fn class_of(label: f64) -> usize {
+    (label + 0.5).clamp(0.0, limits::CLASSES as f64) as u32 as usize
 }
 
 impl Card {
-    fn new(row: usize, label: f64, content: f64, weight: f64, seed: u64) -> Self {
-        // In single precision, so that noise in a score's last bits does not move its row.
-        let scattered = hash(hash(0, seed), (content as f32 + 0.0).to_bits().into());
-        Self { place: (scattered, sort_key(content)), label, detail: 0, row: row as u32, weight }
+    pub fn new(row: usize, label: f64, content: f64, weight: f64, seed: u64) -> Self {
+        let place = (scatter(content, seed), sort_key(content));
+        Self { place, label, detail: 0, row: row as u32, weight, stands_for: 1 }
+    }
+
+    /// The card of the row that this one's row is a copy of.
+    pub fn traced(self, drawn: &[(usize, u32)]) -> Self {
+        let (row, stands_for) = drawn[self.row as usize];
+        Self { row: row as u32, stands_for, ..self }
     }
 
     fn class(&self) -> usize {
-        (self.label + 0.5).clamp(0.0, limits::CLASSES as f64) as usize
+        class_of(self.label)
     }
 }
 
@@ -67,14 +84,14 @@ fn for_each_unit(
 
 /// Keeps one in `spacing` of a class's units, at `boost` times the weight.
 #[derive(Clone, Copy)]
-struct Thinning {
-    spacing: u64,
+pub(super) struct Thinning {
+    pub spacing: u64,
     boost: f64,
 }
 
 /// How to leave about `most` units. The largest class gives up the most, since with rare
 /// events nearly all the information is in the others.
-fn thinnings(units: &[u64], most: u64) -> Vec<Thinning> {
+pub(super) fn thinnings(units: &[u64], most: u64) -> Vec<Thinning> {
     let top = (0..units.len()).max_by_key(|&class| units[class]).unwrap_or(0);
     let rest = units.iter().sum::<u64>() - units[top];
     let spacing = (rest + units[top].min(rest)).div_ceil(most).max(1);
@@ -84,27 +101,30 @@ fn thinnings(units: &[u64], most: u64) -> Vec<Thinning> {
     thinnings
 }
 
-pub(super) fn cards_of_rows(rows: &Rows, seed: u64) -> Vec<Card> {
-    (0..rows.x.len())
-        .map(|row| Card::new(row, rows.y[row], rows.x[row], rows.w[row], seed))
-        .collect()
-}
-
-pub(super) fn cards_of_classes(sample: &ClassSample, seed: u64) -> Result<Vec<Card>> {
-    // One number that tells rows apart. For two classes it is the binary score.
-    let mixture: Vec<f64> = match (sample.classes(), sample.scores.kind) {
+/// What each class's score is multiplied by, for one number that tells rows apart.
+/// For two classes that is the binary score.
+pub(super) fn mixture(sample: &ClassSample) -> Vec<f64> {
+    match (sample.classes(), sample.scores.kind) {
         (2, ScoreKind::Logits) => vec![-1.0, 1.0],
         (2, _) => vec![0.0, 1.0],
         (classes, _) => (0..classes).map(|class| (class as f64 + 2.0).sqrt()).collect(),
-    };
-    let parts = sample.scan(Vec::new, |cards, rows| {
-        let mut contents = vec![0.0; rows.tile.rows];
-        for (class, share) in mixture.iter().enumerate() {
-            contents
-                .iter_mut()
-                .zip(rows.tile.class(class))
-                .for_each(|(sum, value)| *sum += share * value.max(MASKED_LOGIT));
+    }
+}
+
+pub(super) fn contents(tile: &Tile, mixture: &[f64]) -> Vec<f64> {
+    let mut contents = vec![0.0; tile.rows];
+    vectorized!(_ => for (class, share) in mixture.iter().enumerate() {
+        for (sum, value) in contents.iter_mut().zip(tile.class(class)) {
+            *sum += share * value.max(MASKED_LOGIT);
         }
+    });
+    contents
+}
+
+pub(super) fn cards_of_classes(sample: &ClassSample, seed: u64) -> Result<Vec<Card>> {
+    let mixture = mixture(sample);
+    let parts = sample.scan(Vec::new, |cards, rows| {
+        let contents = contents(rows.tile, &mixture);
         let mut details = vec![0u32; rows.tile.rows];
         for class in 0..mixture.len() {
             for (detail, &value) in details.iter_mut().zip(rows.tile.class(class)) {
@@ -142,40 +162,63 @@ fn in_order(cards: Vec<Card>) -> Result<Vec<Vec<Card>>> {
     })
 }
 
-pub(super) fn deal(cards: Vec<Card>, count: usize, most_cases: usize) -> Result<Vec<Hand>> {
-    let piles = in_order(cards)?;
-    let cards = || piles.iter().flatten();
-    let whole = cards().all(|card| card.weight == card.weight as u64 as f64);
-    let mut class_weights = vec![0.0; cards().map(Card::class).max().map_or(0, |last| last + 1)];
-    cards().for_each(|card| class_weights[card.class()] += card.weight);
-    let mut units = vec![0; class_weights.len()];
-    for_each_unit(&piles, &class_weights, whole, |cards, cases| units[cards[0].class()] += cases);
-    let count = (count as u64).min(units.iter().sum());
-    let thinnings = thinnings(&units, (most_cases as u64).max(2 * count));
+/// Cards in the dealing order.
+pub(super) struct Pack {
+    piles: Vec<Vec<Card>>,
+    whole: bool,
+    class_weights: Vec<f64>,
+    /// Of each class.
+    units: Vec<u64>,
+    folds: u64,
+    pub thinnings: Vec<Thinning>,
+}
 
-    // Each class takes up the round where the one before left off. To thin a class, its
-    // units also go to slots that are not folds.
-    let mut dealt = 0;
-    let first_slots = units.iter().zip(&thinnings).map(|(units, thinning)| {
-        let fold = dealt % count;
-        dealt += units.div_ceil(thinning.spacing);
-        fold * thinning.spacing
-    });
-    let mut next_slots: Vec<u64> = first_slots.collect();
-    let mut hands = vec![Vec::new(); count as usize];
-    for_each_unit(&piles, &class_weights, whole, |cards, cases| {
-        let Thinning { spacing, boost } = thinnings[cards[0].class()];
-        let (slots, next) = (count * spacing, &mut next_slots[cards[0].class()]);
-        let (slot, end) = (*next, *next + cases);
-        *next = if end < slots { end } else { end % slots };
-        for place in
-            (slot.next_multiple_of(spacing)..slot + cases.min(slots)).step_by(spacing as usize)
-        {
-            let received = (slot + cases - place).div_ceil(slots) as f64;
-            let share =
-                |card: &Card| (card.row as usize, card.weight / cases as f64 * received * boost);
-            hands[(place / spacing % count) as usize].extend(cards.iter().map(share));
+impl Pack {
+    pub fn new(cards: Vec<Card>, count: usize, most_cases: usize) -> Result<Self> {
+        let whole = cards.iter().all(|card| card.weight == card.weight as u64 as f64);
+        let classes = cards.iter().map(Card::class).max().map_or(0, |last| last + 1);
+        let (piles, mut class_weights, mut units) =
+            (in_order(cards)?, vec![0.0; classes], vec![0; classes]);
+        for card in piles.iter().flatten() {
+            class_weights[card.class()] += card.weight * f64::from(card.stands_for);
         }
-    });
-    Ok(hands)
+        for_each_unit(&piles, &class_weights, whole, |cards, cases| {
+            units[cards[0].class()] += cases * u64::from(cards[0].stands_for);
+        });
+        let folds = (count as u64).min(units.iter().sum());
+        let thinnings = thinnings(&units, (most_cases as u64).max(2 * folds));
+        Ok(Self { piles, whole, class_weights, units, folds, thinnings })
+    }
+
+    pub fn deal(self) -> Vec<Hand> {
+        let Self { piles, whole, class_weights, units, folds, thinnings } = self;
+        // Each class takes up the round where the one before left off. To thin a class, its
+        // units also go to slots that are not folds.
+        let mut dealt = 0;
+        let first_turns = units.iter().zip(&thinnings).map(|(units, thinning)| {
+            let fold = dealt % folds;
+            dealt += units.div_ceil(thinning.spacing);
+            (fold, 0)
+        });
+        // Each class's next fold, and the slots to pass over before it.
+        let mut turns: Vec<(u64, u64)> = first_turns.collect();
+        let mut hands = vec![Vec::new(); folds as usize];
+        for_each_unit(&piles, &class_weights, whole, |cards, cases| {
+            let (Thinning { spacing, boost }, (fold, skip)) =
+                (thinnings[cards[0].class()], &mut turns[cards[0].class()]);
+            let slots = cases * u64::from(cards[0].stands_for);
+            let places = slots.saturating_sub(*skip).div_ceil(spacing);
+            // One case is never in two folds.
+            let spread = places.min(folds).min(cases);
+            for turn in 0..spread {
+                let received = (places - turn).div_ceil(spread) as f64;
+                let share = |card: &Card| {
+                    (card.row as usize, card.weight / cases as f64 * received * boost)
+                };
+                hands[((*fold + turn) % folds) as usize].extend(cards.iter().map(share));
+            }
+            (*fold, *skip) = ((*fold + places) % folds, *skip + places * spacing - slots);
+        });
+        hands
+    }
 }

@@ -1,27 +1,12 @@
 //! The folds of a sample.
 
-use super::{assign_folds, equal_rows, thin_folds};
-use crate::data::{ClassRows, ClassSample, Rows};
+use super::{Deck, assign_folds, thin_folds};
+use crate::data::{ClassRows, ClassSample};
 use crate::order::sort;
 use crate::{Result, exec, limits};
 
 /// A fold's rows, with the weight that each has there.
-pub(super) type Hand = Vec<(usize, f64)>;
-
-/// The rows to deal.
-pub(crate) enum Deck<'a, 'b> {
-    Binary(&'a Rows),
-    Classes(&'a ClassSample<'b>),
-}
-
-impl Deck<'_, '_> {
-    fn len(&self) -> usize {
-        match self {
-            Self::Binary(rows) => rows.x.len(),
-            Self::Classes(sample) => sample.len(),
-        }
-    }
-}
+pub(crate) type Hand = Vec<(usize, f64)>;
 
 pub(crate) struct Folds {
     hands: Vec<Hand>,
@@ -33,19 +18,11 @@ impl Folds {
     pub fn deal(deck: Deck, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;
         limits::check("the number of rows", deck.len(), 0, u32::MAX as usize)?;
-        exec::require_memory(deck.len(), 160)?;
         let mut hands = match deck {
-            Deck::Binary(rows) => {
-                equal_rows::deal(equal_rows::cards_of_rows(rows, seed), count, most_cases)?
+            Deck::Classes(sample) | Deck::Hashed(sample, _) if sample.clusters.is_some() => {
+                deal_clusters(sample, count, most_cases, seed)?
             }
-            Deck::Classes(sample) => match sample.clusters {
-                Some(clusters) => deal_clusters(sample, clusters, count, most_cases, seed)?,
-                None => equal_rows::deal(
-                    equal_rows::cards_of_classes(sample, seed)?,
-                    count,
-                    most_cases,
-                )?,
-            },
+            _ => deck.deal_by_content(count, most_cases, seed)?,
         };
         hands.retain(|hand| !hand.is_empty());
         // In row order, so that copying a fold reads memory in order.
@@ -63,6 +40,10 @@ impl Folds {
         self.hands[fold].iter().copied()
     }
 
+    pub fn into_hands(self) -> Vec<Hand> {
+        self.hands
+    }
+
     pub fn training(&self, fold: usize) -> impl Iterator<Item = (usize, f64)> {
         (0..self.count()).filter(move |&other| other != fold).flat_map(|other| self.held_out(other))
     }
@@ -70,17 +51,17 @@ impl Folds {
 
 fn deal_clusters(
     sample: &ClassSample,
-    clusters: &[u32],
     count: usize,
     most_cases: usize,
     seed: u64,
 ) -> Result<Vec<Hand>> {
+    exec::require_memory(sample.len(), 160)?;
     sample.needs_floor()?;
     let rows = Vec::from_iter((0..sample.len()).filter(|&row| sample.weights.get(row) > 0.0));
     let strata = Vec::from_iter(rows.iter().map(|&row| sample.label(row).round() as usize));
-    let clusters = Vec::from_iter(rows.iter().map(|&row| clusters[row]));
+    let clusters = sample.clusters.map(|ids| Vec::from_iter(rows.iter().map(|&row| ids[row])));
     let (folds, mut hands) =
-        (assign_folds(&strata, Some(&clusters), count, seed)?, vec![Hand::new(); count]);
+        (assign_folds(&strata, clusters.as_deref(), count, seed)?, vec![Hand::new(); count]);
     for index in thin_folds(&folds, &strata, most_cases, seed) {
         hands[folds[index] as usize].push((rows[index], sample.weights.get(rows[index])));
     }

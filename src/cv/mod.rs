@@ -1,10 +1,13 @@
 //! Cross-validation: dealing rows to folds, and the loop over them.
 
+mod deck;
 mod equal_rows;
 mod folds;
+mod sieve;
 mod whole_rows;
 
-pub(crate) use folds::{ClassFolds, Deck, Folds};
+pub(crate) use deck::Deck;
+pub(crate) use folds::{ClassFolds, Folds};
 pub use whole_rows::{assign_folds, thin_folds};
 
 use crate::{Result, exec};

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::exec::{LANES, Lanes, Place, load};
+use crate::exec::{LANES, Lanes, Place};
 
 /// Rows in a block: few enough that all its buffers stay in the first cache level.
 pub(crate) const BLOCK: usize = 512;
@@ -13,27 +13,41 @@ pub(crate) struct Block<'a> {
     pub x: &'a [f64],
     pub y: &'a [f64],
     pub w: &'a [f64],
+    /// Whether every weight is 1, and every target 0 or 1.
+    pub is_plain: bool,
     /// Where the next block's scores and targets lie in the caller's arrays.
     pub(super) upcoming: [Place; 2],
 }
 
 impl<'a> Block<'a> {
     pub fn new(x: &'a [f64], y: &'a [f64], w: &'a [f64]) -> Self {
-        Self { x, y, w, upcoming: [Place::new(x.as_ptr(), 0, 0); 2] }
+        Self { x, y, w, is_plain: false, upcoming: [Place::new(x.as_ptr(), 0, 0); 2] }
     }
 
-    /// Starts to fetch the next block's row `row`. A slow loop over this block that calls
-    /// this every eight rows leaves the next nothing to wait for.
+    /// Starts to fetch the next block's row `row`, if that begins a vector. A slow loop over this
+    /// block that calls this leaves the next nothing to wait for.
     #[inline(always)]
     pub fn prefetch_after(&self, row: usize) {
-        self.upcoming.iter().for_each(|place| place.prefetch(row));
+        if row.is_multiple_of(LANES) {
+            self.upcoming.iter().for_each(|place| place.prefetch(row));
+        }
     }
 
     /// Scores, targets and weights as vectors. The last repeats a row at weight zero.
     #[inline(always)]
     pub fn lanes<S: Simd>(&self, simd: S) -> BlockLanes<'_, S> {
-        let len = self.x.len();
-        BlockLanes { simd, x: self.x, y: &self.y[..len], w: &self.w[..len], start: 0 }
+        let (x, rest) = self.x.as_chunks();
+        let (y, w) = (&self.y.as_chunks().0[..x.len()], &self.w.as_chunks().0[..x.len()]);
+        BlockLanes { simd, x, y, w, index: 0, last: (!rest.is_empty()).then(|| self.padded_rest()) }
+    }
+
+    #[cold]
+    fn padded_rest(&self) -> [[f64; LANES]; 3] {
+        let start = self.x.len() / LANES * LANES;
+        let pad = |values: &[f64], fill| {
+            std::array::from_fn(|lane| *values.get(start + lane).unwrap_or(&fill))
+        };
+        [pad(self.x, self.x[start]), pad(self.y, self.y[start]), pad(self.w, 0.0)]
     }
 
     pub fn rows(&self) -> impl Iterator<Item = (f64, f64, f64)> {
@@ -43,10 +57,11 @@ impl<'a> Block<'a> {
 
 pub(crate) struct BlockLanes<'a, S> {
     simd: S,
-    x: &'a [f64],
-    y: &'a [f64],
-    w: &'a [f64],
-    start: usize,
+    x: &'a [[f64; LANES]],
+    y: &'a [[f64; LANES]],
+    w: &'a [[f64; LANES]],
+    index: usize,
+    last: Option<[[f64; LANES]; 3]>,
 }
 
 impl<S: Simd> Iterator for BlockLanes<'_, S> {
@@ -54,12 +69,13 @@ impl<S: Simd> Iterator for BlockLanes<'_, S> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let (simd, start) = (self.simd, self.start);
-        self.start += LANES;
-        if start >= self.x.len() {
-            return None;
-        }
-        let (x, y, w) = (&self.x[start..], &self.y[start..], &self.w[start..]);
-        Some((load(simd, x, x[0]), load(simd, y, y[0]), load(simd, w, 0.0)))
+        let (simd, index) = (self.simd, self.index);
+        self.index += 1;
+        let (x, y, w) = match (self.x.get(index), &self.last) {
+            (Some(x), _) => (x, &self.y[index], &self.w[index]),
+            (None, Some([x, y, w])) if index == self.x.len() => (x, y, w),
+            _ => return None,
+        };
+        Some((Lanes::from_slice(simd, x), Lanes::from_slice(simd, y), Lanes::from_slice(simd, w)))
     }
 }

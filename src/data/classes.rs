@@ -127,6 +127,19 @@ impl<'a> ClassSample<'a> {
         Self { scores, class_weights, needs_floor: OnceLock::new(), ..*self }
     }
 
+    /// The same sample with a shorter lifetime, which `ndarray` does not coerce to.
+    pub(crate) fn reborrow(&self) -> ClassSample<'_> {
+        ClassSample {
+            scores: self.scores.reborrow(),
+            labels: self.labels.reborrow(),
+            weights: self.weights.reborrow(),
+            clusters: self.clusters,
+            class_weights: self.class_weights.clone(),
+            size: self.size,
+            needs_floor: self.needs_floor.clone(),
+        }
+    }
+
     pub(crate) fn label(&self, row: usize) -> f64 {
         self.labels.get(row).max(0.0)
     }
@@ -150,15 +163,40 @@ impl<'a> ClassSample<'a> {
         start: impl Fn() -> A + Sync,
         step: impl Fn(&mut A, &mut LabelledTile) + Sync,
     ) -> Result<Vec<A>> {
-        let values = self.len() * self.classes();
+        self.scan_in(exec::tasks_for(2 * self.len() * self.classes()), start, step)
+    }
+
+    /// The same in at most `parts` ranges, for a state that is large.
+    pub(crate) fn scan_in<A: Send>(
+        &self,
+        parts: usize,
+        start: impl Fn() -> A + Sync,
+        step: impl Fn(&mut A, &mut LabelledTile) + Sync,
+    ) -> Result<Vec<A>> {
         let parts =
-            exec::map(exec::split(self.len(), exec::tasks_for(2 * values)), 4 * values, |rows| {
+            exec::map(exec::split(self.len(), parts), 4 * self.len() * self.classes(), |rows| {
                 let mut state = start();
                 let needs_floor = self.scan_rows(rows, &mut |tile| step(&mut state, tile))?;
                 Ok((state, needs_floor))
             })?;
         self.needs_floor.get_or_init(|| parts.iter().any(|part| part.1));
         Ok(parts.into_iter().map(|part| part.0).collect())
+    }
+
+    /// What `step` adds to a list for each tile, or its first error.
+    pub(crate) fn collect<T: Send>(
+        &self,
+        step: impl Fn(&mut Vec<T>, &mut LabelledTile) -> Result<()> + Sync,
+    ) -> Result<Vec<T>> {
+        let parts = self.scan(
+            || Ok(Vec::new()),
+            |part: &mut Result<Vec<T>>, rows| {
+                if let Ok(Err(error)) = part.as_mut().map(|list| step(list, rows)) {
+                    *part = Err(error);
+                }
+            },
+        )?;
+        Ok(exec::concat(parts.into_iter().collect::<Result<_>>()?))
     }
 
     fn scan_rows(

@@ -29,7 +29,7 @@ pub(crate) use features::Values;
 pub use features::{Features, Level};
 #[cfg(feature = "python")]
 pub(crate) use labels::labels_from_one_hot;
-pub(crate) use rowwise::{normalize, softmax, softmax_rows, take_logs};
+pub(crate) use rowwise::{exponentiate, normalize, softmax, softmax_rows, take_logs};
 pub(crate) use sample::{Rows, Sample, Targets, membership};
 pub(crate) use scores::SUM_SLACK;
 pub use scores::{Names, ScoreKind, Scores};

@@ -28,16 +28,25 @@ pub(crate) fn softmax<S: Simd>(
     start: usize,
     scale: f64,
 ) -> (Lanes<S>, Lanes<S>) {
+    let (top, sum) = exponentiate(simd, tile, start, scale);
+    tile.scale(start, Lanes::splat(simd, 1.0) / sum);
+    (top, sum)
+}
+
+/// The same, short of dividing by the sum.
+#[inline(always)]
+pub(crate) fn exponentiate<S: Simd>(
+    simd: S,
+    tile: &mut Tile,
+    start: usize,
+    scale: f64,
+) -> (Lanes<S>, Lanes<S>) {
     let top = tile.top(simd, start);
     let mut sum = Lanes::splat(simd, 0.0);
     for class in 0..tile.classes {
         let power = exp((tile.get(simd, class, start) - top) * scale);
         sum += power;
         tile.set(class, start, power);
-    }
-    let inverse = Lanes::splat(simd, 1.0) / sum;
-    for class in 0..tile.classes {
-        tile.set(class, start, tile.get(simd, class, start) * inverse);
     }
     (top, sum)
 }

@@ -188,19 +188,25 @@ impl<'a> Sample<'a> {
             if block.x.is_empty() {
                 continue;
             }
-            if self.clean.get() == Some(&true) {
-                step(&block);
+            let is_plain = |survey: &Survey| !self.weights.are_given() && !survey.soft;
+            if let (Some(true), Some(survey)) = (self.clean.get(), self.survey.get()) {
+                step(&Block { is_plain: is_plain(survey), ..block });
                 continue;
             }
-            let mut survey = vectorized!(simd => Survey::of(simd, &block));
+            let mut survey = Survey::of(&block, self.weights.are_given());
             if self.is_canonical(&survey) {
-                step(&block);
+                step(&Block { is_plain: is_plain(&survey), ..block });
             } else {
                 clean = false;
                 survey = self
                     .canonicalize(&block, &survey, &mut canonical)
                     .ok_or_else(|| self.first_error())?;
-                step(&Block { x: &canonical.x, y: &canonical.y, ..block });
+                step(&Block {
+                    x: &canonical.x,
+                    y: &canonical.y,
+                    is_plain: is_plain(&survey),
+                    ..block
+                });
             }
             total = Some(total.map_or(survey, |total| total.merge(survey)));
         }
@@ -219,10 +225,7 @@ impl<'a> Sample<'a> {
         if x_in_place.is_none() {
             self.scores.copy_binary(rows.clone(), x, spare);
         }
-        self.targets.copy(rows.clone(), y);
-        if let Targets::Class(class) = self.target_kind {
-            vectorized!(_ => y.iter_mut().for_each(|y| *y = membership(*y, class as f64)));
-        }
+        self.copy_targets(rows.clone(), y);
         if are_logits && vectorized!(_ => x.iter().fold(false, |found, x| found | x.is_infinite()))
         {
             // A row with one class left teaches a fit nothing, unless that class is wrong.
@@ -238,14 +241,26 @@ impl<'a> Sample<'a> {
         let upcoming = [self.scores.table.column(0).place(rows.end), self.targets.place(rows.end)];
         let weights = self.weights.read(rows, spare);
         if !drops_rows {
-            return Block { x: x_in_place.unwrap_or(x), y, w: weights, upcoming };
+            return Block { upcoming, ..Block::new(x_in_place.unwrap_or(x), y, weights) };
         }
         let mut kept = 0;
         for (row, &weight) in weights.iter().enumerate() {
             (x[kept], y[kept], w[kept]) = (x[row], y[row], weight);
             kept += usize::from((weight > 0.0) & !(are_logits & x[kept].is_infinite()));
         }
-        Block { x: &x[..kept], y: &y[..kept], w: &w[..kept], upcoming }
+        Block { upcoming, ..Block::new(&x[..kept], &y[..kept], &w[..kept]) }
+    }
+
+    fn copy_targets(&self, rows: Range<usize>, out: &mut [f64]) {
+        let Targets::Class(class) = self.target_kind else { return self.targets.copy(rows, out) };
+        if let Column::U16(view) = self.targets
+            && let Some(labels) = view.to_slice()
+        {
+            let pairs = out.iter_mut().zip(&labels[rows]);
+            return vectorized!(_ => pairs.for_each(|(y, &label)| *y = f64::from(u64::from(label) == class as u64)));
+        }
+        self.targets.copy(rows, out);
+        vectorized!(_ => out.iter_mut().for_each(|y| *y = membership(*y, class as f64)));
     }
 
     fn is_canonical(&self, survey: &Survey) -> bool {
@@ -279,7 +294,7 @@ impl<'a> Sample<'a> {
             clamp_to_unit(&mut out.y);
         }
         let block = Block::new(&out.x, &out.y, block.w);
-        let survey = vectorized!(simd => Survey::of(simd, &block));
+        let survey = Survey::of(&block, self.weights.are_given());
         let unsigned = survey.unsigned && !signed;
         self.is_canonical(&survey).then_some(Survey { signed, unsigned, ..survey })
     }
@@ -303,19 +318,6 @@ impl<'a> Sample<'a> {
             rows.w.extend(block.w);
         })?;
         Ok(parts.pop().unwrap_or_default())
-    }
-
-    /// About `count` rows from all over the sample, to start a solver from.
-    pub(crate) fn thinned(&self, count: usize) -> Result<Rows> {
-        self.survey()?;
-        let (mut rows, mut buffers) = (Rows::default(), [[0.0; BLOCK]; 4]);
-        for run in spread_runs(self.len(), count, 32) {
-            for (x, y, w) in self.read(run, &mut buffers).rows() {
-                let x = if self.kind() == ScoreKind::Probabilities { x.clamp(0.0, 1.0) } else { x };
-                rows.push(x, if self.target_kind == Targets::Real { y } else { y.max(0.0) }, w);
-            }
-        }
-        Ok(rows)
     }
 
     /// About `count` finite scores from all over the sample, read before any check.

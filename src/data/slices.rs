@@ -2,10 +2,13 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::map_columns;
-use super::{ClassSample, Column, Data, Forecasts, RowWeights, Sample, Scores, Targets, Task};
-use crate::exec::{self, Lanes};
-use crate::{Result, limits, numeric};
+use super::columns::{RowSums, map_columns};
+use super::{
+    Block, ClassSample, Column, Data, Forecasts, RowWeights, Sample, ScoreKind, Scores, Targets,
+    Task,
+};
+use crate::exec::{self, Lanes, Place};
+use crate::{Error, Result, limits, numeric};
 
 /// A way to cut data into binary forecasts.
 #[derive(Clone, Copy, Debug)]
@@ -40,9 +43,7 @@ impl Data<'_> {
             By::Whole => whole(&only),
             By::TopLabel => self.class_forecasts()?.with_top_label(1, only),
             By::Top(k) => self.class_forecasts()?.with_top_label(k, only),
-            By::Class => {
-                self.class_forecasts()?.map_classes(|class, rows| task(class, &Forecasts(rows)))
-            }
+            By::Class => self.class_forecasts()?.map_classes(&task),
             By::Group(codes) => whole(&|all| all.map_groups(codes, &task)),
         }
     }
@@ -52,14 +53,19 @@ impl ClassSample<'_> {
     /// Runs `task` on each class against the rest, in parallel.
     pub(crate) fn map_classes<T: Send>(
         &self,
-        task: impl Fn(usize, Sample) -> Result<T> + Sync,
+        task: impl Fn(usize, &Forecasts) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         exec::require_memory(
             self.len(),
             if self.scores.are_converted() || self.classes() == 2 { 56 } else { 2 },
         )?;
         let normalizers = self.scores.are_converted().then(|| self.log_sums()).transpose()?;
-        self.needs_floor()?;
+        // Each class checks its own probabilities, which leaves only the rows' sums.
+        let sums = (self.scores.given == ScoreKind::Probabilities && self.classes() > 2)
+            .then(RowSums::new);
+        if sums.is_none() {
+            self.needs_floor()?;
+        }
         // Every class reads all the labels twice, so they should take little room in the cache.
         let fits_u16 = (3..=1 << 16).contains(&self.classes());
         let narrow = fits_u16.then(|| self.labels.to_vec(|label| label as i32 as u16));
@@ -75,7 +81,13 @@ impl ClassSample<'_> {
             let mut sample =
                 Sample::of(scores, labels, Targets::Class(class), self.weights.reborrow());
             sample.clusters = self.clusters;
-            task(class, sample)
+            let sample = Forecasts(sample);
+            let result = task(class, &sample)?;
+            // A task need not have read its class.
+            if sums.is_some() {
+                sample.survey()?;
+            }
+            Ok(result)
         };
         if self.scores.columns() == 1 {
             let columns = self.scan(<[Vec<f64>; 2]>::default, |out, rows| {
@@ -87,7 +99,8 @@ impl ClassSample<'_> {
                 run(class, self.scores.of_same_kind((&column).into()))
             });
         }
-        map_columns(&self.scores.table, |class, column| {
+        let results = map_columns(&self.scores.table, |class, column| {
+            sums.iter().for_each(|sums| sums.add(column.column(0)));
             let Some(normalizers) = &normalizers else {
                 return run(class, self.scores.of_same_kind(column.reborrow()));
             };
@@ -96,7 +109,14 @@ impl ClassSample<'_> {
                 exec::store(numeric::exp(exec::load(simd, logits, 0.0) - exec::load(simd, sums, 0.0)), logits);
             });
             run(class, self.scores.of_same_kind((&values).into()))
-        })
+        });
+        if !matches!(results, Err(Error::Interrupted))
+            && sums.is_some_and(|sums| results.is_err() || !sums.surely_fit(self.classes()))
+        {
+            // This finds the first bad row, and words the error.
+            self.needs_floor()?;
+        }
+        results
     }
 
     /// The logarithm of each row's sum of exponentials.
@@ -190,29 +210,45 @@ impl Forecasts<'_> {
         );
         let count = codes.iter().max().map_or(0, |last| *last as usize + 1);
         limits::check("the number of groups", count, 1, limits::GROUPS)?;
+        exec::require_memory(rows, 40)?;
         let kept =
             || (0..rows).filter(|&row| !self.weights.has_zeros || self.weights.get(row) > 0.0);
-        exec::require_memory(rows, 56)?;
         let mut sizes = vec![0; count];
         kept().for_each(|row| sizes[codes[row] as usize] += 1);
-        let (all, mut next) = (self.to_rows()?, numeric::starts_of(&sizes));
-        let [mut x, mut y] = [(); 2].map(|()| vec![0.0; all.x.len()]);
-        let mut w = vec![0.0; if self.weights.are_given() { x.len() } else { 0 }];
-        let mut clusters = vec![0; if self.clusters.is_some() { x.len() } else { 0 }];
-        for (index, row) in kept().enumerate() {
-            let place = &mut next[codes[row] as usize];
-            (x[*place], y[*place]) = (all.x[index], all.y[index]);
-            if let Some(weight) = w.get_mut(*place) {
-                *weight = self.weights.as_given(row);
-            }
-            if let Some(ids) = self.clusters {
-                clusters[*place] = ids[row];
-            }
-            *place += 1;
+        let (starts, total) = (numeric::starts_of(&sizes), sizes.iter().sum());
+        // Gives the place of each weighted row in turn.
+        let placer = || {
+            let mut next = starts.clone();
+            kept().map(move |row| {
+                let place = &mut next[codes[row] as usize];
+                (std::mem::replace(place, *place + 1), row)
+            })
+        };
+        let grouped = |values: for<'b> fn(&Block<'b>) -> &'b [f64]| {
+            let mut parts = self.scan_in(
+                1,
+                || (vec![0.0; total], placer()),
+                |(out, places), block| {
+                    for (&value, (place, _)) in values(block).iter().zip(places) {
+                        // So many streams are more than the processor follows by itself.
+                        Place::new(out.as_ptr(), 1, place).prefetch(exec::LANES);
+                        out[place] = value;
+                    }
+                },
+            )?;
+            Ok(parts.swap_remove(0).0)
+        };
+        let (x, y) =
+            exec::join(4 * rows, || grouped(|block| block.x), || grouped(|block| block.y))?;
+        let mut w = vec![0.0; if self.weights.are_given() { total } else { 0 }];
+        placer().take(w.len()).for_each(|(place, row)| w[place] = self.weights.as_given(row));
+        let mut clusters = Vec::new();
+        if let Some(ids) = self.clusters {
+            clusters.resize(total, 0);
+            placer().for_each(|(place, row)| clusters[place] = ids[row]);
         }
-        drop(all);
         exec::map((0..count).filter(|&group| sizes[group] > 0), 50 * rows, |group| {
-            let rows = next[group] - sizes[group]..next[group];
+            let rows = starts[group]..starts[group] + sizes[group];
             let weights = match w.get(rows.clone()) {
                 Some(weights) => self.weights.of_part(weights)?,
                 None => RowWeights::NONE,

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::Block;
-use crate::exec::Lanes;
+use crate::exec::{LANES, Lanes, totals};
 
 /// Weighted sums and extremes of a sample, after clamping.
 #[derive(Clone, Copy, Debug)]
@@ -29,50 +29,67 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
+    pub(super) fn of(block: &Block, is_weighted: bool) -> Self {
+        vectorized!(simd => match is_weighted || !block.x.len().is_multiple_of(LANES) {
+            true => Self::add_up::<_, true>(simd, block),
+            false => Self::add_up::<_, false>(simd, block),
+        })
+    }
+
+    /// In several loops, so that each one's sums stay in registers.
     #[inline(always)]
-    pub(super) fn of<S: Simd>(simd: S, block: &Block) -> Self {
+    fn add_up<S: Simd, const IS_WEIGHTED: bool>(simd: S, block: &Block) -> Self {
         let zero = Lanes::splat(simd, 0.0);
-        // Two loops, so that each one's sums stay in registers.
-        let (mut weight, mut events, mut score_sum) = (zero, zero, zero);
-        let (mut event_score_sum, mut squared_error) = (zero, zero);
+        let [mut weight, mut events, mut score_sum, mut event_score_sum, mut squared_error] =
+            [zero; 5];
         for (x, y, w) in block.lanes(simd) {
+            let w = if IS_WEIGHTED { w } else { Lanes::splat(simd, 1.0) };
             let (event, error) = (w * y, x - y);
-            weight += w;
+            if IS_WEIGHTED {
+                weight += w;
+            }
             events += event;
             score_sum = w.mul_add(x, score_sum);
             event_score_sum = event.mul_add(x, event_score_sum);
             squared_error = (w * error).mul_add(error, squared_error);
         }
+        let weight = if IS_WEIGHTED { weight.reduce_sum() } else { block.x.len() as f64 };
+        let [events, score_sum, event_score_sum, squared_error] =
+            totals([events, score_sum, event_score_sum, squared_error]);
+
         let [mut lowest, mut highest] = [Lanes::splat(simd, block.x[0]); 2];
-        let [mut lowest_target, mut highest_target] = [Lanes::splat(simd, block.y[0]); 2];
         // A sum, so that it is NaN after any NaN, which `min` and `max` may drop.
         let mut softness = zero;
         for (x, y, _) in block.lanes(simd) {
             (lowest, highest) = (lowest.min(x), highest.max(x));
-            (lowest_target, highest_target) = (lowest_target.min(y), highest_target.max(y));
             softness += x.mul_add(0.0, y.mul_add(y, -y).abs());
         }
         let softness = softness.reduce_sum();
-        let mut outcome_variance = zero;
-        if softness > 0.0 {
+
+        let mut targets = [f64::from(events == weight), f64::from(events > 0.0), 0.0];
+        if IS_WEIGHTED || softness > 0.0 {
+            let ([mut least, mut most], mut variance) = ([Lanes::splat(simd, block.y[0]); 2], zero);
             for (_, y, w) in block.lanes(simd) {
-                outcome_variance = w.mul_add((-y).mul_add(y, y), outcome_variance);
+                (least, most) = (least.min(y), most.max(y));
+                variance = w.mul_add((-y).mul_add(y, y), variance);
             }
+            targets = [least.reduce_min(), most.reduce_max(), variance.reduce_sum()];
         }
+        let [lowest_target, highest_target, outcome_variance] = targets;
         Self {
-            outcome_variance: outcome_variance.reduce_sum(),
-            weight: weight.reduce_sum(),
-            events: events.reduce_sum(),
-            score_sum: score_sum.reduce_sum(),
-            event_score_sum: event_score_sum.reduce_sum(),
-            squared_error: squared_error.reduce_sum(),
+            weight,
+            events,
+            score_sum,
+            event_score_sum,
+            squared_error,
+            outcome_variance,
             lowest: if softness.is_nan() { f64::NAN } else { lowest.reduce_min() },
             highest: highest.reduce_max(),
-            lowest_target: lowest_target.reduce_min(),
-            highest_target: highest_target.reduce_max(),
+            lowest_target,
+            highest_target,
             soft: softness > 0.0,
             signed: false,
-            unsigned: softness > 0.0 || lowest_target.reduce_min() < 1.0,
+            unsigned: softness > 0.0 || lowest_target < 1.0,
         }
     }
 

@@ -35,9 +35,9 @@ impl Tile {
         (TILE_VALUES / classes).next_multiple_of(LANES).clamp(LANES, BLOCK)
     }
 
-    /// Becomes a copy of `other`, in the memory that it already has.
-    pub fn copy_from(&mut self, other: &Self) {
-        self.values.clone_from(&other.values);
+    /// Takes the shape and the masks of `other`. Its values are then to be overwritten.
+    pub fn shape_like(&mut self, other: &Self) {
+        self.values.resize(other.values.len(), 0.0);
         self.masked.clone_from(&other.masked);
         (self.classes, self.rows, self.stride) = (other.classes, other.rows, other.stride);
     }
@@ -62,6 +62,14 @@ impl Tile {
     #[inline(always)]
     pub fn set<S: Simd>(&mut self, class: usize, start: usize, lanes: Lanes<S>) {
         lanes.store_slice(&mut self.values[class * self.stride + start..][..LANES]);
+    }
+
+    /// Multiplies each of one vector of rows by its factor.
+    #[inline(always)]
+    pub fn scale<S: Simd>(&mut self, start: usize, factors: Lanes<S>) {
+        for class in 0..self.classes {
+            self.set(class, start, self.get(factors.simd, class, start) * factors);
+        }
     }
 
     pub fn class(&self, class: usize) -> &[f64] {

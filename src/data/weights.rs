@@ -267,6 +267,20 @@ impl<'a> RowWeights<'a> {
         self.column.map_or(1.0, |column| column.get(row) / self.unit)
     }
 
+    /// The observed cases that a row stands for.
+    #[inline(always)]
+    pub fn cases(&self, row: usize) -> f64 {
+        match &self.column {
+            None => 1.0,
+            Some(_) if self.whole => self.get(row),
+            Some(_) => f64::from(self.get(row) > 0.0),
+        }
+    }
+
+    pub fn total_cases(&self, rows: usize) -> f64 {
+        if self.are_given() { (0..rows).map(|row| self.cases(row)).sum() } else { rows as f64 }
+    }
+
     /// The weights of at most [`BLOCK`] rows.
     pub fn read<'b>(&'b self, rows: Range<usize>, buffer: &'b mut [f64]) -> &'b [f64] {
         match &self.column {

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::{BLOCK, ClassSample, Column, ScoreKind};
-use crate::exec::{self, LANES, Lanes, load};
+use crate::exec::{self, LANES, Lanes, Place, load};
 use crate::numeric::{EXP_UNDERFLOW, exp};
 use crate::{Result, limits};
 
@@ -13,6 +13,8 @@ const WIDE: usize = 2048;
 /// A checked row of logits.
 pub(crate) struct WideRow<'a> {
     logits: Column<'a>,
+    /// Where the next row lies.
+    upcoming: Place,
     pub label: usize,
     pub weight: f64,
     pub top: f64,
@@ -32,11 +34,17 @@ impl WideRow<'_> {
         vectorized!(simd => {
             let mut sums = [Lanes::splat(simd, 0.0); N];
             for classes in exec::chunks(0..self.logits.len(), BLOCK) {
-                for chunk in self.logits.read(classes, &mut buffer).chunks(LANES) {
-                    add_moments(&mut sums, (load(simd, chunk, f64::NEG_INFINITY) - self.top) * scale);
+                let logits = self.logits.read(classes.clone(), &mut buffer);
+                let (whole, rest) = logits.as_chunks::<LANES>();
+                for (index, chunk) in whole.iter().enumerate() {
+                    self.upcoming.prefetch(classes.start + index * LANES);
+                    add_moments(&mut sums, (Lanes::from_slice(simd, chunk) - self.top) * scale);
+                }
+                if !rest.is_empty() {
+                    add_moments(&mut sums, (load(simd, rest, f64::NEG_INFINITY) - self.top) * scale);
                 }
             }
-            sums.map(|sum| sum.reduce_sum())
+            crate::exec::totals(sums)
         })
     }
 
@@ -55,7 +63,8 @@ impl WideRow<'_> {
 /// Adds `exp(x) x^k` to the `k`th sum.
 #[inline(always)]
 pub(crate) fn add_moments<S: Simd, const N: usize>(sums: &mut [Lanes<S>; N], x: Lanes<S>) {
-    let x = x.max(EXP_UNDERFLOW - 1.0);
+    // A masked class has no term, and must not make its products NaN.
+    let x = if N > 1 { x.max(EXP_UNDERFLOW - 1.0) } else { x };
     let mut term = exp(x);
     for sum in sums {
         *sum += term;
@@ -68,14 +77,16 @@ fn lead(logits: Column) -> Option<(f64, usize)> {
     let (mut buffer, mut top, mut best_block, mut is_valid) =
         ([0.0; BLOCK], f64::NEG_INFINITY, 0..0, true);
     vectorized!(simd => for classes in exec::chunks(0..logits.len(), BLOCK) {
-        let (mut highest, mut size) = (Lanes::splat(simd, f64::NEG_INFINITY), Lanes::splat(simd, 0.0));
-        for chunk in logits.read(classes.clone(), &mut buffer).chunks(LANES) {
-            let value = load(simd, chunk, f64::NEG_INFINITY);
-            highest = highest.max(value);
-            // A sum, so that a NaN stays.
-            size += value.simd_eq(f64::NEG_INFINITY).select(Lanes::splat(simd, 0.0), value.abs());
+        let values = logits.read(classes.clone(), &mut buffer);
+        let (mut highest, mut sum) = (Lanes::splat(simd, values[0]), Lanes::splat(simd, 0.0));
+        for chunk in values.chunks(LANES) {
+            let value = load(simd, chunk, values[0]);
+            (highest, sum) = (highest.max(value), sum + value);
         }
-        is_valid &= size.reduce_sum() <= limits::MAGNITUDE * BLOCK as f64;
+        // Only a mask or a bad value can fail the first test.
+        let is_logit = |value: &f64| (value.abs() <= limits::MAGNITUDE) | (*value == f64::NEG_INFINITY);
+        is_valid &= highest.reduce_max().abs() + sum.reduce_sum().abs() <= limits::MAGNITUDE / BLOCK as f64
+            || values.iter().fold(true, |valid, value| valid & is_logit(value));
         if highest.reduce_max() > top {
             (top, best_block) = (highest.reduce_max(), classes);
         }
@@ -111,8 +122,15 @@ impl ClassSample<'_> {
                     }
                     let (top, leader) =
                         lead(logits).ok_or_else(|| self.scores.first_error(row..=row))?;
-                    let wide =
-                        WideRow { logits, label: self.label(row) as usize, weight, top, leader };
+                    let upcoming = table.column((row + step).min(self.len() - 1)).place(0);
+                    let wide = WideRow {
+                        logits,
+                        upcoming,
+                        label: self.label(row) as usize,
+                        weight,
+                        top,
+                        leader,
+                    };
                     if wide.truth().is_infinite() {
                         self.scores.check_mask(row, self.label(row))?;
                     }

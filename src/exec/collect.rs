@@ -54,8 +54,13 @@ pub(crate) fn collect<I: Send, T: Send>(
 }
 
 /// The parts one after another. A single part is not copied.
-pub(crate) fn concat<T: Clone>(mut parts: Vec<Vec<T>>) -> Vec<T> {
-    if parts.len() == 1 { parts.swap_remove(0) } else { parts.concat() }
+pub(crate) fn concat<T>(mut parts: Vec<Vec<T>>) -> Vec<T> {
+    if parts.len() == 1 {
+        return parts.swap_remove(0);
+    }
+    let mut all = Vec::with_capacity(parts.iter().map(Vec::len).sum());
+    parts.into_iter().for_each(|mut part| all.append(&mut part));
+    all
 }
 
 /// `value(0)` to `value(len - 1)`, computed in parallel.

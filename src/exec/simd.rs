@@ -53,17 +53,22 @@ pub fn simd_name() -> &'static str {
 }
 
 /// The first [`LANES`] values, padded with `fill` where there are fewer.
+///
+/// Neither this nor [`store`] calls anything, even for the last vector: a call in a loop makes
+/// the compiler keep that loop's sums in memory.
 #[inline(always)]
 pub(crate) fn load<S: Simd>(simd: S, values: &[f64], fill: f64) -> Lanes<S> {
     match values.first_chunk::<LANES>() {
         Some(whole) => Lanes::from_slice(simd, whole),
-        None => Lanes::from_slice(simd, &padded(values, fill)),
+        None => {
+            seldom();
+            let mut padded = [fill; LANES];
+            for (lane, place) in padded.iter_mut().enumerate() {
+                *place = *values.get(lane).unwrap_or(&fill);
+            }
+            Lanes::from_slice(simd, &padded)
+        }
     }
-}
-
-#[cold]
-fn padded(values: &[f64], fill: f64) -> [f64; LANES] {
-    std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(fill))
 }
 
 /// Writes as many lanes as fit.
@@ -71,8 +76,30 @@ fn padded(values: &[f64], fill: f64) -> [f64; LANES] {
 pub(crate) fn store<S: Simd>(lanes: Lanes<S>, out: &mut [f64]) {
     match out.first_chunk_mut::<LANES>() {
         Some(whole) => lanes.store_slice(whole),
-        None => out.copy_from_slice(&lanes.to_array()[..out.len()]),
+        None => {
+            seldom();
+            for (lane, value) in lanes.to_array().into_iter().enumerate() {
+                if let Some(place) = out.get_mut(lane) {
+                    *place = value;
+                }
+            }
+        }
     }
+}
+
+/// Marks a branch as rare.
+#[cold]
+#[inline(always)]
+fn seldom() {}
+
+/// The sum of each vector's lanes. `array::map` would not be compiled for the SIMD level.
+#[inline(always)]
+pub(crate) fn totals<S: Simd, const N: usize>(vectors: [Lanes<S>; N]) -> [f64; N] {
+    let mut sums = [0.0; N];
+    for (sum, vector) in sums.iter_mut().zip(vectors) {
+        *sum = vector.reduce_sum();
+    }
+    sums
 }
 
 /// Turns eight rows of eight numbers into their columns.

@@ -86,6 +86,7 @@ pub(crate) fn smooth_cases(
         distances[through[1..distances.len()].partition_point(|&sum| sum < share * total)].0
     };
     let ici = distances.iter().map(|(distance, weight)| distance * weight).sum::<f64>() / total;
+    let ici = ici.min(1.0);
     let (e50, e90, emax) = (quantile(0.5), quantile(0.9), distances[distances.len() - 1].0);
     Ok(SmoothReliability { predictions, event_rates, lower, upper, ici, e50, e90, emax })
 }

@@ -2,6 +2,7 @@
 //!
 //! Each resample has its own random stream, so results do not depend on the threads.
 
+mod area;
 mod bands;
 mod bootstrap;
 mod curve;
@@ -12,6 +13,7 @@ mod slope;
 mod test;
 mod walk;
 
+pub(crate) use area::Area;
 pub use bands::{Band, confidence_band, consistency_band};
 pub use bootstrap::{bootstrap, bootstrap_with};
 pub(crate) use curve::smooth_cases;
@@ -19,7 +21,7 @@ pub use curve::{SmoothReliability, Smoothing, smooth_reliability};
 pub(crate) use draws::Resampler;
 pub use draws::Resampling;
 pub use estimate::Estimate;
-pub(crate) use estimate::{auc, auc_influences, check_level, observed_expected};
+pub(crate) use estimate::{check_level, observed_expected};
 pub(crate) use interval::sorted;
 pub use interval::{Interval, IntervalMethod, bin_intervals, binomial_interval};
 pub(crate) use slope::coefficients;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::Result;
 use crate::data::Forecasts;
 use crate::map::Feature;
-use crate::methods::fitting::{Extremes, Logistic, LogisticFit, fit_logistic};
+use crate::methods::fitting::{Logistic, LogisticFit, Regressions};
 use crate::order::{Cases, Noise};
 
 /// Logistic regressions of the outcomes on the forecasts' logits.
@@ -28,8 +28,7 @@ pub fn calibration_slope(sample: &Forecasts) -> Result<Slope> {
     let cases =
         (!Cases::are_counted(sample)).then(|| Cases::of(sample, "a standard error")).transpose()?;
     let [(intercept, of_intercept), (slope, of_slope)] = coefficients(sample, cases.as_ref())?;
-    let (survey, extremes) =
-        (sample.survey()?, slope.is_nan().then(|| Extremes::of(sample)).transpose()?);
+    let survey = sample.survey()?;
     ensure!(
         !survey.has_one_class(),
         Unsuitable,
@@ -37,7 +36,8 @@ pub fn calibration_slope(sample: &Forecasts) -> Result<Slope> {
     );
     ensure!(
         survey.lowest == survey.highest
-            || !extremes.is_some_and(|found| found.are_separated() || found.are_reversed()),
+            || !slope.is_nan()
+            || Regressions::on(sample)?.extremes.overlap(),
         Unsuitable,
         "{scores} separates the classes perfectly, so the slope is infinite; use more rows, or calibration_test"
     );
@@ -57,7 +57,8 @@ pub fn calibration_slope(sample: &Forecasts) -> Result<Slope> {
 /// The intercept at slope 1, and the slope. Counted cases need no `cases`.
 pub(crate) fn coefficients(sample: &Forecasts, cases: Option<&Cases>) -> Result<[(f64, Noise); 2]> {
     let absent = (f64::NAN, Noise { variance: f64::NAN, freedom: f64::INFINITY });
-    let (extremes, survey) = (Extremes::of(sample)?, sample.survey()?);
+    let regressions = Regressions::on(sample)?;
+    let (extremes, survey) = (regressions.extremes, sample.survey()?);
     if survey.has_one_class() {
         return Ok([absent; 2]);
     }
@@ -69,10 +70,9 @@ pub(crate) fn coefficients(sample: &Forecasts, cases: Option<&Cases>) -> Result<
     };
     // A correct 0 or 1 adds nothing to the likelihood. A floor would bend the other rows' logits.
     let floor = (!extremes.include_a_certain_miss()).then_some(0.0);
-    let has_slope = !extremes.are_separated() && !extremes.are_reversed();
-    let free = has_slope.then(|| fit_logistic(sample, &extremes, model, floor)).transpose()?;
+    let free = extremes.overlap().then(|| regressions.fit(model, floor)).transpose()?;
     let floor = free.as_ref().map(|free| free.floor).or(floor);
-    let held = fit_logistic(sample, &extremes, Logistic { unit_slopes: true, ..model }, floor)?;
+    let held = regressions.fit(Logistic { unit_slopes: true, ..model }, floor)?;
     let judged = |fit: &LogisticFit<1>, is_slope: bool| {
         let value = if is_slope { fit.slopes[0] } else { fit.intercept };
         match cases.filter(|_| !Cases::are_counted(sample)) {

@@ -200,7 +200,10 @@ impl Step {
             Self::KeepLeader { steps } => {
                 let input = tile.clone();
                 apply_steps(steps, tile, kind)?;
-                vectorized!(simd => keep_leader(simd, &input, tile));
+                // Only steps that were edited can need more than the last bit.
+                if vectorized!(simd => keep_leader(simd, &input, tile)) > 1e-12 {
+                    normalize(tile);
+                }
             }
         }
         Ok(())
@@ -304,9 +307,10 @@ pub(crate) fn multiply(matrix: &[f64], biases: &[f64], input: &Tile, tile: &mut 
 }
 
 /// Where rounding has let another class draw level with the leader, parts them again.
+/// Returns the furthest that another class was ahead.
 #[inline(always)]
-fn keep_leader<S: Simd>(simd: S, input: &Tile, output: &mut Tile) {
-    let zero = Lanes::splat(simd, 0.0);
+fn keep_leader<S: Simd>(simd: S, input: &Tile, output: &mut Tile) -> f64 {
+    let (zero, mut furthest) = (Lanes::splat(simd, 0.0), 0.0f64);
     for start in input.starts() {
         let top = input.top(simd, start);
         let (mut leader, mut runner_up) = (zero, zero);
@@ -320,6 +324,7 @@ fn keep_leader<S: Simd>(simd: S, input: &Tile, output: &mut Tile) {
         if !level.any_true() {
             continue;
         }
+        furthest = furthest.max((runner_up - leader).reduce_max());
         // Both move, since a binary caller sees only one of the two classes.
         let above = f64x8::from_bits(runner_up.to_bits() + 1);
         let below = f64x8::from_bits(leader.to_bits() - 1);
@@ -329,4 +334,5 @@ fn keep_leader<S: Simd>(simd: S, input: &Tile, output: &mut Tile) {
             output.set(class, start, level.select(leads.select(above, value.min(below)), value));
         }
     }
+    furthest
 }

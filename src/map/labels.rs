@@ -9,7 +9,7 @@ use crate::{Result, exec};
 pub(super) const WIDEST: f64 = 36.0;
 
 pub(crate) fn label_log_odds(p: f64) -> f64 {
-    log_odds(p).clamp(-WIDEST, WIDEST)
+    if p.is_nan() { p } else { log_odds(p).clamp(-WIDEST, WIDEST) }
 }
 
 /// Checks scores with a column for each label, and writes their probabilities row after row.

@@ -1,6 +1,6 @@
 //! Beta calibration (Kull, Silva Filho & Flach 2017).
 
-use super::fitting::{Engine, Extremes, Findings, Fit, FitBinary, Logistic, Needs, fit_logistic};
+use super::fitting::{Engine, Findings, Fit, FitBinary, Logistic, Needs, Regressions};
 use crate::Result;
 use crate::data::Sample;
 use crate::map::{BinaryMap, Feature};
@@ -23,13 +23,13 @@ impl Fit for Beta {
 impl FitBinary for Beta {
     fn fit(&self, sample: &Sample, _: &mut Findings) -> Result<BinaryMap> {
         // Separable classes have no maximum likelihood. Platt's targets give them one.
-        let extremes = Extremes::of(sample)?;
-        let smooth_targets = extremes.are_separated();
+        let regressions = Regressions::on(sample)?;
+        let smooth_targets = regressions.extremes.are_separated();
         if smooth_targets {
             sample.weights.require_plausible_size()?;
         }
         let features = [Feature::LogPositive, Feature::LogNegative];
         let model = Logistic { features, smooth_targets, monotone: true, unit_slopes: false };
-        Ok(fit_logistic(sample, &extremes, model, None)?.into())
+        Ok(regressions.fit(model, None)?.into())
     }
 }

@@ -1,5 +1,6 @@
 //! Isotonic regression.
 
+use super::Method;
 use super::fitting::{Engine, Findings, Fit, FitBinary, Needs, finish_curve};
 use crate::data::{
     Column, Data, Names, RowWeights, Rows, Sample, ScoreKind, Scores, Targets, Weights,
@@ -36,6 +37,18 @@ impl Fit for Isotonic {
 
     fn engine(&self) -> Engine<'_> {
         Engine::Binary(self)
+    }
+}
+
+impl Method {
+    /// Refuses a method that can give NaN, where its output goes on to another step.
+    pub(super) fn require_an_answer_for(&self, parts: &str) -> Result<()> {
+        ensure!(
+            !matches!(self, Self::Isotonic(options) if options.out_of_bounds == OutOfBounds::Nan),
+            BadOption,
+            "an out_of_bounds of nan cannot give probabilities of several {parts}; use clip or raise"
+        );
+        Ok(())
     }
 }
 

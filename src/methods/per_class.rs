@@ -4,7 +4,7 @@ use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, on_probabilities,
 use super::{CenteredIsotonic, Method};
 use crate::Result;
 use crate::data::{ClassSample, Sample, ScoreKind};
-use crate::map::{BinaryMap, Curve, Feature, OutOfBounds, Step};
+use crate::map::{BinaryMap, Curve, Feature, Step};
 
 options! {
     /// A binary method for each class against the rest, with rows normalised.
@@ -36,11 +36,7 @@ impl FitClasses for PerClass {
                 "each class needs a binary calibrator, such as the centered isotonic one"
             );
         };
-        ensure!(
-            !matches!(&*self.each, Method::Isotonic(each) if each.out_of_bounds == OutOfBounds::Nan),
-            BadOption,
-            "an out_of_bounds of nan cannot give rows that sum to 1; use clip or raise"
-        );
+        self.each.require_an_answer_for("classes")?;
         self.fit_with(sample, |_, class| each.fit(class, &mut Findings::default()))
     }
 }
@@ -58,7 +54,7 @@ impl PerClass {
             _ => fit_class(class, rows),
         };
         let fit_all = |sample: &ClassSample| {
-            Ok(Step::PerClass { maps: sample.map_classes(|class, rows| fit_one(class, &rows))? })
+            Ok(Step::PerClass { maps: sample.map_classes(|class, rows| fit_one(class, rows))? })
         };
         let mut steps = match (self.on_logits, sample.classes()) {
             // Two logits mean nothing apart, only as their difference.

@@ -48,7 +48,7 @@ impl Label {
                         *sum += term;
                     }
                 }
-                sums.map(|sum| sum.reduce_sum())
+                crate::exec::totals(sums)
             }))?;
             let (away, mut total) = (Vector2::from_column_slice(line) - mean, Quadratic::zero(2));
             total.value = loss + away.dot(&(precision * away)) / 2.0;
@@ -82,6 +82,7 @@ impl Calibrator {
             BadOption,
             "labels share a binary calibrator, such as Platt's"
         );
+        shared.require_an_answer_for("labels")?;
         entries.weights.require_plausible_size()?;
         let mut fitted = Self::fit(shared, entries)?;
         let Map::Binary(shared) = fitted.map else {

@@ -1,6 +1,6 @@
 //! Platt scaling (Platt 1999).
 
-use super::fitting::{Engine, Extremes, Findings, Fit, FitBinary, Logistic, Needs, fit_logistic};
+use super::fitting::{Engine, Findings, Fit, FitBinary, Logistic, Needs, Regressions};
 use crate::Result;
 use crate::data::Sample;
 use crate::map::{BinaryMap, Feature};
@@ -31,6 +31,6 @@ impl FitBinary for Platt {
             monotone: true,
             unit_slopes: self.unit_slope,
         };
-        Ok(fit_logistic(sample, &Extremes::of(sample)?, model, None)?.into())
+        Ok(Regressions::on(sample)?.fit(model, None)?.into())
     }
 }

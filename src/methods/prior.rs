@@ -178,7 +178,7 @@ pub(crate) fn adjust_mean_into(
     let Some(shift) = Tilted::shift(&x, &w, mean * sample.survey()?.weight) else {
         refuse!(
             Unsuitable,
-            "no shift gives a mean of {mean}, since probabilities of exactly 0 and 1 cannot move"
+            "no shift gives a mean of {mean}, since probabilities of 0 and 1, or all but so, cannot move that far"
         );
     };
     apply_classes(&[Step::Reweight { factors: vec![1.0, shift.exp()] }], &scores, out)?;

@@ -15,10 +15,6 @@ const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// `exp` is zero below this, where its value would be subnormal.
 pub(crate) const EXP_UNDERFLOW: f64 = -708.0;
 
-const fn inverse_factorial(n: u32) -> f64 {
-    if n == 0 { 1.0 } else { inverse_factorial(n - 1) / n as f64 }
-}
-
 /// Horner's rule, with the constant term first.
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(x: Lanes<S>, coefficients: [f64; N]) -> Lanes<S> {
@@ -32,14 +28,33 @@ fn polynomial<S: Simd, const N: usize>(x: Lanes<S>, coefficients: [f64; N]) -> L
 /// `exp(x)` for `x` up to 709.
 #[inline(always)]
 pub(crate) fn exp<S: Simd>(x: Lanes<S>) -> Lanes<S> {
-    use inverse_factorial as f;
     let rounded = x.mul_add(LOG2_E, ROUNDER);
     let power = rounded - ROUNDER;
     let rest = power.mul_add(-LN_2_LOW, power.mul_add(-LN_2_HIGH, x));
-    // Even and odd terms apart, which halves the chain of dependent operations.
+    // The polynomial through eleven Chebyshev nodes. Its even and odd terms are taken apart, which
+    // halves the chain of dependent operations.
     let square = rest * rest;
-    let even = polynomial(square, const { [f(0), f(2), f(4), f(6), f(8), f(10), f(12)] });
-    let odd = polynomial(square, const { [f(1), f(3), f(5), f(7), f(9), f(11)] });
+    let even = polynomial(
+        square,
+        [
+            1.0,
+            0.5000000000000006,
+            0.04166666666657314,
+            0.0013888888932488599,
+            2.4801504346997686e-05,
+            2.7626357241447223e-07,
+        ],
+    );
+    let odd = polynomial(
+        square,
+        [
+            1.0000000000000067,
+            0.16666666666554406,
+            0.008333333385667782,
+            0.00019841170270440067,
+            2.764018079620985e-06,
+        ],
+    );
     let value = f64x8::from_bits(odd.mul_add(rest, even).to_bits() + (rounded.to_bits() << 52));
     x.simd_lt(EXP_UNDERFLOW).select(Lanes::splat(x.simd, 0.0), value)
 }
@@ -55,12 +70,16 @@ pub(crate) fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     let power = f64x8::from_bits((bits >> 52) | TWO_TO_52.to_bits())
         - (TWO_TO_52 + (1023 + SUBNORMAL_SHIFT) as f64);
     let mantissa = f64x8::from_bits((bits & ((1 << 52) - 1)) + low);
-    // ln(m) = 2 atanh((m - 1) / (m + 1))
+    // ln(m) = 2 atanh((m - 1) / (m + 1)), as a series that is interpolated at Chebyshev nodes.
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     let square = ratio * ratio;
     let fourth = square * square;
-    let even = polynomial(fourth, [2.0, 2.0 / 5.0, 2.0 / 9.0, 2.0 / 13.0, 2.0 / 17.0]);
-    let odd = polynomial(fourth, [2.0 / 3.0, 2.0 / 7.0, 2.0 / 11.0, 2.0 / 15.0, 2.0 / 19.0]);
+    let even =
+        polynomial(fourth, [2.0, 0.39999999999899505, 0.2222221113479508, 0.15331721600556042]);
+    let odd = polynomial(
+        fourth,
+        [0.666666666666667, 0.28571428625975487, 0.18182889125261723, 0.14616449685043406],
+    );
     power.mul_add(LN_2, ratio * odd.mul_add(square, even))
 }
 
@@ -81,7 +100,12 @@ pub(crate) struct Sigmoid<S: Simd> {
 impl<S: Simd> Sigmoid<S> {
     #[inline(always)]
     pub fn of(logit: Lanes<S>) -> Self {
-        let tail = exp(-logit.abs());
+        Self::with_tail(logit, exp(-logit.abs()))
+    }
+
+    /// From `exp(-|logit|)`, where that is known.
+    #[inline(always)]
+    pub fn with_tail(logit: Lanes<S>, tail: Lanes<S>) -> Self {
         let denominator = tail + 1.0;
         let larger = Lanes::splat(logit.simd, 1.0) / denominator;
         let smaller = tail * larger;

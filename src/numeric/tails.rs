@@ -59,7 +59,7 @@ pub(crate) fn binomial_tail(events: f64, cases: f64, chance: f64) -> f64 {
     if events <= 0.0 {
         1.0
     } else if events.min(others) < 2000.0 {
-        checked_beta_reg(events, others, chance).unwrap_or(0.0)
+        checked_beta_reg(events, others, chance).map_or(0.0, |tail| tail.min(1.0))
     } else {
         // The beta function's series stops converging about here, where this is good to six digits.
         normal_tails_above(Tilted::of(&[chance], &[cases], events - 0.5).z)
@@ -133,8 +133,12 @@ impl Tilted {
     /// The shift itself, if one exists.
     pub fn shift(chances: &[f64], cases: &[f64], events: f64) -> Option<f64> {
         let [least, most] = range(chances, cases);
-        (least < events && events < most)
-            .then(|| solve(chances, cases, events, cumulants(chances, cases, 1.0), 1e-11).0)
+        let solved = (least < events && events < most)
+            .then(|| solve(chances, cases, events, cumulants(chances, cases, 1.0), 1e-11));
+        // The search has bounds, at which it may have stopped short.
+        solved
+            .filter(|(_, [mean, ..])| (mean - events).abs() <= 1e-6 * events.max(1e-4))
+            .map(|solved| solved.0)
     }
 
     /// There are `cases[i]` cases of chance `chances[i]`.

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{BLOCK, Sample};
-use crate::exec::{self, LANES, Lanes, load, store};
+use crate::exec::{self, LANES, Lanes, store};
 use crate::numeric::{self, running_sums};
 use crate::order::{self, Pool, SORT_BELOW, Tie};
 use crate::{Result, limits};
@@ -106,34 +106,54 @@ fn between_edges<const WITH_EXTREMES: bool>(
     let copies = if n_bins <= 128 { 4 } else { 1 };
     let parts = exec::tasks_for(sample.len()).min((1 << 16) / n_bins);
     let extremes = if WITH_EXTREMES { n_bins * copies } else { 0 };
-    let start = || (vec![[0.0; 4]; n_bins * copies], vec![[1.0f64, 0.0]; extremes]);
-    let parts = sample.scan_in(parts, start, |(sums, ends), block| vectorized!(simd => {
+    // Plain rows need only a count and a score sum, for each label.
+    let start =
+        || (vec![[0.0; 4]; n_bins * copies], Vec::<[f64; 2]>::new(), vec![[1.0f64, 0.0]; extremes]);
+    let parts = sample.scan_in(parts, start, |(sums, by_label, ends), block| vectorized!(simd => {
         // Adding 2^52 leaves a small whole number in the low bits.
-        let offsets = Lanes::from_fn(simd, |lane| (lane % copies + (1 << 52)) as f64);
-        let mut slots = [0.0; BLOCK];
-        for (scores, slots) in block.x.chunks(LANES).zip(slots.chunks_exact_mut(LANES)) {
-            let scores = load(simd, scores, 0.0);
+        let offsets = Lanes::from_fn(simd, |lane| (2 * (lane % copies) + (1 << 52)) as f64);
+        let (mut places, label_step) = ([0.0; BLOCK], f64::from(block.is_plain));
+        let mut start = 0;
+        for (scores, labels, _) in block.lanes(simd) {
+            block.prefetch_after(start);
             let bins = match edges {
                 [] => equal_width_bin(scores, n_bins as f64, epsilon),
                 _ => Lanes::from_fn(simd, |lane| inner.partition_point(|&edge| edge <= scores[lane]) as f64),
             };
-            store(bins * copies as f64 + offsets, slots);
+            store(bins.mul_add(2.0 * copies as f64, labels.mul_add(label_step, offsets)), &mut places[start..]);
+            start += LANES;
         }
-        let (sums, ends) = (&mut sums[..], &mut ends[..]);
-        for ((x, y, w), slot) in block.rows().zip(&slots) {
-            let slot = slot.to_bits() as u32 as usize;
-            numeric::add_into(&mut sums[slot], &[w, w * y, w * x, 1.0]);
-            if WITH_EXTREMES {
-                let [low, high] = ends[slot];
-                ends[slot] = [if x < low { x } else { low }, if x > high { x } else { high }];
+        let places = || places.iter().map(|place| place.to_bits() as u32 as usize);
+        if block.is_plain {
+            by_label.resize(2 * sums.len(), [0.0; 2]);
+            let by_label = &mut by_label[..];
+            for (&x, place) in block.x.iter().zip(places()) {
+                numeric::add_into(&mut by_label[place], &[1.0, x]);
             }
+        } else {
+            let sums = &mut sums[..];
+            for ((x, y, w), place) in block.rows().zip(places()) {
+                numeric::add_into(&mut sums[place / 2], &[w, w * y, w * x, 1.0]);
+            }
+        }
+        for (&x, place) in block.x.iter().zip(places()).filter(|_| WITH_EXTREMES) {
+            let [low, high] = ends[place / 2];
+            ends[place / 2] = [if x < low { x } else { low }, if x > high { x } else { high }];
         }
     }))?;
     let bins = (0..n_bins).filter_map(|bin| {
         let (mut total, mut low, mut high) = ([0.0; 4], 1.0f64, 0.0f64);
-        for (sums, ends) in &parts {
+        for (sums, by_label, ends) in &parts {
             for slot in bin * copies..(bin + 1) * copies {
                 numeric::add_into(&mut total, &sums[slot]);
+                if let Some(&[[others, sum], [events, event_sum]]) =
+                    by_label.get(2 * slot..2 * slot + 2)
+                {
+                    numeric::add_into(
+                        &mut total,
+                        &[others + events, events, sum + event_sum, others + events],
+                    );
+                }
                 if WITH_EXTREMES {
                     (low, high) = (low.min(ends[slot][0]), high.max(ends[slot][1]));
                 }

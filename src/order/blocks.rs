@@ -5,6 +5,7 @@
 
 use super::hull::{EdgeScan, blocks_of_points, near_the_hull};
 use super::pav::pools_of;
+use super::repeats::few_ties;
 use super::{Run, pav, pool_violators};
 use crate::data::{Sample, Targets};
 use crate::order::{self, Pool, SORT_BELOW, Tie};
@@ -20,21 +21,23 @@ pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
     }
     // The bound on a bucket's path holds only for targets in [0, 1].
     if rows < SORT_BELOW || sample.target_kind == Targets::Real {
-        return blocks_by_sorting(sample);
+        return blocks_among(&order::ties(sample)?);
+    }
+    if let Some(ties) = few_ties(sample)? {
+        return blocks_among(&ties);
     }
     // Finer buckets leave fewer rows to sort, but their table outgrows the cache.
-    let buckets = (rows as f64 / (0.14 * (rows as f64).cbrt()).max(8.0)) as usize;
+    let buckets = (rows as f64 / (0.09 * (rows as f64).cbrt()).max(4.0)) as usize;
     let reduce = |pools: Vec<Pool>| pav(&pools, |pool| *pool);
     let pools = match with_means {
-        true => order::condense::<4>(sample, buckets * 3 / 4, may_hold_a_vertex, reduce)?,
+        true => order::condense::<4>(sample, buckets / 2, may_hold_a_vertex, reduce)?,
         false => order::condense::<2>(sample, buckets, may_hold_a_vertex, reduce)?,
     };
     Ok(reduce(pools))
 }
 
-fn blocks_by_sorting(sample: &Sample) -> Result<Vec<Pool>> {
-    let ties = order::ties(sample)?;
-    Ok(pools_of(&ties, &blocks_of_ties(&ties)?, |tie| tie.into()))
+fn blocks_among(ties: &[Tie]) -> Result<Vec<Pool>> {
+    Ok(pools_of(ties, &blocks_of_ties(ties)?, |tie| tie.into()))
 }
 
 /// The blocks of the isotonic fit to ties in order.
@@ -53,7 +56,7 @@ fn may_hold_a_vertex<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> Result<Vec<u
             // Through a bucket of one class the path is straight. But the first and the last
             // bucket hold the scores at which the block starts and ends.
             let may_bend =
-                scan.could_dip::<true>(weight, events) && events > 0.0 && events < weight;
+                scan.could_dip::<true>([weight, events]) && events > 0.0 && events < weight;
             if is_near && (may_bend || index == start || index + 1 == edge.end) {
                 doubtful.push(end - 1);
             }
@@ -75,17 +78,17 @@ mod tests {
         #![proptest_config(seeded(200))]
 
         #[test]
-        fn buckets_give_the_blocks_of_a_full_sort(rows in awkward_rows(SORT_BELOW..60_000)) {
+        fn buckets_give_the_blocks_of_a_full_sort(rows in awkward_rows(SORT_BELOW..60_000), with_means: bool) {
             let sample = rows.sample(ScoreKind::Scores, Targets::Soft);
             let sorted = pav(&order::ties(&sample).unwrap(), |tie| tie.into());
-            let bucketed = blocks(&sample, true).unwrap();
+            let bucketed = blocks(&sample, with_means).unwrap();
             let ends = |blocks: &[Pool]| blocks.iter().map(|b| (b.low, b.high)).collect::<Vec<_>>();
             prop_assert_eq!(ends(&bucketed), ends(&sorted));
             for (ours, exact) in bucketed.iter().zip(&sorted) {
                 prop_assert!((ours.rate() - exact.rate()).abs() < 1e-12);
                 let scale = exact.weight * exact.low.abs().max(exact.high.abs());
                 let error = (ours.score_sum - exact.score_sum).abs();
-                prop_assert!(!scale.is_normal() || scale > 1e300 || error <= 1e-11 * scale);
+                prop_assert!(!with_means || !scale.is_normal() || scale > 1e300 || error <= 1e-11 * scale);
             }
         }
     }

@@ -58,7 +58,7 @@ impl Units {
 
     /// The sandwich variance of a weighted sum of influences, whose mean is zero.
     ///
-    /// Each row from `first` on gives its weight, its outcome, and its influence without and with
+    /// Each row from `first` on gives its weight, its events, and its influence without and with
     /// the event. `rows` is the number of all rows.
     pub fn noise(
         &self,
@@ -68,15 +68,17 @@ impl Units {
     ) -> Noise {
         let units = match self {
             Self::Counted => {
-                let squares =
-                    influences.map(|(w, y, [no, yes])| w * (no * no + y * (yes * yes - no * no)));
+                let squares = influences
+                    .map(|(w, events, [no, yes])| (w - events) * no * no + events * yes * yes);
                 return Noise { variance: squares.sum::<f64>().max(0.0), freedom: f64::INFINITY };
             }
             Self::Rows => rows as f64,
             Self::Clusters(_, count) => *count as f64,
         };
-        let totals =
-            self.totals(first, influences.map(|(w, y, [no, yes])| w * (no + y * (yes - no))));
+        let totals = self.totals(
+            first,
+            influences.map(|(w, events, [no, yes])| (w - events) * no + events * yes),
+        );
         let [squares, fourths] =
             totals.iter().fold([0.0; 2], |[a, b], total| [a + total.powi(2), b + total.powi(4)]);
         let freedom = 2.0 * squares * squares / (fourths - squares * squares / units).max(0.0);
@@ -154,7 +156,7 @@ impl Cases {
         mut influence: impl FnMut(usize, &Tie) -> [f64; 2],
     ) -> Noise {
         let terms = self.rows[rows.clone()].iter().zip(rows.clone());
-        let terms = terms.map(|(row, index)| (row.weight, row.rate(), influence(index, row)));
+        let terms = terms.map(|(row, index)| (row.weight, row.events, influence(index, row)));
         self.units.noise(rows.start, self.rows.len(), terms)
     }
 

@@ -5,6 +5,7 @@
 //! every run of other buckets stays pooled as one.
 
 use super::grid::{Grid, Locator};
+use super::tally::Tally;
 use super::ties::pool_ties;
 use super::{Pool, Tie};
 use crate::data::{BLOCK, Block, Sample};
@@ -24,7 +25,7 @@ pub(crate) fn condense<const SUMS: usize>(
     doubt: impl FnOnce(&[[f64; SUMS]]) -> Result<Vec<usize>>,
     reduce: impl Fn(Vec<Pool>) -> Vec<Pool> + Sync,
 ) -> Result<Vec<Pool>> {
-    let grid = Grid::new(&sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
+    let grid = Grid::new(sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
     exec::require_memory(1, 2 * sample.len() + 8 * (8 * SUMS + 4) * grid.len())?;
     let (buckets, tags) = add_up::<SUMS>(sample, &grid)?;
     let doubtful = doubt(&buckets)?;
@@ -94,31 +95,15 @@ fn add_up<const SUMS: usize>(
         20_000_000..80_000_000 => 4,
         _ => 8,
     };
-    let start = || {
-        let tags = Vec::with_capacity(sample.len() / parts + BLOCK);
-        (vec![[0.0; SUMS]; grid.len()], tags, grid.locator(), Box::new([[0.0; SUMS]; BLOCK]))
-    };
-    let parts = sample.scan_in(parts, start, |(sums, tags, locator, terms), block| {
-        vectorized!(_ => for (term, (x, y, w)) in terms.iter_mut().zip(block.rows()) {
-            term.copy_from_slice(&[w, w * y, w * x, 1.0][..SUMS]);
-        });
-        let shift = tag_shift(grid);
-        let buckets = locator.buckets(block);
-        vectorized!(_ => {
-            let sums = &mut sums[..];
-            for (&bucket, term) in buckets.iter().zip(terms.iter()) {
-                let sum = &mut sums[bucket as usize];
-                *sum = std::array::from_fn(|index| sum[index] + term[index]);
-            }
-            tags.extend(buckets.iter().map(|bucket| (bucket >> shift) as u16));
-        });
+    let start =
+        || (Tally::new(grid), Vec::with_capacity(sample.len() / parts + BLOCK), grid.locator());
+    let parts = sample.scan_in(parts, start, |(tally, tags, locator), block| {
+        let (buckets, shift) = (locator.buckets(block), tag_shift(grid));
+        tally.add(block, buckets);
+        vectorized!(_ => tags.extend(buckets.iter().map(|bucket| (bucket >> shift) as u16)));
     })?;
-    let (sums, tags): (Vec<_>, _) = parts.into_iter().map(|part| (part.0, part.1)).unzip();
-    let sums = sums.into_iter().reduce(|mut sums, part| {
-        numeric::add_into(sums.as_flattened_mut(), part.as_flattened());
-        sums
-    });
-    Ok((sums.unwrap_or_default(), tags))
+    let (tallies, tags) = parts.into_iter().map(|part| (part.0, part.1)).unzip();
+    Ok((Tally::total(tallies), tags))
 }
 
 /// One part of the second pass.

@@ -17,25 +17,32 @@ const STEADY_COUNT: u32 = 32;
 /// Each equal-width cell of the key's range is cut into as many buckets as a probe of
 /// the scores suggests. A poor probe makes buckets uneven, never out of order.
 pub(super) struct Grid {
+    /// Scores beyond these share the end buckets.
+    low: f64,
+    high: f64,
+    /// The key of `low`.
     origin: u64,
-    span: u64,
-    /// Together these scale `span` to just under the cells' total resolution.
+    /// Together these scale the keys' span to just under the cells' total resolution.
     shift_up: u32,
     shift_down: u32,
-    /// For each cell, the bucket number as a line in the position, in fixed point.
-    cells: Vec<(u64, u64)>,
+    /// Each cell's first bucket, and how many more it spans.
+    cells: Vec<(u32, u32)>,
+    len: usize,
 }
 
 /// A non-decreasing key that is logarithmic towards both 0 and 1, where probabilities crowd.
 #[inline(always)]
-fn spread_key<S: Simd>(x: Lanes<S>) -> u64x8<S> {
+fn spread_key<S: Simd, const IS_PROBABILITY: bool>(x: Lanes<S>) -> u64x8<S> {
     const HALF: u64 = 0.5f64.to_bits();
     const NEAREST: f64 = f64::EPSILON / 4.0;
     const ONE: u64 = 2 * HALF - NEAREST.to_bits();
     let zero = u64x8::splat(x.simd, 1 << 63);
-    let size = x.abs().to_bits();
     let below_one = (f64x8::splat(x.simd, 1.0) - x).max(NEAREST).to_bits();
     let upper_half = u64x8::splat(x.simd, 2 * HALF) - below_one;
+    if IS_PROBABILITY {
+        return zero + x.simd_le(0.5).select(x.to_bits(), upper_half);
+    }
+    let size = x.abs().to_bits();
     // Halved, since a key past ONE has less room than the largest float needs.
     let above_one = ((size - 1f64.to_bits()) >> 1) + ONE;
     let positive = x.simd_le(0.5).select(size, x.simd_le(1.0).select(upper_half, above_one));
@@ -44,32 +51,61 @@ fn spread_key<S: Simd>(x: Lanes<S>) -> u64x8<S> {
 
 impl Grid {
     /// A grid of about `buckets` buckets for scores like those of `probe`.
-    pub fn new(probe: &[f64], buckets: usize) -> Self {
-        let mut keys = Vec::with_capacity(probe.len() + LANES);
-        vectorized!(simd => for chunk in probe.chunks(LANES) {
-            keys.extend(spread_key(load(simd, chunk, chunk[0])).to_array());
-        });
-        if keys.is_empty() {
-            keys.push(0);
+    pub fn new(mut probe: Vec<f64>, buckets: usize) -> Self {
+        if probe.is_empty() {
+            probe.push(0.0);
         }
-        // A few outliers must not stretch the cells. They share the two end buckets.
-        let (trim, last) = (keys.len() / 512, keys.len() - 1);
-        let origin = *keys.select_nth_unstable(trim).1;
-        let span = *keys.select_nth_unstable(last - trim).1 - origin;
-        let cell_bits = keys.len().ilog2().min(CELL_BITS);
-        let (have, want) = (span.max(1).ilog2() + 1, cell_bits + FINE_BITS);
+        // A few outliers must not stretch the cells.
+        let (trim, last) = (probe.len() / 512, probe.len() - 1);
+        let [low, high] = [trim, last - trim]
+            .map(|rank| *probe.select_nth_unstable_by(rank, f64::total_cmp).1 + 0.0);
+        let [origin, end, ..] =
+            vectorized!(simd => spread_key::<_, false>(load(simd, &[low, high], 0.0)).to_array());
+        let cell_bits = probe.len().ilog2().min(CELL_BITS);
+        let (have, want) = ((end - origin).max(1).ilog2() + 1, cell_bits + FINE_BITS);
         let (shift_up, shift_down) = (want.saturating_sub(have), have.saturating_sub(want));
-        let cell = |key: u64| {
-            ((key.saturating_sub(origin).min(span) >> shift_down << shift_up) >> FINE_BITS) as usize
-        };
-        let mut counts = vec![0; cell(u64::MAX) + 1];
-        keys.iter().for_each(|&key| counts[cell(key)] += 1);
-        Self { origin, span, shift_up, shift_down, cells: share_out(&counts, buckets) }
+        let mut grid = Self { low, high, origin, shift_up, shift_down, cells: Vec::new(), len: 0 };
+
+        let top = (end - origin) >> shift_down << shift_up;
+        let mut counts = vec![0; (top >> FINE_BITS) as usize + 1];
+        let mut positions = vec![[0; LANES]; probe.len().div_ceil(LANES)];
+        grid.place(&probe, &mut positions);
+        for position in &positions.as_flattened()[..probe.len()] {
+            counts[(position >> FINE_BITS) as usize] += 1;
+        }
+        grid.cells = share_out(&counts, buckets);
+        grid.len = bucket(&grid.cells, top) as usize + 1;
+        grid
     }
 
     /// The number of buckets.
     pub fn len(&self) -> usize {
-        bucket(&self.cells, self.span >> self.shift_down << self.shift_up) as usize + 1
+        self.len
+    }
+
+    /// Writes each score's position among the cells.
+    fn place(&self, scores: &[f64], positions: &mut [[u64; LANES]]) {
+        vectorized!(simd => match self.low >= 0.0 && self.high <= 1.0 {
+            true => self.place_by::<_, true>(simd, scores, positions),
+            false => self.place_by::<_, false>(simd, scores, positions),
+        });
+    }
+
+    #[inline(always)]
+    fn place_by<S: Simd, const IS_PROBABILITY: bool>(
+        &self,
+        simd: S,
+        scores: &[f64],
+        positions: &mut [[u64; LANES]],
+    ) {
+        let Self { low, high, origin, shift_up, shift_down, .. } = *self;
+        for (chunk, out) in scores.chunks(LANES).zip(positions) {
+            let x = load(simd, chunk, 0.0);
+            // Unlike `max`, this also replaces -0.0 and NaN.
+            let within = x.simd_gt(low).select(x, Lanes::splat(simd, low)).min(high);
+            *out = ((spread_key::<S, IS_PROBABILITY>(within) - origin) >> shift_down << shift_up)
+                .to_array();
+        }
     }
 
     pub fn locator(&self) -> Locator<'_> {
@@ -82,10 +118,10 @@ impl Grid {
 }
 
 #[inline(always)]
-fn bucket(cells: &[(u64, u64)], position: u64) -> u32 {
-    // SAFETY: a position is at most that of the span, and `Grid::new` made cells up to there.
-    let (intercept, slope) = unsafe { *cells.get_unchecked((position >> FINE_BITS) as usize) };
-    (intercept.wrapping_add(position * slope) >> FINE_BITS) as u32
+fn bucket(cells: &[(u32, u32)], position: u64) -> u32 {
+    // SAFETY: a position is at most that of `high`, and `Grid::new` made cells up to there.
+    let (first, count) = unsafe { *cells.get_unchecked((position >> FINE_BITS) as usize) };
+    first + (((position % (1 << FINE_BITS)) * u64::from(count)) >> FINE_BITS) as u32
 }
 
 /// A grid with room to work in.
@@ -99,13 +135,7 @@ impl Locator<'_> {
     /// The bucket of each score.
     pub fn buckets(&mut self, block: &Block) -> &[u32] {
         let positions = &mut self.positions[..block.x.len().div_ceil(LANES)];
-        vectorized!(simd => {
-            let Grid { origin, span, shift_up, shift_down, .. } = *self.grid;
-            for (chunk, out) in block.x.chunks(LANES).zip(positions.iter_mut()) {
-                let offset = spread_key(load(simd, chunk, 0.0)).max(origin).min(origin + span) - origin;
-                *out = (offset >> shift_down << shift_up).to_array();
-            }
-        });
+        self.grid.place(block.x, positions);
         let (cells, block) = (&self.grid.cells[..], *block);
         for (index, (out, positions)) in self.buckets.iter_mut().zip(positions).enumerate() {
             block.prefetch_after(index * LANES);
@@ -117,8 +147,8 @@ impl Locator<'_> {
     }
 }
 
-/// The cells' lines, which rise in proportion to `counts` and join end to end.
-fn share_out(counts: &[u32], buckets: usize) -> Vec<(u64, u64)> {
+/// The cells' buckets, which come in proportion to `counts` and join end to end.
+fn share_out(counts: &[u32], buckets: usize) -> Vec<(u32, u32)> {
     let per_key = buckets as f64 / f64::from(counts.iter().sum::<u32>());
     let mut cells = Vec::with_capacity(counts.len());
     let (mut seen, mut held, mut next) = (0, 0, 0);
@@ -131,10 +161,10 @@ fn share_out(counts: &[u32], buckets: usize) -> Vec<(u64, u64)> {
             let members = (cell + 1 - cells.len()) as u32;
             let (before, step) =
                 (f64::from(seen) * per_key, f64::from(held) * per_key / f64::from(members));
-            cells.extend((1..=members).zip(cells.len() as u64..).map(|(member, cell)| {
-                let end = u64::from((before + step * f64::from(member)) as u32).max(next);
+            cells.extend((1..=members).map(|member| {
+                let end = ((before + step * f64::from(member)) as u32).max(next);
                 let first = std::mem::replace(&mut next, end);
-                (first.wrapping_sub(cell * (end - first)) << FINE_BITS, end - first)
+                (first, end - first)
             }));
             (seen, held) = (seen + held, 0);
         }
@@ -161,7 +191,7 @@ mod tests {
         #[test]
         fn buckets_keep_the_order(probe in scores(), mut rows in scores(), buckets in 1usize..5000) {
             rows.sort_by(f64::total_cmp);
-            let grid = Grid::new(&probe, buckets);
+            let grid = Grid::new(probe, buckets);
             let found = grid.locator().buckets(&Block::new(&rows, &rows, &rows)).to_vec();
             prop_assert!(found.is_sorted());
             prop_assert!(found.iter().all(|&bucket| (bucket as usize) < grid.len()));

@@ -4,7 +4,10 @@
 //! it is no vertex. Testing that is far quicker than pooling violators, whose branches
 //! are unpredictable.
 
+use std::ops::Range;
+
 use super::{Run, Totals, pool_violators};
+use crate::numeric::add_into;
 use crate::{Result, exec};
 
 /// The subset is every so many points.
@@ -14,6 +17,7 @@ const SPACING: usize = 16;
 pub(super) type Stretch = (Run, bool);
 
 /// Walks along an edge of a hull, and tells which steps could touch or pass under it.
+#[derive(Clone, Copy)]
 pub(super) struct EdgeScan {
     slope: f64,
     height: f64,
@@ -27,16 +31,28 @@ impl EdgeScan {
 
     /// A step is straight, or if `UNORDERED` a bucket of rows with targets in [0, 1].
     #[inline(always)]
-    pub fn could_dip<const UNORDERED: bool>(&mut self, weight: f64, events: f64) -> bool {
+    pub fn could_dip<const UNORDERED: bool>(&mut self, [weight, events]: Totals) -> bool {
+        self.lowest_in::<UNORDERED>([weight, events]) <= 0.0
+    }
+
+    /// Takes a step, and gives the least height over the edge that the path may have had in it.
+    #[inline(always)]
+    fn lowest_in<const UNORDERED: bool>(&mut self, [weight, events]: Totals) -> f64 {
         let before = self.height;
         self.height += events - self.slope * weight;
+        // The lowest path through a bucket takes its non-events first.
         if UNORDERED {
-            // The lowest path through a bucket takes its non-events first.
-            before <= self.slope * (weight - events)
+            before - self.slope * (weight - events)
         } else {
-            (before <= 0.0) | (self.height <= 0.0)
+            lesser(before, self.height)
         }
     }
+}
+
+/// Unlike `f64::min`, this is one instruction.
+#[inline(always)]
+fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
 }
 
 /// Pools the `[weight, events]` steps that stay above the hull. Empty steps are left out.
@@ -45,45 +61,67 @@ pub(super) fn near_the_hull<const UNORDERED: bool, T: Sync>(
     step: impl Fn(&T) -> Totals + Sync,
 ) -> Result<Vec<Stretch>> {
     exec::require_memory(steps.len(), if UNORDERED { 8 } else { 120 })?;
-    let sum = |steps: &[T]| {
-        steps.iter().map(&step).fold([0.0; 2], |sum, [w, e]| [sum[0] + w, sum[1] + e])
-    };
-    let parts = exec::map(
-        exec::split(steps.len(), exec::tasks_for(steps.len())),
-        4 * steps.len(),
-        |part| {
-            let groups = exec::chunks(part.clone(), SPACING)
-                .map(|group| (sum(&steps[group.clone()]), group.end));
-            let groups: Vec<_> = groups.filter(|([weight, _], _)| *weight > 0.0).collect();
-            let (mut stretches, mut start) = (Vec::with_capacity(part.len() / 16), part.start);
-            for edge in pool_violators(groups.iter().map(|group| group.0)) {
-                let (mut scan, end) = (EdgeScan::along(&edge), groups[edge.end - 1].1);
-                let mut run = Run { end, ..Run::default() };
-                for (index, [weight, events]) in (start..).zip(steps[start..end].iter().map(&step))
-                {
-                    if !scan.could_dip::<UNORDERED>(weight, events) || weight == 0.0 {
-                        (run.weight, run.events) = (run.weight + weight, run.events + events);
-                        continue;
-                    }
-                    if run.weight > 0.0 {
-                        stretches.push((Run { end: index, ..run }, false));
-                        (run.weight, run.events) = (0.0, 0.0);
-                    }
-                    stretches.push((Run { weight, events, end: index + 1 }, true));
-                }
-                // The last step ends on the edge, so only rounding can leave a run open.
-                stretches.extend((run.weight > 0.0).then_some((run, false)));
-                start = end;
-            }
-            // Straight steps hide nothing, so each part can go on to its own blocks.
-            Ok(if UNORDERED {
-                stretches
-            } else {
-                blocks_of(&stretches).into_iter().map(|block| (block, false)).collect()
-            })
-        },
-    )?;
+    let parts = exec::split(steps.len(), exec::tasks_for(steps.len()));
+    let parts = exec::map(parts, 3 * steps.len(), |part| {
+        let stretches = vectorized!(_ => walk::<UNORDERED, T>(steps, part, &step));
+        // Straight steps hide nothing, so each part can go on to its own blocks.
+        Ok(match UNORDERED {
+            true => stretches,
+            false => blocks_of(&stretches).into_iter().map(|block| (block, false)).collect(),
+        })
+    })?;
     Ok(exec::concat(parts))
+}
+
+#[inline(always)]
+fn walk<const UNORDERED: bool, T>(
+    steps: &[T],
+    part: Range<usize>,
+    step: impl Fn(&T) -> Totals,
+) -> Vec<Stretch> {
+    let mut groups = Vec::with_capacity(part.len() / SPACING + 1);
+    for group in exec::chunks(part.clone(), SPACING) {
+        // Four sums side by side, so that no addition waits for the one before.
+        let (mut sums, (fours, rest)) = ([[0.0; 2]; 4], steps[group.clone()].as_chunks::<4>());
+        for four in fours {
+            (0..4).for_each(|lane| add_into(&mut sums[lane], &step(&four[lane])));
+        }
+        rest.iter().for_each(|one| add_into(&mut sums[0], &step(one)));
+        let [weight, events] =
+            [0, 1].map(|part| (sums[0][part] + sums[1][part]) + (sums[2][part] + sums[3][part]));
+        if weight > 0.0 {
+            groups.push((group.start, Run { weight, events, end: group.end }));
+        }
+    }
+    let (mut stretches, mut first) = (Vec::with_capacity(part.len() / SPACING), 0);
+    for edge in pool_violators(groups.iter().map(|group| group.1.totals())) {
+        let (mut scan, mut run) = (EdgeScan::along(&edge), Run::default());
+        for (start, group) in &groups[std::mem::replace(&mut first, edge.end)..edge.end] {
+            let (members, mut within) = (&steps[*start..group.end], scan);
+            scan.could_dip::<UNORDERED>(group.totals());
+            // Most groups stay clear, which a loop without branches can tell.
+            let (mut ahead, mut lowest) = (within, f64::INFINITY);
+            for one in members {
+                lowest = lesser(lowest, ahead.lowest_in::<UNORDERED>(step(one)));
+            }
+            if lowest > 0.0 {
+                run.extend(group.totals(), group.end);
+                continue;
+            }
+            for (end, one) in (start + 1..).zip(members) {
+                let [weight, events] = step(one);
+                if !within.could_dip::<UNORDERED>([weight, events]) || weight == 0.0 {
+                    run.extend([weight, events], end);
+                    continue;
+                }
+                stretches.extend((run.weight > 0.0).then_some((std::mem::take(&mut run), false)));
+                stretches.push((Run { weight, events, end }, true));
+            }
+        }
+        // The last step ends on the edge, so only rounding can leave a run open.
+        stretches.extend((run.weight > 0.0).then_some((run, false)));
+    }
+    stretches
 }
 
 fn blocks_of(stretches: &[Stretch]) -> Vec<Run> {

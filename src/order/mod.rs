@@ -7,6 +7,8 @@ mod condense;
 mod grid;
 mod hull;
 mod pav;
+mod repeats;
+mod tally;
 mod ties;
 
 pub use bins::Binning;
@@ -29,6 +31,12 @@ pub(crate) struct Run {
 impl Run {
     pub fn rate(&self) -> f64 {
         self.events / self.weight
+    }
+
+    /// Takes in the items up to `end`.
+    #[inline(always)]
+    fn extend(&mut self, [weight, events]: Totals, end: usize) {
+        *self = Self { weight: self.weight + weight, events: self.events + events, end };
     }
 
     pub fn totals(&self) -> Totals {

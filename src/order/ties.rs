@@ -1,7 +1,10 @@
 //! The full ordering of a sample, with tied scores pooled.
 
+use std::hint::select_unpredictable;
+
 use super::grid::Grid;
-use super::sort_key;
+use super::repeats::few_ties;
+use super::{SORT_BELOW, sort_key};
 use crate::data::{Sample, Targets};
 use crate::{Result, exec};
 
@@ -46,6 +49,11 @@ impl Tie {
 
 /// The distinct scores of a sample, in increasing order.
 pub(crate) fn ties(sample: &Sample) -> Result<Vec<Tie>> {
+    if let Some(ties) =
+        (sample.len() >= SORT_BELOW).then(|| few_ties(sample)).transpose()?.flatten()
+    {
+        return Ok(ties);
+    }
     let survey = sample.survey()?;
     let is_plain =
         !sample.weights.are_given() && !survey.soft && sample.target_kind != Targets::Real;
@@ -112,7 +120,10 @@ fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
             all[0].extend(block.rows().map(|(x, y, w)| R::new(x, y, w)))
         })?
     } else {
-        let grid = Grid::new(&sample.probe((rows / 32).clamp(256, 8192)), (rows / 1024).min(1024));
+        let grid = Grid::new(
+            sample.probe((rows / 32).clamp(256, 8192)),
+            (rows / 2048).clamp(1, (rows / 4096).clamp(256, 1024)),
+        );
         let bucket = |_| Vec::with_capacity(rows / parts / grid.len() * 5 / 4);
         let start = || (Vec::from_iter((0..grid.len()).map(bucket)), grid.locator());
         let dealt = sample.scan_in(parts, start, |(buckets, locator), block| {
@@ -129,18 +140,66 @@ fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
 
     let tied = |left: &R, right: &R| left.tie().score == right.tie().score;
     let sorted = exec::map(buckets, 10 * rows, |pieces| {
-        let mut rows = exec::concat(pieces);
-        sort(&mut rows, R::key)?;
+        let rows = sort_spread(exec::concat(pieces))?;
         let repeats = rows.windows(2).filter(|pair| tied(&pair[0], &pair[1])).count();
         Ok((rows.len() - repeats, rows))
     })?;
-    exec::collect(sorted, 3 * rows, |rows, ties| {
+    let sorted =
+        sorted.into_iter().map(|(count, rows)| (count, (count == rows.len(), rows))).collect();
+    exec::collect(sorted, 3 * rows, |(are_distinct, rows): (bool, Vec<R>), ties| {
+        if are_distinct {
+            return ties.extend(rows.iter().map(R::tie));
+        }
         for rows in rows.chunk_by(tied) {
             let mut tie = rows[0].tie();
             rows[1..].iter().for_each(|row| tie.absorb(&row.tie()));
             ties.push(tie);
         }
     })
+}
+
+/// Sorts rows whose keys are likely to be spread evenly, as those of a narrow bucket are. A counting
+/// sort by the key's place in its range then leaves few rows out of order, and those are near.
+fn sort_spread<R: Row>(mut rows: Vec<R>) -> Result<Vec<R>> {
+    const CROWD: u32 = 24;
+    let len = rows.len();
+    if !(256..1 << 17).contains(&len) {
+        return sort(&mut rows, R::key).map(|()| rows);
+    }
+    let keys = || rows.iter().map(R::key);
+    let (least, most) = vectorized!(_ => keys().fold((i64::MAX, i64::MIN), |(least, most), key| (least.min(key), most.max(key))));
+    let shift = (most.abs_diff(least).max(1).ilog2() + 1).saturating_sub(len.ilog2() + 2);
+    let cell = |row: &R| (row.key().abs_diff(least) >> shift) as usize;
+    let mut starts = vec![0u32; (most.abs_diff(least) >> shift) as usize + 1];
+    // Each step has its own loop, so that no load waits to learn where a store goes.
+    let mut places = Vec::from_iter(rows.iter().map(|row| {
+        let count = &mut starts[cell(row)];
+        std::mem::replace(count, *count + 1)
+    }));
+    if places.iter().max() > Some(&CROWD) {
+        return sort(&mut rows, R::key).map(|()| rows);
+    }
+    starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    places.iter_mut().zip(&rows).for_each(|(place, row)| *place += starts[cell(row)]);
+    let mut sorted = rows.clone();
+    places.iter().zip(&rows).for_each(|(&place, &row)| sorted[place as usize] = row);
+    // Two rounds of bubbling, which has no branches, leave insertion next to nothing to do.
+    for _ in 0..2 {
+        let mut top = sorted[0];
+        for index in 1..len {
+            let (next, is_less) = (sorted[index], sorted[index].key() < top.key());
+            sorted[index - 1] = select_unpredictable(is_less, next, top);
+            top = select_unpredictable(is_less, top, next);
+        }
+        sorted[len - 1] = top;
+    }
+    for mut index in 1..len {
+        while index > 0 && sorted[index].key() < sorted[index - 1].key() {
+            sorted.swap(index - 1, index);
+            index -= 1;
+        }
+    }
+    Ok(sorted)
 }
 
 /// Sorts rows, or ties of some rows, and pools equal scores into the front of the slice.
@@ -185,4 +244,31 @@ pub(crate) fn sort<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Syn
         Ok(())
     })?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::data::ScoreKind;
+    use crate::testing::{awkward_rows, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(150))]
+
+        #[test]
+        fn ties_are_those_of_a_plain_sort(rows in awkward_rows(1..40_000)) {
+            let all = (0..rows.x.len()).map(|row| Tie::of_row(rows.x[row], rows.y[row], rows.w[row]));
+            let mut expected = Vec::from_iter(all.filter(|tie| tie.weight > 0.0));
+            expected.sort_by(|a, b| a.score.total_cmp(&b.score));
+            expected.dedup_by(|next, kept| next.score == kept.score && { kept.absorb(next); true });
+            let found = ties(&rows.sample(ScoreKind::Scores, Targets::Soft)).unwrap();
+            prop_assert_eq!(found.len(), expected.len());
+            for (ours, exact) in found.iter().zip(expected) {
+                prop_assert_eq!((ours.score, ours.rows), (exact.score, exact.rows));
+                prop_assert!((ours.weight - exact.weight).abs() + (ours.events - exact.events).abs() <= 1e-11 * exact.weight);
+            }
+        }
+    }
 }

@@ -57,6 +57,15 @@ mod _core {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const MOST_BINS: usize = crate::limits::BINS;
+    #[pymodule_export]
+    const MOST_CLASSES: usize = crate::limits::CLASSES;
+    #[pymodule_export]
+    const MOST_FEATURES: usize = crate::limits::FEATURES;
+    #[pymodule_export]
+    const MOST_THRESHOLDS: usize = crate::limits::THRESHOLDS;
+
     #[pyfunction]
     fn set_num_threads(count: usize) -> PyResult<()> {
         Ok(crate::set_num_threads(count)?)

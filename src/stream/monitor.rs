@@ -212,8 +212,14 @@ impl CalibrationMonitor {
 
     pub(crate) fn check(&self) -> Result<()> {
         Self::new(self.alpha)?;
+        let is_so_far = |cases: f64| (0.0..=self.cases).contains(&cases);
+        let is_possible =
+            |one: &Stretch| is_so_far(one.cases) && one.observed >= 0.0 && one.expected >= 0.0;
         ensure!(
-            (0.0..1e30).contains(&self.cases) && self.history.len() <= POINTS,
+            (0.0..1e30).contains(&self.cases)
+                && self.history.len() <= POINTS
+                && self.alarm_at.is_none_or(is_so_far)
+                && self.recent.iter().all(is_possible),
             Format,
             "its cases are not valid"
         );
@@ -238,7 +244,7 @@ fn stretches(sample: &Forecasts) -> Result<[Stretch; DRIFTS]> {
                     sums[2] += w * lever * lever * forecast.slope;
                 }
             }
-            sums.map(|sum| sum.reduce_sum())
+            crate::exec::totals(sums)
         })
     })?;
     let survey = sample.survey()?;

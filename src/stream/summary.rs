@@ -178,8 +178,18 @@ impl Top {
     fn of(data: &Data) -> Result<Self> {
         let label = data.map_slices(By::TopLabel, |_, slice| cells_of(slice))?.remove(0);
         let losses = [log_loss(data)?, brier_score(data)?].map(|mean| mean * label.weight());
+        require_finite(losses)?;
         Ok(Self { classes: data.scores.classes(), label, losses })
     }
+}
+
+fn require_finite(sums: [f64; 2]) -> Result<()> {
+    ensure!(
+        sums.iter().all(|sum| sum.is_finite()),
+        Unsuitable,
+        "the weights or the weighted losses add up past the largest float; rescale them"
+    );
+    Ok(())
 }
 
 /// Rows that stand for a summary's: one for each cell and outcome, at the cell's mean score.
@@ -242,11 +252,10 @@ impl ScoreSummary {
             Shape,
             "a summary of the top label and one of every class cannot be joined"
         );
-        ensure!(
-            (self.total_weight() + other.total_weight()).is_finite(),
-            Unsuitable,
-            "the weights add up past the largest float; rescale them"
-        );
+        let losses = |summary: &Self| {
+            summary.top.as_ref().map_or(0.0, |top| top.losses[0].max(top.losses[1]))
+        };
+        require_finite([self.total_weight() + other.total_weight(), losses(self) + losses(other)])?;
         exec::require_memory(self.cells() + 2 * other.cells(), size_of::<(usize, Cell)>())?;
         match (&mut self.top, &other.top) {
             (top, more) if ours == 0 => top.clone_from(more),
@@ -346,6 +355,7 @@ impl ScoreSummary {
         let has_classes = self.top.as_ref().is_none_or(|top| {
             (2..=limits::CLASSES).contains(&top.classes)
                 && [0, top.classes].contains(&self.columns.len())
+                && top.losses.iter().all(|&loss| loss >= -1e-9 * top.label.weight())
         });
         ensure!(
             has_classes

@@ -32,7 +32,8 @@ def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
         hash(tuple(found))
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"{name} must hold one number or text a row: {error}") from error
-    used = np.bincount(codes % max(len(found), 1), minlength=len(found)) > 0
+    used = np.zeros(len(found), bool)
+    used[codes] = True
     found = [None if arrays.is_missing(value) else arrays.plain(value) for value in found]
     present: set[Any] = {value for value, is_used in zip(found, used, strict=True) if is_used}
     try:

@@ -17,6 +17,9 @@ pub(super) trait Floored: Clone {
     fn total_loss(&self) -> f64;
 }
 
+/// The type of a rough fit that there is not.
+pub(super) type Unused<F> = fn(f64, Option<&F>) -> Result<F>;
+
 /// The fit at the highest rung whose loss is within [`WORTHWHILE_GAIN`] of the best.
 ///
 /// Every rung is tried, since the loss may dip twice. Each starts from the last one's fit, moved

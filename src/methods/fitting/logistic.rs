@@ -4,86 +4,18 @@
 use fearless_simd::prelude::*;
 use nalgebra::{DMatrix, DVector};
 
-use super::floor::{self, Floored, Spread};
+use super::extremes::Extremes;
+use super::floor::{self, Floored};
+use super::quadrature::{LEAST_ROWS, Moments, Quadrature};
 use crate::Result;
-use crate::data::{Block, Rows, Sample, ScoreKind, Targets};
-use crate::exec::Lanes;
+use crate::data::{BLOCK, Block, Rows, Sample, ScoreKind, Targets};
+use crate::exec::{self, LANES, Lanes, load, store};
 use crate::map::{BinaryMap, Feature};
-use crate::numeric::Sigmoid;
 use crate::numeric::newton::{self, Quadratic, Tolerance};
+use crate::numeric::{Sigmoid, add_into, exp, ln};
 
-/// Rows of the subsample that a large fit starts from.
-const WARM_UP_ROWS: usize = 16_384;
-
-/// The lowest and highest score of each class.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Extremes {
-    events: (f64, f64),
-    non_events: (f64, f64),
-}
-
-impl Extremes {
-    pub fn of(sample: &Sample) -> Result<Self> {
-        // Maxima are held negated, so that all four merge as minima.
-        let least = |a: [f64; 4], b: [f64; 4]| std::array::from_fn(|i| a[i].min(b[i]));
-        let parts = sample.scan(
-            || [f64::INFINITY; 4],
-            |found, block| {
-                vectorized!(simd => {
-                    let none = Lanes::splat(simd, f64::INFINITY);
-                    let mut lanes = [none; 4];
-                    for (x, y, _) in block.lanes(simd) {
-                        let (event, non_event) = (y.simd_gt(0.0), y.simd_lt(1.0));
-                        lanes[0] = lanes[0].min(event.select(x, none));
-                        lanes[1] = lanes[1].min(event.select(-x, none));
-                        lanes[2] = lanes[2].min(non_event.select(x, none));
-                        lanes[3] = lanes[3].min(non_event.select(-x, none));
-                    }
-                    *found = least(*found, lanes.map(|lanes| lanes.reduce_min()));
-                })
-            },
-        )?;
-        let found = parts.into_iter().fold([f64::INFINITY; 4], least);
-        Ok(Self { events: (found[0], -found[1]), non_events: (found[2], -found[3]) })
-    }
-
-    /// Whether no non-event is above an event, so that the likelihood has no maximum.
-    pub fn are_separated(&self) -> bool {
-        self.non_events.1 <= self.events.0
-    }
-
-    pub fn are_reversed(&self) -> bool {
-        self.events.1 <= self.non_events.0
-    }
-
-    /// Whether an event had probability 0, or a non-event 1.
-    pub fn include_a_certain_miss(&self) -> bool {
-        self.events.0 == 0.0 || self.non_events.1 == 1.0
-    }
-
-    /// Smoothed targets make a miss of every score, so for them a tiny one is as bad as zero.
-    fn need_floor(&self, smooth_targets: bool) -> bool {
-        let (lowest, highest) = (self.non_events.0, self.events.1);
-        lowest <= if smooth_targets { 1e-30 } else { 0.0 }
-            || highest == 1.0
-            || self.events.0 < f64::EPSILON
-            || self.non_events.1 > 1.0 - f64::EPSILON
-    }
-
-    /// Where to clamp logits so that a few far-out ones do not flatten the fit, and whether one
-    /// of those was wrong.
-    fn bound(&self, sample: &Sample) -> Result<Option<(f64, bool)>> {
-        let worst_miss = self.non_events.1.max(-self.events.0);
-        let widest = worst_miss.max(self.events.1).max(-self.non_events.0);
-        if sample.kind() != ScoreKind::Logits || widest <= floor::NEAR {
-            return Ok(None);
-        }
-        let spread = Spread::of(sample.to_rows()?.x.into_iter().map(f64::abs).collect());
-        Ok(spread
-            .is_far_out(widest)
-            .then_some((spread.widest_ordinary, spread.is_far_out(worst_miss))))
-    }
-}
+/// The last step promises under this share of a mean loss.
+const TOLERANCE: f64 = 1e-9;
 
 /// What to regress on, and how.
 #[derive(Clone, Copy)]
@@ -127,46 +59,91 @@ impl<const N: usize> From<LogisticFit<N>> for BinaryMap {
     }
 }
 
-/// Fits the model. Unless a floor is given, extreme scores get a fitted floor or a bound.
-pub(crate) fn fit_logistic<const N: usize>(
-    sample: &Sample,
-    extremes: &Extremes,
-    model: Logistic<N>,
-    floor: Option<f64>,
-) -> Result<LogisticFit<N>> {
-    let survey = sample.survey()?;
-    let (events, non_events) = (survey.events, survey.weight - survey.events);
-    let targets = match model.smooth_targets {
-        true => (1.0 / (non_events + 2.0), (events + 1.0) / (events + 2.0)),
-        false => (0.0, 1.0),
-    };
-    let is_large = sample.len() > 4 * WARM_UP_ROWS;
-    let thinned = if is_large { sample.thinned(WARM_UP_ROWS)? } else { Rows::default() };
-    let small = thinned.sample(sample.kind(), Targets::Soft);
-    let has_warm_up = !thinned.x.is_empty() && !Extremes::of(&small)?.are_separated();
-    let bound = if floor.is_none() { extremes.bound(sample)? } else { None };
-    // A far-out score that is right does no harm, unless its target is smoothed.
-    let bound = bound.filter(|(_, was_wrong)| *was_wrong || model.smooth_targets);
-    let clamp = bound.map_or(f64::INFINITY, |(bound, _)| bound);
-    let on = |sample: &Sample, tolerance: f64, floor: f64, start: Option<&LogisticFit<N>>| {
-        Problem::new(sample, model, targets, floor, clamp)?.solve(start, tolerance)
-    };
-    let on_all = |floor, start: Option<&_>| on(sample, 1e-9, floor, start);
-    let on_few = |floor, start: Option<&_>| on(&small, 1e-6, floor, start);
-    let takes_logs =
-        sample.kind() != ScoreKind::Logits && !model.features.contains(&Feature::Score);
-    let needs_floor = takes_logs && extremes.need_floor(model.smooth_targets);
-    let fit = match floor.or((!needs_floor).then_some(0.0)) {
-        Some(floor) => {
-            on_all(floor, has_warm_up.then(|| on_few(floor, None)).transpose()?.as_ref())?
-        }
-        None => floor::search(has_warm_up.then_some(on_few), on_all)?,
-    };
-    // Far-out scores that were all right keep their order.
-    Ok(LogisticFit {
-        bound: bound.and_then(|(bound, was_wrong)| was_wrong.then_some(bound)),
-        ..fit
-    })
+/// A sample, with what every regression on it needs.
+pub(crate) struct Regressions<'a, 'b> {
+    sample: &'a Sample<'b>,
+    pub extremes: Extremes,
+    /// Its solution is so near that one pass over the sample itself usually ends the fit.
+    quadrature: Option<Quadrature<Rows>>,
+}
+
+impl<'a, 'b> Regressions<'a, 'b> {
+    pub fn on(sample: &'a Sample<'b>) -> Result<Self> {
+        let is_large = sample.len() >= LEAST_ROWS;
+        let start = || (Extremes::NONE, is_large.then(|| Moments::new(sample.kind())));
+        let parts = sample.scan_in(
+            Moments::parts_for(sample.len()),
+            start,
+            |(extremes, moments), block| {
+                *extremes = extremes.merge(Extremes::of(block));
+                moments.iter_mut().for_each(|moments| moments.add_scores(block));
+            },
+        )?;
+        let extremes = parts.iter().map(|part| part.0).fold(Extremes::NONE, Extremes::merge);
+        let moments = parts.into_iter().map(|part| part.1).collect::<Option<_>>();
+        let quadrature =
+            moments.map(|parts| Moments::total(parts).into_quadrature()).filter(|quadrature| {
+                let Rows { x, y, w } = &quadrature.fine;
+                !x.is_empty()
+                    && (!extremes.overlap() || Extremes::of(&Block::new(x, y, w)).overlap())
+            });
+        Ok(Self { sample, extremes, quadrature })
+    }
+
+    /// Unless a floor is given, extreme scores get a fitted floor or a bound.
+    pub fn fit<const N: usize>(
+        &self,
+        model: Logistic<N>,
+        floor: Option<f64>,
+    ) -> Result<LogisticFit<N>> {
+        let (sample, survey, kind) = (self.sample, self.sample.survey()?, self.sample.kind());
+        let (events, non_events) = (survey.events, survey.weight - survey.events);
+        let targets = match model.smooth_targets {
+            true => (1.0 / (non_events + 2.0), (events + 1.0) / (events + 2.0)),
+            false => (0.0, 1.0),
+        };
+        let bound = if floor.is_none() { self.extremes.bound(sample)? } else { None };
+        // A far-out score that is right does no harm, unless its target is smoothed.
+        let bound = bound.filter(|(_, was_wrong)| *was_wrong || model.smooth_targets);
+        let clamp = bound.map_or(f64::INFINITY, |(bound, _)| bound);
+        let on = |sample: &Sample, floor: f64, start: Option<&LogisticFit<N>>| {
+            Problem::new(sample, model, targets, floor, clamp)?.solve(start)
+        };
+        let on_all = |floor, start: Option<&_>| on(sample, floor, start);
+        let nodes = self.quadrature.as_ref().map(|rules| rules.fine.sample(kind, Targets::Soft));
+        let on_nodes =
+            nodes.as_ref().map(|nodes| move |floor, start: Option<&_>| on(nodes, floor, start));
+
+        let takes_logs = kind != ScoreKind::Logits && !model.features.contains(&Feature::Score);
+        let needs_floor = takes_logs && self.extremes.need_floor(model.smooth_targets);
+        let fit =
+            match (floor.or((!needs_floor).then_some(0.0)), on_nodes.zip(self.quadrature.as_ref()))
+            {
+                (Some(floor), _) => {
+                    on_all(floor, on_nodes.map(|on| on(floor, None)).transpose()?.as_ref())?
+                }
+                (None, None) => floor::search(on_nodes, on_all)?,
+                (None, Some((on_nodes, quadrature))) => {
+                    let near = floor::search(None::<floor::Unused<_>>, on_nodes)?;
+                    let loss = |rows: &Rows| {
+                        let rows = rows.sample(kind, Targets::Soft);
+                        let problem = Problem::new(&rows, model, targets, near.floor, clamp)?;
+                        Ok(problem
+                            .quadratic(&problem.point_of(near.intercept, near.slopes), 1)?
+                            .value)
+                    };
+                    match quadrature.holds_for(loss)? {
+                        true => on_all(near.floor, Some(&near))?,
+                        false => floor::search(Some(on_nodes), on_all)?,
+                    }
+                }
+            };
+        // Far-out scores that were all right keep their order.
+        Ok(LogisticFit {
+            bound: bound.and_then(|(bound, was_wrong)| was_wrong.then_some(bound)),
+            ..fit
+        })
+    }
 }
 
 /// The mean log loss, over features moved and scaled to lie within [-1, 1].
@@ -179,6 +156,8 @@ struct Problem<'a, 'b, const N: usize> {
     clamp: f64,
     centres: [f64; N],
     scales: [f64; N],
+    /// A small sample's rows and features, which every step reads again.
+    kept: Option<(Rows, [Vec<f64>; N])>,
 }
 
 impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
@@ -191,7 +170,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
     ) -> Result<Self> {
         let survey = sample.survey()?;
         // A median, since an outlier would drag the mean far from all the other rows.
-        let mut probe = sample.probe(64);
+        let mut probe = sample.probe(32);
         probe.sort_unstable_by(f64::total_cmp);
         let middle = probe.get(probe.len() / 2).copied().unwrap_or(survey.lowest);
         let landmarks =
@@ -202,10 +181,43 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         });
         // A constant feature gets scale zero, and with it slope zero.
         let scales = values.map(|v| if v[2] - v[0] > 1e-190 { 1.0 / (v[2] - v[0]) } else { 0.0 });
-        Ok(Self { sample, model, targets, floor, clamp, centres: values.map(|v| v[1]), scales })
+        let centres = values.map(|v| v[1]);
+        let mut problem =
+            Self { sample, model, targets, floor, clamp, centres, scales, kept: None };
+        if sample.len() < LEAST_ROWS {
+            let rows = sample.to_rows()?;
+            let mut features = [(); N].map(|()| vec![0.0; rows.x.len()]);
+            problem.describe(
+                &Block::new(&rows.x, &rows.y, &rows.w),
+                features.each_mut().map(|list| &mut list[..]),
+            );
+            problem.kept = Some((rows, features));
+        }
+        Ok(problem)
     }
 
-    fn solve(&self, start: Option<&LogisticFit<N>>, tolerance: f64) -> Result<LogisticFit<N>> {
+    fn describe(&self, block: &Block, features: [&mut [f64]; N]) {
+        let (kind, floor, clamp) = (self.sample.kind(), self.floor, self.clamp);
+        for (index, out) in features.into_iter().enumerate() {
+            let (feature, centre, scale) =
+                (self.model.features[index], self.centres[index], self.scales[index]);
+            vectorized!(simd => for (row, (x, out)) in (0..).step_by(LANES).zip(block.x.chunks(LANES).zip(out.chunks_mut(LANES))) {
+                block.prefetch_after(row);
+                let x = load(simd, x, 0.5).max(-clamp).min(clamp);
+                store((feature.of(x, kind, floor) - centre) * scale, out);
+            });
+        }
+    }
+
+    fn point_of(&self, intercept: f64, slopes: [f64; N]) -> Vec<f64> {
+        let mut point = vec![intercept + (0..N).map(|i| slopes[i] * self.centres[i]).sum::<f64>()];
+        point.extend(
+            (0..N).map(|i| if self.scales[i] > 0.0 { slopes[i] / self.scales[i] } else { 0.0 }),
+        );
+        point
+    }
+
+    fn solve(&self, start: Option<&LogisticFit<N>>) -> Result<LogisticFit<N>> {
         let survey = self.sample.survey()?;
         let rate = self.targets.0 + (self.targets.1 - self.targets.0) * survey.base_rate();
         let rate = rate.clamp(1e-300, 1.0 - f64::EPSILON);
@@ -215,15 +227,12 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             None if self.model.unit_slopes => (0.0, [1.0; N]),
             None => (flat, [0.0; N]),
         };
-        let mut point = vec![intercept + (0..N).map(|i| slopes[i] * self.centres[i]).sum::<f64>()];
-        point.extend(
-            (0..N).map(|i| if self.scales[i] > 0.0 { slopes[i] / self.scales[i] } else { 0.0 }),
-        );
+        let mut point = self.point_of(intercept, slopes);
 
         let fitted = if self.model.unit_slopes { 1 } else { N + 1 };
         let first_bounded = if self.model.monotone { 1 } else { fitted };
         // In units of the loss, which is tiny where events are rare.
-        let gain = tolerance * rate.min(1.0 - rate);
+        let gain = TOLERANCE * rate.min(1.0 - rate);
         // A far outlier holds the steps back until its own loss has died away, and they gain
         // little meanwhile. But each moves its logit by about 1, so they are not short.
         let tolerance = Tolerance { gain, length: 1e-3 };
@@ -255,7 +264,28 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
 
     /// The loss, with its derivatives in the first `size` parameters.
     fn quadratic(&self, point: &[f64], size: usize) -> Result<Quadratic> {
-        let sums = self.sample.sum(|block| vectorized!(simd => self.add_up(simd, block, point)))?;
+        let sums = match &self.kept {
+            Some((Rows { x, y, w }, features)) => {
+                let mut sums = [0.0; SUMS];
+                for rows in exec::chunks(0..x.len(), BLOCK) {
+                    let block = Block::new(&x[rows.clone()], &y[rows.clone()], &w[rows.clone()]);
+                    add_into(
+                        &mut sums,
+                        &self.add_up(
+                            &block,
+                            features.each_ref().map(|list| &list[rows.clone()]),
+                            point,
+                        ),
+                    );
+                }
+                sums
+            }
+            None => self.sample.sum(|block| {
+                let mut features = [[0.0; BLOCK]; N];
+                self.describe(block, features.each_mut().map(|list| &mut list[..block.x.len()]));
+                self.add_up(block, features.each_ref().map(|list| &list[..block.x.len()]), point)
+            })?,
+        };
         let weight = self.sample.survey()?.weight;
         let mean = |index: usize| sums[index] / weight;
         Ok(Quadratic {
@@ -265,34 +295,54 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         })
     }
 
-    /// The loss, then three entries of the gradient and six of the Hessian.
-    #[inline(always)]
-    fn add_up<S: Simd>(&self, simd: S, block: &Block, point: &[f64]) -> [f64; 10] {
-        let mut sums = [Lanes::splat(simd, 0.0); 10];
-        let (kind, (low, high)) = (self.sample.kind(), self.targets);
-        for (x, y, w) in block.lanes(simd) {
-            let x = x.max(-self.clamp).min(self.clamp);
-            let mut row = [Lanes::splat(simd, 1.0); 3];
-            let mut logit = Lanes::splat(simd, point[0]);
-            for i in 0..N {
-                row[i + 1] = (self.model.features[i].of(x, kind, self.floor) - self.centres[i])
-                    * self.scales[i];
-                logit = row[i + 1].mul_add(point[i + 1], logit);
-            }
-            let (forecast, target) = (Sigmoid::of(logit), y.mul_add(high - low, low));
-            let (residual, curvature) = (w * (forecast.value - target), w * forecast.slope);
-            sums[0] = w.mul_add(forecast.log_loss(target), sums[0]);
-            for i in 0..=N {
-                sums[1 + i] = residual.mul_add(row[i], sums[1 + i]);
-                for j in 0..=i {
-                    let entry = &mut sums[hessian_index(i, j)];
-                    *entry = (curvature * row[i]).mul_add(row[j], *entry);
+    /// In two short loops, which the processor overlaps better than one long one.
+    fn add_up(&self, block: &Block, features: [&[f64]; N], point: &[f64]) -> [f64; SUMS] {
+        let ([mut logits, mut tails], (low, high)) = ([[0.0; BLOCK]; 2], self.targets);
+        let (len, is_weighted) = (block.x.len(), self.sample.weights.are_given());
+        vectorized!(simd => {
+            let outputs = logits.chunks_exact_mut(LANES).zip(tails.chunks_exact_mut(LANES));
+            for (start, (out, tail)) in (0..len).step_by(LANES).zip(outputs) {
+                let mut logit = Lanes::splat(simd, point[0]);
+                for i in 0..N {
+                    logit = load(simd, &features[i][start..], 0.0).mul_add(point[i + 1], logit);
                 }
+                store(logit, out);
+                store(exp(-logit.abs()), tail);
             }
-        }
-        sums.map(|sum| sum.reduce_sum())
+            let (mut sums, mut product) = ([Lanes::splat(simd, 0.0); SUMS], Lanes::splat(simd, 1.0));
+            let mut start = 0;
+            for (_, y, w) in block.lanes(simd) {
+                let (logit, tail) = (load(simd, &logits[start..], 0.0), load(simd, &tails[start..], 0.0));
+                let (forecast, target) = (Sigmoid::with_tail(logit, tail), y.mul_add(high - low, low));
+                if is_weighted {
+                    sums[0] = w.mul_add(forecast.log_loss(target), sums[0]);
+                } else {
+                    // The logarithms' sum is that of a product, whose factors are at most 2.
+                    product *= tail.mul_add(w, 1.0);
+                    sums[0] = w.mul_add(logit.max(0.0) - target * logit, sums[0]);
+                }
+                let mut row = [Lanes::splat(simd, 1.0); 3];
+                for i in 0..N {
+                    row[i + 1] = load(simd, &features[i][start..], 0.0);
+                }
+                let (residual, curvature) = (w * (forecast.value - target), w * forecast.slope);
+                for i in 0..N + 1 {
+                    sums[1 + i] = residual.mul_add(row[i], sums[1 + i]);
+                    for j in 0..i + 1 {
+                        let entry = &mut sums[hessian_index(i, j)];
+                        *entry = (curvature * row[i]).mul_add(row[j], *entry);
+                    }
+                }
+                start += LANES;
+            }
+            sums[0] += ln(product);
+            exec::totals(sums)
+        })
     }
 }
+
+/// The loss, then three entries of the gradient and six of the Hessian.
+const SUMS: usize = 10;
 
 #[inline(always)]
 const fn hessian_index(row: usize, column: usize) -> usize {

@@ -1,9 +1,13 @@
 //! What the methods share: the contract of a fit, and the models that several of them solve.
 
 mod affine;
+mod affine_loss;
+mod extremes;
 mod floor;
 mod logistic;
+mod quadrature;
 mod refinement;
+mod series;
 mod spline;
 mod temperature;
 mod tuning;
@@ -11,12 +15,13 @@ mod tuning;
 use std::fmt;
 
 pub(crate) use affine::{Affine, Prepared, fit_affine};
-pub(crate) use logistic::{Extremes, Logistic, LogisticFit, fit_logistic};
+pub(crate) use logistic::{Logistic, LogisticFit, Regressions};
+pub(crate) use quadrature::Quadrature;
 pub(crate) use refinement::RefinementRows;
 pub use spline::Knots;
 pub(crate) use spline::{SplineProblem, fit_spline, place_knots};
 pub(crate) use temperature::{
-    TemperatureFit, TemperatureRules, fit_safe_temperature, fit_temperature,
+    TemperatureFit, TemperatureRules, fit_safe_temperature, fit_temperatures,
 };
 pub use tuning::Scoring;
 pub(crate) use tuning::{Splits, as_rows, best_index, total_loss};

@@ -32,23 +32,20 @@ pub(crate) struct RefinementRows(Vec<Batch>);
 impl RefinementRows {
     pub fn add(&mut self, held_out: &ClassSample, steps: &[Step]) -> Result<()> {
         exec::require_memory(held_out.len(), 16 * (held_out.classes() + 2))?;
-        let parts = held_out.scan(Vec::new, |batches, rows| {
-            let shapes = Shapes::after(steps, rows.tile, held_out.scores.kind);
-            let weights = rows.weights.to_vec();
-            batches.push(shapes.map(|shapes| Batch {
+        self.0.extend(held_out.collect(|batches, rows| {
+            let shapes = Shapes::after(steps, rows.tile, held_out.scores.kind)?;
+            batches.push(Batch {
                 shapes,
                 labels: rows.labels.to_vec(),
-                weights,
-            }));
-        })?;
-        for batch in parts.into_iter().flatten() {
-            self.0.push(batch?);
-        }
+                weights: rows.weights.to_vec(),
+            });
+            Ok(())
+        })?);
         Ok(())
     }
 
-    /// `steps`, refined if there is anything to gain.
-    pub fn refine(&self, steps: Vec<Step>, keeps_leader: bool) -> Result<Vec<Step>> {
+    /// A refinement of no steps yet, if there is anything to gain.
+    pub fn fit(&self, keeps_leader: bool) -> Result<Option<Refinement>> {
         let unrefined = std::cell::OnceCell::new();
         // In nats of total loss. The last step leaves about the square of this.
         let tolerance = Tolerance { gain: 1.0, length: 0.5 };
@@ -61,10 +58,10 @@ impl RefinementRows {
         let freedom = SHAPE_TERMS as f64 - inverse.map_or(0.0, |inverse| RIDGE * inverse.trace());
         let trust = 1.0 - SHRINKAGE * freedom / gain.max(1e-9);
         if trust.is_nan() || trust < 0.2 {
-            return Ok(steps);
+            return Ok(None);
         }
         let coefficients = std::array::from_fn(|term| trust * point[term]);
-        Ok(vec![Step::Refine(Refinement { steps, coefficients, share: SHARE, keeps_leader })])
+        Ok(Some(Refinement { steps: Vec::new(), coefficients, share: SHARE, keeps_leader }))
     }
 
     fn quadratic(&self, point: &[f64]) -> Result<Quadratic> {
@@ -72,14 +69,14 @@ impl RefinementRows {
         let parts = exec::map(self.0.chunks(self.0.len().div_ceil(16)), work, |batches| {
             let (mut sums, mut tile) = (vec![0.0; SUMS], Tile::default());
             for batch in batches {
-                tile.copy_from(&batch.shapes.after);
+                tile.shape_like(&batch.shapes.after);
                 vectorized!(simd => add_up(simd, batch, point, &mut tile, &mut sums));
             }
             Ok(sums)
         })?;
         let (sums, point) = (numeric::sum_lists(parts), DVector::from_column_slice(point));
         let product =
-            |i: usize, j: usize| sums[1 + SHAPE_TERMS + i.max(j) * (i.max(j) + 1) / 2 + i.min(j)];
+            |i: usize, j: usize| sums[1 + SHAPE_TERMS + i.max(j) * SHAPE_TERMS + i.min(j)];
         Ok(Quadratic {
             value: sums[0] + 0.5 * RIDGE * point.norm_squared(),
             gradient: DVector::from_column_slice(&sums[1..=SHAPE_TERMS]) + point * RIDGE,
@@ -90,8 +87,9 @@ impl RefinementRows {
     }
 }
 
-/// The loss, the gradient, and the Hessian's lower triangle.
-const SUMS: usize = 1 + SHAPE_TERMS + SHAPE_TERMS * (SHAPE_TERMS + 1) / 2;
+/// The loss, the gradient, and the Hessian's rows, of which the lower triangle is filled in.
+const SUMS: usize = 1 + SHAPE_TERMS + SHAPE_TERMS * SHAPE_TERMS;
+const CLASSES_AT_ONCE: usize = 20;
 
 #[inline(always)]
 fn add_up<S: Simd>(simd: S, batch: &Batch, point: &[f64], tile: &mut Tile, totals: &mut [f64]) {
@@ -125,27 +123,37 @@ fn add_up<S: Simd>(simd: S, batch: &Batch, point: &[f64], tile: &mut Tile, total
                 sums[1 + index] = residual.mul_add(*term, sums[1 + index]);
             }
         }
-        for (class, terms) in all_terms.iter_mut().enumerate() {
-            let root = (weights * tile.get(simd, class, start)).sqrt();
-            for (term, mean) in terms.iter_mut().zip(means) {
-                *term = (*term - mean) * root;
-            }
-        }
-        // A row of the triangle at a time, so that its sums stay in registers.
-        for i in 0..SHAPE_TERMS {
-            let mut products = [zero; SHAPE_TERMS];
-            for terms in &all_terms {
-                for (product, term) in products.iter_mut().zip(terms) {
-                    *product = terms[i].mul_add(*term, *product);
+        // A few classes at a time, so that their terms stay in the cache.
+        for (first, classes) in
+            (0..).step_by(CLASSES_AT_ONCE).zip(all_terms.chunks_mut(CLASSES_AT_ONCE))
+        {
+            for (class, terms) in (first..).zip(classes.iter_mut()) {
+                let root = (weights * tile.get(simd, class, start)).sqrt();
+                for (term, mean) in terms.iter_mut().zip(means) {
+                    *term = (*term - mean) * root;
                 }
             }
-            let entries = &mut sums[1 + SHAPE_TERMS + i * (i + 1) / 2..][..=i];
-            for (sum, product) in entries.iter_mut().zip(products) {
-                *sum += product;
-            }
+            add_products(classes, &mut sums[1 + SHAPE_TERMS..]);
         }
     }
     for (total, sum) in totals.iter_mut().zip(sums) {
         *total += sum.reduce_sum();
+    }
+}
+
+/// Adds each pair of terms' products, in squares of four that stay in registers.
+#[inline(always)]
+fn add_products<S: Simd>(classes: &[[Lanes<S>; SHAPE_TERMS]], sums: &mut [Lanes<S>]) {
+    for i in (0..SHAPE_TERMS).step_by(2) {
+        for j in (0..i + 1).step_by(2) {
+            let (upper, lower) = (i * SHAPE_TERMS + j, (i + 1) * SHAPE_TERMS + j);
+            let [mut a, mut b, mut c, mut d] =
+                [sums[upper], sums[upper + 1], sums[lower], sums[lower + 1]];
+            for terms in classes {
+                (a, b) = (terms[i].mul_add(terms[j], a), terms[i].mul_add(terms[j + 1], b));
+                (c, d) = (terms[i + 1].mul_add(terms[j], c), terms[i + 1].mul_add(terms[j + 1], d));
+            }
+            (sums[upper], sums[upper + 1], sums[lower], sums[lower + 1]) = (a, b, c, d);
+        }
     }
 }

@@ -7,6 +7,8 @@ mod lines;
 mod rows;
 mod trees;
 
+use std::collections::HashMap;
+
 use nalgebra::{DMatrix, DVector};
 use ndarray::{Array, ArrayView, AsArray, Dimension};
 use serde::{Deserialize, Serialize};
@@ -15,8 +17,8 @@ use self::lines::Lines;
 use self::rows::{Problem, Table};
 use self::trees::{Booster, Growth};
 use super::{Auto, Calibrator};
-use crate::data::{Data, Features, Scores, membership};
-use crate::map::{Correction, Encoding, Segments, log_odds};
+use crate::data::{ClassSample, Data, Features, Scores, membership};
+use crate::map::{Correction, Encoding, Map, Segments, apply_steps, log_odds};
 use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::{Result, exec, limits};
 
@@ -59,17 +61,11 @@ impl Calibrator {
         let seed = options.random_state;
         let mut fitted = Self::fit(options, data)?;
         let sample = data.classes()?;
+        refuse_labels_among(features, &sample)?;
         let count = if sample.classes() == 2 { 1 } else { sample.classes() };
         exec::require_memory(data.len(), 16 * count + 96)?;
-        let mut pooled = vec![0.0; data.len() * count];
-        fitted.apply_weighted(&sample, &mut pooled)?;
-        let cases = |row| {
-            if data.weights.whole {
-                data.weights.get(row)
-            } else {
-                f64::from(data.weights.get(row) > 0.0)
-            }
-        };
+        let pooled = fitted.pooled_probabilities(&sample, count)?;
+        let cases = |row| data.weights.cases(row);
         let encodings = exec::map(
             &features.columns,
             16 * data.len() * features.columns.len(),
@@ -139,27 +135,15 @@ impl Calibrator {
     }
 
     /// The pooled map's probabilities for the rows of a fit. Those of weight zero may hold anything.
-    fn apply_weighted(&self, sample: &crate::data::ClassSample, out: &mut [f64]) -> Result<()> {
-        let crate::map::Map::Steps(steps) = &self.map else { return Ok(()) };
-        let columns = out.len() / sample.len();
-        let parts = sample.scan(
-            || Ok(Vec::new()),
-            |state: &mut Result<Vec<f64>>, rows| match (
-                crate::map::apply_steps(steps, rows.tile, sample.scores.kind),
-                state.as_mut(),
-            ) {
-                (Ok(()), Ok(values)) => {
-                    let start = values.len();
-                    values.resize(start + rows.tile.rows * columns, 0.0);
-                    rows.tile.store(&mut values[start..], columns);
-                }
-                (Err(error), _) => *state = Err(error),
-                _ => {}
-            },
-        )?;
-        let values = parts.into_iter().collect::<Result<Vec<_>>>()?;
-        out.iter_mut().zip(values.into_iter().flatten()).for_each(|(out, value)| *out = value);
-        Ok(())
+    fn pooled_probabilities(&self, sample: &ClassSample, columns: usize) -> Result<Vec<f64>> {
+        let Map::Steps(steps) = &self.map else { unreachable!("the automatic method gives steps") };
+        sample.collect(|values, rows| {
+            apply_steps(steps, rows.tile, sample.scores.kind)?;
+            let start = values.len();
+            values.resize(start + rows.tile.rows * columns, 0.0);
+            rows.tile.store(&mut values[start..], columns);
+            Ok(())
+        })
     }
 
     /// As [`Self::transform`], for a calibrator that takes features.
@@ -224,6 +208,31 @@ impl Calibrator {
     pub fn changes(&self) -> Option<Vec<Change>> {
         Vec::deserialize(self.details.get("changes")?).ok()
     }
+}
+
+/// A whole frame given as the features may still hold the labels, which the fit would just read off.
+fn refuse_labels_among(features: &Features, sample: &ClassSample) -> Result<()> {
+    /// Chance does not match a feature with this many cases outside the largest class.
+    const LEAST_OTHERS: f64 = 20.0;
+    let largest = sample.class_weights.iter().copied().fold(0.0, f64::max);
+    for (name, values) in
+        features.columns.iter().filter(|_| sample.size() - largest >= LEAST_OTHERS)
+    {
+        let (value_of, mut pairs, mut classes) = (values.hashes(), HashMap::new(), HashMap::new());
+        let is_label = (0..sample.len()).filter(|&row| sample.weights.get(row) > 0.0).all(|row| {
+            let (value, label) = (value_of(row), sample.label(row));
+            label.fract() == 0.0
+                && *pairs.entry(value).or_insert(label) == label
+                && *classes.entry(label as u64).or_insert(value) == value
+        });
+        ensure!(
+            !is_label,
+            Unsuitable,
+            "the feature {name:?} is the same as {} in every row; drop it from the features",
+            sample.scores.names.labels
+        );
+    }
+    Ok(())
 }
 
 /// The averaged lines and trees, and their shift of each held-out row.

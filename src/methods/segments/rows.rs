@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::cv::{Deck, Folds, assign_folds};
-use crate::data::{ClassSample, Features, Rows};
+use crate::cv::{Deck, Folds};
+use crate::data::{ClassSample, Features};
 use crate::map::{Encoding, POOLED};
 use crate::numeric::hash;
 use crate::order::sort;
@@ -37,7 +37,9 @@ impl Table {
             *content = hash(*content, (scores(row) as f32).to_bits().into())
         });
         let (mut origins, mut weights, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
-        for mut hand in deal(sample, &contents, folds, seed)? {
+        for mut hand in
+            Folds::deal(Deck::Hashed(sample, &contents), folds, usize::MAX, seed)?.into_hands()
+        {
             sort(&mut hand, |&(row, weight)| {
                 (contents[row], sample.label(row).to_bits(), weight.to_bits())
             })?;
@@ -84,32 +86,6 @@ impl Table {
     pub fn training(&self, fold: usize) -> [Range<usize>; 2] {
         [0..self.folds[fold].start, self.folds[fold].end..self.len()]
     }
-}
-
-fn deal(
-    sample: &ClassSample,
-    contents: &[u64],
-    count: usize,
-    seed: u64,
-) -> Result<Vec<Vec<(usize, f64)>>> {
-    let kept = Vec::from_iter((0..sample.len()).filter(|&row| sample.weights.get(row) > 0.0));
-    if let Some(clusters) = sample.clusters {
-        let strata = Vec::from_iter(kept.iter().map(|&row| sample.label(row).round() as usize));
-        let clusters = Vec::from_iter(kept.iter().map(|&row| clusters[row]));
-        let mut hands = vec![Vec::new(); count];
-        for (&row, fold) in kept.iter().zip(assign_folds(&strata, Some(&clusters), count, seed)?) {
-            hands[fold as usize].push((row, sample.weights.get(row)));
-        }
-        return Ok(hands);
-    }
-    let mut rows = Rows::default();
-    kept.iter().for_each(|&row| {
-        rows.push((contents[row] >> 11) as f64, sample.label(row), sample.weights.get(row))
-    });
-    let folds = Folds::deal(Deck::Binary(&rows), count, usize::MAX, seed)?;
-    Ok((0..folds.count())
-        .map(|fold| folds.held_out(fold).map(|(index, weight)| (kept[index], weight)).collect())
-        .collect())
 }
 
 /// One class against the rest.

@@ -1,0 +1,84 @@
+//! Leaving most rows of a large sample out before the rest are put in order.
+//!
+//! A row is drawn by the hash of its scores, so equal rows are drawn together. Scores that many
+//! rows share are too few to sample, and are all kept, for the deal to thin.
+
+use super::equal_rows::{Thinning, thinnings};
+use crate::{Result, exec};
+
+/// The mean number of cases in a slot of the table that finds the common scores.
+const MEAN_LOAD: f64 = 16.0;
+/// Chance alone does not fill a slot this far.
+const HEAVY_LOAD: f64 = 3.5;
+/// It aims to draw at least this many cases, so that it surely draws some.
+const LEAST_DRAWN: usize = 4096;
+
+/// A hash of a row's scores, and its class.
+pub(super) type Mark = (u32, u32);
+
+pub(super) struct Sieve {
+    marks: Vec<Mark>,
+    is_heavy: Vec<bool>,
+    /// One in so many of each class's rows is drawn.
+    spacings: Vec<u32>,
+}
+
+impl Sieve {
+    pub fn is_worthwhile(cases: f64, most_cases: usize) -> bool {
+        cases >= 3.0 * most_cases.max(LEAST_DRAWN) as f64
+    }
+
+    /// `cases` gives the number that each row stands for, and `total` is their sum.
+    pub fn new(
+        marks: Vec<Mark>,
+        cases: impl Fn(usize) -> f64,
+        total: f64,
+        most_cases: usize,
+    ) -> Self {
+        let slots = ((total / MEAN_LOAD) as usize).clamp(1, 1 << 22);
+        let classes = marks.iter().map(|mark| mark.1).max().map_or(0, |last| last as usize + 1);
+        let (mut loads, mut of_classes) = (vec![0u32; slots], vec![0; classes]);
+        for (row, &(hash, class)) in marks.iter().enumerate() {
+            let (load, cases) = (&mut loads[slot_of(hash, slots)], cases(row) as i64 as u64);
+            *load = load.saturating_add(cases.min(u32::MAX.into()) as u32);
+            of_classes[class as usize] += cases;
+        }
+        let heavy = (HEAVY_LOAD * total / slots as f64) as u32;
+        let thinnings = thinnings(&of_classes, most_cases.max(LEAST_DRAWN) as u64);
+        Self {
+            marks,
+            is_heavy: loads.into_iter().map(|load| load >= heavy).collect(),
+            spacings: thinnings.iter().map(|one| one.spacing.min(1 << 20) as u32).collect(),
+        }
+    }
+
+    /// The rows that are drawn, each with how many it stands for.
+    pub fn draw(&self) -> Result<Vec<(usize, u32)>> {
+        let rows = self.marks.len();
+        let parts = exec::map(exec::split(rows, exec::tasks_for(rows)), 2 * rows, |part| {
+            let drawn = part.filter_map(|row| {
+                let (hash, class) = self.marks[row];
+                let is_heavy = self.is_heavy[slot_of(hash, self.is_heavy.len())];
+                let spacing = if is_heavy { 1 } else { self.spacings[class as usize] };
+                // Turned, since the slot rests on the leading bits.
+                (slot_of(hash.rotate_left(16), spacing as usize) == 0).then_some((row, spacing))
+            });
+            Ok(drawn.collect())
+        })?;
+        Ok(exec::concat(parts))
+    }
+
+    /// Where copies made a class seem larger than it is, draws more of it from now on, and says so.
+    pub fn loosen(&mut self, needed: &[Thinning]) -> bool {
+        let too_sparse = self
+            .spacings
+            .iter_mut()
+            .zip(needed)
+            .filter(|(own, needed)| u64::from(**own) > needed.spacing * 3 / 2);
+        too_sparse.map(|(own, needed)| *own = needed.spacing as u32).count() > 0
+    }
+}
+
+fn slot_of(hash: u32, slots: usize) -> usize {
+    ((u64::from(hash) * slots as u64) >> 32) as usize
+}

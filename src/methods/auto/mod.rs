@@ -1,0 +1,201 @@
+//! The automatic calibrator: a blend of methods, weighted by cross-validated log loss.
+
+mod candidates;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::candidates::Candidate;
+use self::candidates::{Groundwork, MOST_COPIED_CLASSES, candidates};
+use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, RefinementRows};
+use crate::cv::{ClassFolds, cross_validate};
+use crate::data::ClassSample;
+use crate::loss::{Score, class_losses};
+use crate::map::{BinaryMap, Feature, Part, Refinement, Step};
+use crate::{Result, exec};
+
+/// A candidate's weight falls by a factor of e for each so many nats of total held-out loss.
+/// One winner, or Bayes' factor of 1, trusts the folds' noise too much.
+const LOSS_SCALE: f64 = 6.0;
+/// Candidates with less than this share of the best one's weight are left out.
+const LEAST_WEIGHT: f64 = 0.05;
+/// What calibration must leave as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preserve {
+    /// Each row's predicted class.
+    Argmax,
+    /// The order of binary scores.
+    Ranking,
+}
+
+options! {
+    /// A blend of methods, chosen by cross-validation.
+    Auto {
+        /// Limits the candidates to those that keep this.
+        preserve: Option<Preserve> = None,
+        /// The number of folds.
+        cv: usize = 3,
+        /// The seed of the folds.
+        random_state: u64 = 0,
+    }
+}
+
+impl Fit for Auto {
+    fn needs(&self) -> Needs {
+        Needs::SCALE_AND_SIZE
+    }
+
+    fn engine(&self) -> Engine<'_> {
+        Engine::Classes(self)
+    }
+}
+
+impl FitClasses for Auto {
+    fn fit(&self, sample: &ClassSample, findings: &mut Findings) -> Result<Vec<Step>> {
+        let (steps, trials) = fit_auto(sample, self)?;
+        findings.note("candidates", trials);
+        Ok(steps)
+    }
+}
+
+/// How one candidate fared.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Trial {
+    /// The candidate.
+    pub method: Candidate,
+    /// Its mean held-out log loss.
+    pub log_loss: f64,
+    /// Its share of the blend.
+    pub weight: f64,
+}
+
+fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Trial>)> {
+    let candidates = candidates(sample.classes(), options.preserve)?;
+    // Beyond this many rows the choice hardly changes, so its cost stops growing.
+    let most_cases = (300_000 / sample.classes()).clamp(6000, 60_000);
+    let deal = || ClassFolds::new(sample, options.cv, most_cases, options.random_state);
+    // A large sample's stages run in turn, each in parallel, which shares the work out more evenly.
+    let values = sample.len() * sample.classes();
+    let work = if values < 100_000 { 20 * values } else { 0 };
+    let (folds, groundwork) = exec::join(
+        work,
+        || (sample.classes() <= MOST_COPIED_CLASSES).then(deal).transpose(),
+        || Groundwork::of(sample, None),
+    )?;
+    let count = folds.as_ref().map_or(1, ClassFolds::count);
+    ensure!(
+        folds.is_none() || count >= 2,
+        Unsuitable,
+        "the automatic choice needs at least 2 rows to cross-validate"
+    );
+    exec::expect_steps(candidates.len() * count + 1);
+    let tries = match &folds {
+        Some(folds) => try_on_folds(&candidates, folds, &groundwork)?,
+        // One parameter flatters a fit by about a nat, which the handicaps cover.
+        None => candidates
+            .iter()
+            .map(|one| Ok(vec![Try::of(one.fit(sample, &groundwork)?, sample)?]))
+            .collect::<Result<_>>()?,
+    };
+    let total_loss = |tries: &[Try]| tries.iter().map(|one| one.loss).sum::<f64>();
+    let held_out_weight: f64 = tries[0].iter().map(|one| one.weight).sum();
+    let handicapped = |(candidate, tries): (&Candidate, &Vec<Try>)| {
+        total_loss(tries) + candidate.handicap(sample.size())
+    };
+    let losses = Vec::from_iter(candidates.iter().zip(&tries).map(handicapped));
+
+    let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
+    let weigh =
+        |loss: &f64| Some(((least - loss) / LOSS_SCALE).exp()).filter(|&w| w >= LEAST_WEIGHT);
+    let weights: Vec<f64> = losses.iter().map(|loss| weigh(loss).unwrap_or(0.0)).collect();
+    let total: f64 = weights.iter().sum();
+    let trials: Vec<Trial> = (0..candidates.len())
+        .map(|i| Trial {
+            method: candidates[i],
+            log_loss: total_loss(&tries[i]) / held_out_weight,
+            weight: weights[i] / total,
+        })
+        .collect();
+
+    let chosen = trials.iter().filter(|trial| trial.weight > 0.0);
+    let mut parts = exec::map(chosen, work, |trial| {
+        Ok(Part { weight: trial.weight, steps: trial.method.fit(sample, &groundwork)? })
+    })?;
+    exec::advance();
+    if options.preserve == Some(Preserve::Ranking) {
+        let tie_breaker = tie_breaker(sample)?;
+        parts.iter_mut().for_each(|part| part.weight *= 1.0 - tie_breaker.weight);
+        parts.push(tie_breaker);
+    }
+    let (mut steps, keeps_leader) = (blend(parts), options.preserve == Some(Preserve::Argmax));
+    if let Some(folds) = folds.filter(|_| sample.classes() > 2) {
+        let mut rows = RefinementRows::default();
+        for fold in 0..folds.count() {
+            let chosen = trials.iter().zip(&tries).filter(|(trial, _)| trial.weight > 0.0);
+            let parts = chosen.map(|(trial, tries)| Part {
+                weight: trial.weight,
+                steps: tries[fold].steps.clone(),
+            });
+            rows.add(&folds.held_out(fold)?, &blend(parts.collect()))?;
+        }
+        if let Some(refinement) = rows.fit(keeps_leader)? {
+            steps = vec![Step::Refine(Refinement { steps, ..refinement })];
+        }
+    }
+    Ok((if keeps_leader { vec![Step::KeepLeader { steps }] } else { steps }, trials))
+}
+
+fn blend(mut parts: Vec<Part>) -> Vec<Step> {
+    if parts.len() == 1 { parts.remove(0).steps } else { vec![Step::Blend { parts }] }
+}
+
+/// Floors and smoothing round all tiny scores to one probability. A trace of a curve that
+/// rises through every logit keeps them apart.
+fn tie_breaker(sample: &ClassSample) -> Result<Part> {
+    let survey = *sample.binary().survey()?;
+    let widest_logit = survey.lowest.abs().max(survey.highest.abs()).max(750.0);
+    let map = BinaryMap::Logistic {
+        features: vec![Feature::Logit],
+        slopes: vec![2.0 / widest_logit],
+        intercept: 0.0,
+        floor: 0.0,
+        bound: None,
+    };
+    Ok(Part { weight: (0.01 / sample.size()).min(1e-5), steps: vec![Step::Positive { map }] })
+}
+
+/// A candidate's fit to one fold's training rows, and how it did on the others.
+struct Try {
+    steps: Vec<Step>,
+    loss: f64,
+    weight: f64,
+}
+
+impl Try {
+    fn of(steps: Vec<Step>, rows: &ClassSample) -> Result<Self> {
+        exec::advance();
+        let loss = class_losses(rows, &steps, Score::LOG)?.iter().sum();
+        Ok(Self { steps, loss, weight: rows.size() })
+    }
+}
+
+fn try_on_folds(
+    candidates: &[Candidate],
+    folds: &ClassFolds,
+    whole: &Groundwork,
+) -> Result<Vec<Vec<Try>>> {
+    let prepare = |fold| {
+        let training = folds.training(fold)?;
+        Ok((Groundwork::of(&training, Some(whole))?, training, folds.held_out(fold)?))
+    };
+    cross_validate(
+        candidates,
+        folds.count(),
+        usize::MAX,
+        prepare,
+        |candidate, (groundwork, training, held_out)| {
+            Try::of(candidate.fit(training, groundwork)?, held_out)
+        },
+    )
+}
