@@ -16,6 +16,8 @@ pub const KNOTS: usize = 200;
 pub const DEGREE: usize = 7;
 /// Cross-validation folds.
 pub const FOLDS: usize = 100_000;
+/// Folds times classes, where groups are kept together.
+pub const FOLD_CLASSES: usize = 100_000_000;
 /// Columns of a score matrix.
 pub const CLASSES: usize = 1 << 21;
 /// Classes of matrix scaling, whose cost a row is their square.

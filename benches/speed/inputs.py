@@ -13,9 +13,11 @@ from speed.bench import Bench
 from speed.results import Row
 from speed.timing import Call
 
+COUNTS = "w = w if w is None else c.counts(w)"
+
 
 def _fit(calibrator: str, options: str = "") -> Call:
-    return Call(f"c.{calibrator}({options}).fit(p, y, w)")
+    return Call(f"c.{calibrator}({options}).fit(p, y, w)", COUNTS)
 
 
 def _transform(calibrator: str, options: str = "") -> Call:
@@ -23,7 +25,7 @@ def _transform(calibrator: str, options: str = "") -> Call:
 
 
 def _metric(name: str, options: str = "") -> Call:
-    return Call(f"c.{name}(y, p, sample_weight=w, {options})")
+    return Call(f"c.{name}(y, p, sample_weight=w, {options})", COUNTS)
 
 
 POSITIVE = "pos_label=pos"

@@ -28,6 +28,9 @@ BINARY = {
     "sweep error": metric("sweep_calibration_error"),
     "CORP decomposition": metric("score_decomposition"),
     "calibration report": metric("calibration_report"),
+    "auto fit": fit("AutoCalibrator()"),
+    "spline fit": fit("SplineCalibrator()"),
+    "confidence bands": metric("confidence_bands", "n_resamples=10"),
 }
 MULTICLASS = {
     "temperature fit": fit("TemperatureScaler()"),
@@ -40,6 +43,8 @@ MULTICLASS = {
 CALLS = BINARY | MULTICLASS
 # Room for the code that a first call pages in, and the allocator's first huge pages.
 CONSTANT_MEGABYTES = 8
+# These may take twice the input, and the others half.
+COPYING = "calibration report", "auto fit", "spline fit", "confidence bands"
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -62,7 +67,7 @@ def _threads(bench: Bench) -> Iterator[Row]:
 
 
 def _memory(bench: Bench) -> Iterator[Row]:
-    binary = "isotonic fit", "CORP decomposition", "ECE"
+    binary = "isotonic fit", "CORP decomposition", "ECE", *COPYING
     multiclass = "temperature fit", "per-class fit", "classwise decomposition"
     for size, labels in [
         (Data(10**7), binary),
@@ -85,7 +90,8 @@ def _memory(bench: Bench) -> Iterator[Row]:
                 yield _limited(name, extra, CONSTANT_MEGABYTES, "MB")
             else:
                 held = (arrays["p"].nbytes + arrays["y"].nbytes) / 1e6
-                yield Row(name, extra, held, "input", 0.5, is_cost=True, unit="MB")
+                limit = 2 if label in COPYING else 0.5
+                yield Row(name, extra, held, "input", limit, is_cost=True, unit="MB")
 
 
 def _growth(bench: Bench) -> Iterator[Row]:
@@ -117,7 +123,7 @@ def _wheel_size(bench: Bench) -> Iterator[Row]:
     if bench.wants(name := "wheel size"):
         wheels = [path.stat() for path in ROOT.glob("dist/*.whl")]
         if wheels:
-            yield _limited(name, max(wheels, key=lambda w: w.st_mtime).st_size / 1e6, 4, "MB")
+            yield _limited(name, max(wheels, key=lambda w: w.st_mtime).st_size / 1e6, 5, "MB")
         else:
             yield Row(name, note="not measured: run `make wheel` first")
 

@@ -4,7 +4,7 @@ Start with `calibration_report` to measure, and `AutoCalibrator` to correct.
 """
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from calibre import _core, metrics
 from calibre._data import counts, sampling_weights
@@ -31,15 +31,6 @@ from calibre.calibrators import (
     VennAbersCalibrator,
     adjust_prior,
     isotonic_regression,
-)
-from calibre.decisions import (
-    DecisionPolicy,
-    DecisionReport,
-    DecisionSelection,
-    DecisionTask,
-    decision_report,
-    evaluate_decision_policy,
-    select_decision_policy,
 )
 from calibre.diagnostics import (
     correlation_metrics,
@@ -75,12 +66,6 @@ from calibre.multiclass import (
 from calibre.persistence import from_json, load
 from calibre.report import CalibrationReport, calibration_report
 from calibre.selection import cross_val_calibrate, make_folds, select_by_cv
-from calibre.significance import (
-    CalibrationSlope,
-    CalibrationTest,
-    calibration_slope,
-    calibration_test,
-)
 from calibre.summary import ScoreSummary
 from calibre.threads import get_num_threads, set_num_threads
 from calibre.uncertainty import bootstrap_ci, confidence_bands, consistency_bands
@@ -93,6 +78,23 @@ from calibre.validation.curves import (
     smooth_reliability,
 )
 from calibre.validation.table import CalibrationTable, calibration_table
+
+if TYPE_CHECKING:
+    from calibre.decisions import (
+        DecisionPolicy,
+        DecisionReport,
+        DecisionSelection,
+        DecisionTask,
+        decision_report,
+        evaluate_decision_policy,
+        select_decision_policy,
+    )
+    from calibre.significance import (
+        CalibrationSlope,
+        CalibrationTest,
+        calibration_slope,
+        calibration_test,
+    )
 
 __version__: str = _core.VERSION
 
@@ -189,8 +191,16 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    # These need an extra, so they load on first use.
-    if name in ("dask", "export", "plots", "sklearn"):
+def __getattr__(name: str) -> Any:
+    # These load on first use: the first two are slow to import, and the others need an extra.
+    if name in ("decisions", "significance", "dask", "export", "plots", "sklearn"):
         return importlib.import_module(f"calibre.{name}")
+    if name in __all__:
+        for module in map(__getattr__, ("decisions", "significance")):
+            if name in module.__all__:
+                return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'calibre' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

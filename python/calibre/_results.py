@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import html
 import itertools
 import math
 import textwrap
@@ -87,6 +86,8 @@ def printable(name: object) -> str:
 
 def escaped(text: str) -> str:
     # Notebooks would read what stands between two dollar signs as mathematics.
+    import html
+
     return html.escape(text).replace("$", "<span>$</span>")
 
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::data::Forecasts;
 use crate::inference::{Estimate, check_level};
-use crate::order::Cases;
+use crate::order::{Cases, Pooled, Tie};
 use crate::{Result, exec, limits};
 
 /// The net benefit at one threshold: true positives a case, less false ones at the threshold's odds.
@@ -34,21 +34,27 @@ pub fn decision_curve(
         |threshold: f64| threshold - crate::order::edge_tolerance(threshold, sample.scores.epsilon);
     let cuts = crate::inference::sorted(thresholds.iter().copied().map(least_treated).collect());
     let cases = Cases::of(sample, "a decision curve")?;
-    let (cases, size) = (cases.pooled_between(&cuts), sample.survey()?.weight);
-    exec::map(thresholds, 8 * cases.rows.len() * thresholds.len(), |&threshold| {
-        let from = |least: f64| {
-            let gains = |score: f64| {
-                if score >= least { [-threshold / (1.0 - threshold), 1.0] } else { [0.0; 2] }
+    let (pooled, size) = (Pooled::between(&cases, &cuts)?, sample.survey()?.weight);
+    // A figure is a threshold, the least score that is treated, and the net benefit.
+    let gains = |threshold: f64, least: f64, cell: &Tie| {
+        if cell.score >= least { [-threshold / (1.0 - threshold), 1.0] } else { [0.0; 2] }
+    };
+    let policies = thresholds
+        .iter()
+        .flat_map(|&threshold| [(threshold, least_treated(threshold)), (threshold, 0.0)]);
+    let figures =
+        exec::map(policies, 4 * thresholds.len() * pooled.cells.len(), |(threshold, least)| {
+            let gain = |cell: &Tie| {
+                let [no, yes] = gains(threshold, least, cell);
+                (cell.weight - cell.events) * no + cell.events * yes
             };
-            let value = cases.total(|row| {
-                (row.weight - row.events) * gains(row.score)[0] + row.events * gains(row.score)[1]
-            }) / size;
-            Estimate::around(
-                value,
-                cases.noise(|_, row| gains(row.score).map(|gain| (gain - value) / size)),
-                level,
-            )
-        };
-        Ok(NetBenefit { model: from(least_treated(threshold)), treat_all: from(0.0) })
-    })
+            Ok((threshold, least, pooled.cells.iter().map(gain).sum::<f64>() / size))
+        })?;
+    let noises = pooled.noises(&figures, |&(threshold, least, value), cell| {
+        gains(threshold, least, cell).map(|gain| (gain - value) / size)
+    })?;
+    let estimate = |index: usize| Estimate::around(figures[index].2, noises[index], level);
+    Ok((0..thresholds.len())
+        .map(|index| NetBenefit { model: estimate(2 * index), treat_all: estimate(2 * index + 1) })
+        .collect())
 }

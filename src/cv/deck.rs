@@ -2,8 +2,8 @@
 
 use super::equal_rows::{self, Card, Pack, class_of, scatter};
 use super::folds::Hand;
-use super::sieve::{Mark, Sieve};
-use crate::data::{ClassSample, Rows, ScoreKind, Targets};
+use super::sieve::{Drawn, Mark, Sieve};
+use crate::data::{ClassSample, RowWeights, Rows, ScoreKind, Targets};
 use crate::{Result, exec};
 
 /// The rows to deal.
@@ -45,13 +45,28 @@ impl Deck<'_, '_> {
         })
     }
 
-    fn sieve(&self, most_cases: usize, seed: u64) -> Result<Option<Sieve>> {
-        let mark = |content: f64, label: f64| -> Mark {
-            (scatter(content, seed) as u32, class_of(label) as u32)
-        };
-        let weights = match self {
+    fn weights(&self) -> RowWeights<'_> {
+        match self {
             Self::Binary(rows) => rows.sample(ScoreKind::Scores, Targets::Real).weights,
             Self::Classes(sample) | Self::Hashed(sample, _) => sample.weights.reborrow(),
+        }
+    }
+
+    fn are_equal(&self, one: usize, other: usize) -> bool {
+        match self {
+            Self::Binary(Rows { x, y, .. }) => (x[one], y[one]) == (x[other], y[other]),
+            Self::Classes(sample) | Self::Hashed(sample, _) => {
+                let table = &sample.scores.table;
+                sample.label(one) == sample.label(other)
+                    && (0..table.dim().1)
+                        .all(|column| table.get(one, column) == table.get(other, column))
+            }
+        }
+    }
+
+    fn sieve(&self, weights: &RowWeights, most_cases: usize, seed: u64) -> Result<Option<Sieve>> {
+        let mark = |content: f64, label: f64| -> Mark {
+            (scatter(content, seed) as u32, class_of(label) as u32)
         };
         let total = weights.total_cases(self.len());
         if !Sieve::is_worthwhile(total, most_cases) {
@@ -78,16 +93,15 @@ impl Deck<'_, '_> {
     }
 
     /// The cards of the rows that a sieve drew.
-    fn cards_of(&self, drawn: &[(usize, u32)], seed: u64) -> Result<Vec<Card>> {
+    fn cards_of(&self, drawn: &[Drawn], seed: u64) -> Result<Vec<Card>> {
         let cards = match self {
             Self::Binary(all) => {
                 let (x, y, w) =
-                    drawn.iter().map(|&(row, _)| (all.x[row], all.y[row], all.w[row])).collect();
+                    drawn.iter().map(|one| (all.x[one.row], all.y[one.row], one.weight)).collect();
                 Deck::Binary(&Rows { x, y, w }).cards(seed)?
             }
             Self::Classes(sample) | Self::Hashed(sample, _) => {
-                let copy =
-                    sample.select(drawn.iter().map(|&(row, _)| (row, sample.weights.get(row))))?;
+                let copy = sample.select(drawn.iter().map(|one| (one.row, one.weight)))?;
                 Deck::Classes(&copy.sample()?).cards(seed)?
             }
         };
@@ -100,20 +114,75 @@ impl Deck<'_, '_> {
         most_cases: usize,
         seed: u64,
     ) -> Result<Vec<Hand>> {
-        let Some(mut sieve) = self.sieve(most_cases, seed)? else {
+        let weights = self.weights();
+        let Some(mut sieve) = self.sieve(&weights, most_cases, seed)? else {
             return Ok(Pack::new(self.cards(seed)?, count, most_cases)?.deal());
         };
         loop {
-            let is_weighted = |row: usize| match self {
-                Self::Binary(_) => true,
-                Self::Classes(sample) | Self::Hashed(sample, _) => sample.weights.get(row) > 0.0,
-            };
-            let mut drawn = sieve.draw()?;
-            drawn.retain(|entry| is_weighted(entry.0));
+            let drawn = sieve.draw(&weights, |one, other| self.are_equal(one, other))?;
             let pack = Pack::new(self.cards_of(&drawn, seed)?, count, most_cases)?;
             if !sieve.loosen(&pack.thinnings) {
                 return Ok(pack.deal());
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::numeric::hash;
+
+    const MOST: usize = 6000;
+
+    /// Rows from `(score, label, copies)`.
+    fn copied(rows: impl Iterator<Item = (f64, f64, usize)>) -> Rows {
+        let (x, y, w) =
+            rows.flat_map(|(x, y, copies)| std::iter::repeat_n((x, y, 1.0), copies)).collect();
+        Rows { x, y, w }
+    }
+
+    fn uniform(row: u64) -> f64 {
+        (hash(0, row) >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// Each fold's weight at each score and label.
+    fn dealt(rows: &Rows) -> HashMap<(u64, bool), [f64; 3]> {
+        let mut weights = HashMap::<_, [f64; 3]>::new();
+        for (fold, hand) in
+            Deck::Binary(rows).deal_by_content(3, MOST, 0).unwrap().iter().enumerate()
+        {
+            for &(row, weight) in hand {
+                weights.entry((rows.x[row].to_bits(), rows.y[row] > 0.0)).or_default()[fold] +=
+                    weight;
+            }
+        }
+        weights
+    }
+
+    #[test]
+    fn a_sifted_deal_keeps_the_shares_of_common_scores_and_of_classes() {
+        let rare = (0..60_000).map(|row| (uniform(row), f64::from(row % 4 == 0), 1));
+        let weights = dealt(&copied(rare.chain([(0.0, 0.0, 38_000), (0.0, 1.0, 2000)])));
+        let total = |counts: fn(&(u64, bool)) -> bool| {
+            weights.iter().filter(|entry| counts(entry.0)).flat_map(|entry| entry.1).sum::<f64>()
+        };
+        assert!((total(|key| key.0 == 0) / total(|_| true) - 0.4).abs() < 0.02);
+        assert!((total(|key| key.1) / total(|_| true) - 0.17).abs() < 0.015);
+        assert!((3000..=MOST).contains(&weights.len()));
+    }
+
+    #[test]
+    fn a_sifted_deal_keeps_copies_together_and_takes_counts_as_copies() {
+        let distinct = || (0..9000).map(|row| (uniform(row), f64::from(row % 10 == 0), 12));
+        let weights = dealt(&copied(distinct()));
+        assert!(
+            weights.values().all(|folds| folds.iter().filter(|&&weight| weight > 0.0).count() == 1)
+        );
+        assert!(weights.len() > MOST / 2, "copies thinned it to {} rows", weights.len());
+        let (x, y, w) = distinct().map(|(x, y, copies)| (x, y, copies as f64)).rev().collect();
+        assert!(dealt(&Rows { x, y, w }) == weights);
     }
 }

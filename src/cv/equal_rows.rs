@@ -9,6 +9,7 @@
 //! occurs with another label, or where they make up much of their class.
 
 use super::folds::Hand;
+use super::sieve::Drawn;
 use crate::data::{ClassSample, ScoreKind, Tile};
 use crate::numeric::hash;
 use crate::order::{sort, sort_key};
@@ -51,8 +52,8 @@ impl Card {
     }
 
     /// The card of the row that this one's row is a copy of.
-    pub fn traced(self, drawn: &[(usize, u32)]) -> Self {
-        let (row, stands_for) = drawn[self.row as usize];
+    pub fn traced(self, drawn: &[Drawn]) -> Self {
+        let Drawn { row, stands_for, .. } = drawn[self.row as usize];
         Self { row: row as u32, stands_for, ..self }
     }
 

@@ -3,7 +3,10 @@
 //! A row is drawn by the hash of its scores, so equal rows are drawn together. Scores that many
 //! rows share are too few to sample, and are all kept, for the deal to thin.
 
+use foldhash::HashMap;
+
 use super::equal_rows::{Thinning, thinnings};
+use crate::data::RowWeights;
 use crate::{Result, exec};
 
 /// The mean number of cases in a slot of the table that finds the common scores.
@@ -15,6 +18,14 @@ const LEAST_DRAWN: usize = 4096;
 
 /// A hash of a row's scores, and its class.
 pub(super) type Mark = (u32, u32);
+
+#[derive(Clone, Copy)]
+pub(super) struct Drawn {
+    pub row: usize,
+    pub weight: f64,
+    /// It was drawn as one of so many rows.
+    pub stands_for: u32,
+}
 
 pub(super) struct Sieve {
     marks: Vec<Mark>,
@@ -52,18 +63,35 @@ impl Sieve {
         }
     }
 
-    /// The rows that are drawn, each with how many it stands for.
-    pub fn draw(&self) -> Result<Vec<(usize, u32)>> {
+    /// The rows that are drawn. Where weights are counts, a common row takes in those after it that are equal.
+    pub fn draw(
+        &self,
+        weights: &RowWeights,
+        are_equal: impl Fn(usize, usize) -> bool + Sync,
+    ) -> Result<Vec<Drawn>> {
         let rows = self.marks.len();
-        let parts = exec::map(exec::split(rows, exec::tasks_for(rows)), 2 * rows, |part| {
-            let drawn = part.filter_map(|row| {
-                let (hash, class) = self.marks[row];
+        let parts = exec::map(exec::split(rows, exec::tasks_for(rows).min(8)), 2 * rows, |part| {
+            let (mut drawn, mut common) = (Vec::<Drawn>::new(), HashMap::default());
+            for row in part {
+                let mark @ (hash, class) = self.marks[row];
                 let is_heavy = self.is_heavy[slot_of(hash, self.is_heavy.len())];
-                let spacing = if is_heavy { 1 } else { self.spacings[class as usize] };
+                let stands_for = if is_heavy { 1 } else { self.spacings[class as usize] };
                 // Turned, since the slot rests on the leading bits.
-                (slot_of(hash.rotate_left(16), spacing as usize) == 0).then_some((row, spacing))
-            });
-            Ok(drawn.collect())
+                if slot_of(hash.rotate_left(16), stands_for as usize) > 0 || weights.get(row) == 0.0
+                {
+                    continue;
+                }
+                let first = if is_heavy && weights.whole {
+                    *common.entry(mark).or_insert(drawn.len())
+                } else {
+                    drawn.len()
+                };
+                match drawn.get_mut(first).filter(|first| are_equal(first.row, row)) {
+                    Some(first) => first.weight += weights.get(row),
+                    None => drawn.push(Drawn { row, weight: weights.get(row), stands_for }),
+                }
+            }
+            Ok(drawn)
         })?;
         Ok(exec::concat(parts))
     }

@@ -76,28 +76,44 @@ fn by_group(
     count: usize,
     seed: u64,
 ) -> Result<Vec<u32>> {
-    let mut rows: Vec<usize> = (0..strata.len()).collect();
-    sort(&mut rows, |&row| (groups[row], strata[row]))?;
-    let mut members: Vec<&[usize]> = rows.chunk_by(|&a, &b| groups[a] == groups[b]).collect();
+    // Each row's group, its stratum and its number.
+    let mut rows = Vec::from_iter(
+        groups
+            .iter()
+            .zip(strata)
+            .zip(0u32..)
+            .map(|((&group, &stratum), row)| (group, stratum as u32, row)),
+    );
+    sort(&mut rows, |&(group, stratum, _)| u64::from(group) << 32 | u64::from(stratum))?;
+    let mut members = Vec::from_iter(
+        rows.chunk_by(|a, b| a.0 == b.0).map(|rows| (hash(seed, rows[0].0.into()), rows)),
+    );
     ensure!(
         members.len() >= 2,
         Unsuitable,
         "groups holds only one group; cross-validation needs at least 2"
     );
-    sort(&mut members, |rows| (!rows.len(), hash(seed, groups[rows[0]] as u64)))?;
+    sort(&mut members, |&(hash, rows)| (!rows.len(), hash))?;
     let count = count.min(members.len());
-    let mut held = vec![(std::collections::BTreeMap::<usize, f64>::new(), 0); count];
-    let mut folds = vec![0; strata.len()];
-    for (index, rows) in members.into_iter().enumerate() {
-        exec::checkpoint()?;
-        let parts = rows.chunk_by(|&a, &b| strata[a] == strata[b]);
-        let shares: Vec<_> = parts
-            .map(|part| (strata[part[0]], part.len() as f64 / sizes[strata[part[0]]] as f64))
-            .collect();
+    limits::check(
+        "with groups, the folds times the classes",
+        count * sizes.len(),
+        0,
+        limits::FOLD_CLASSES,
+    )?;
+    exec::require_memory(count * sizes.len(), 8)?;
+    // Each fold's share of each stratum, and its rows.
+    let mut held = vec![(vec![0.0; sizes.len()], 0); count];
+    let (mut folds, mut shares) = (vec![0; strata.len()], Vec::new());
+    for (index, (_, rows)) in members.into_iter().enumerate() {
+        if index % (1 + 4096 / count) == 0 {
+            exec::checkpoint()?;
+        }
+        shares.clear();
+        let parts = rows.chunk_by(|a, b| a.1 == b.1).map(|part| (part[0].1 as usize, part.len()));
+        shares.extend(parts.map(|(stratum, rows)| (stratum, rows as f64 / sizes[stratum] as f64)));
         let crowding = |fold: usize| {
-            let overlap = shares
-                .iter()
-                .map(|(stratum, share)| share * held[fold].0.get(stratum).unwrap_or(&0.0));
+            let overlap = shares.iter().map(|&(stratum, share)| share * held[fold].0[stratum]);
             (overlap.sum::<f64>().to_bits(), held[fold].1)
         };
         // The first groups go one to a fold, so that none stays empty.
@@ -106,11 +122,9 @@ fn by_group(
         } else {
             (0..count).min_by_key(|&fold| crowding(fold)).unwrap_or(0)
         };
-        shares
-            .iter()
-            .for_each(|&(stratum, share)| *held[fold].0.entry(stratum).or_default() += share);
+        shares.iter().for_each(|&(stratum, share)| held[fold].0[stratum] += share);
         held[fold].1 += rows.len();
-        rows.iter().for_each(|&row| folds[row] = fold as u32);
+        rows.iter().for_each(|row| folds[row.2 as usize] = fold as u32);
     }
     Ok(folds)
 }

@@ -15,13 +15,25 @@ pub(crate) struct Block<'a> {
     pub w: &'a [f64],
     /// Whether every weight is 1, and every target 0 or 1.
     pub is_plain: bool,
+    /// The row of the sample at which it starts.
+    pub first: usize,
+    /// If some rows were left out, how far past `first` each of the others lies.
+    pub offsets: Option<&'a [u16]>,
     /// Where the next block's scores and targets lie in the caller's arrays.
     pub(super) upcoming: [Place; 2],
 }
 
 impl<'a> Block<'a> {
     pub fn new(x: &'a [f64], y: &'a [f64], w: &'a [f64]) -> Self {
-        Self { x, y, w, is_plain: false, upcoming: [Place::new(x.as_ptr(), 0, 0); 2] }
+        Self {
+            x,
+            y,
+            w,
+            is_plain: false,
+            first: 0,
+            offsets: None,
+            upcoming: [Place::new(x.as_ptr(), 0, 0); 2],
+        }
     }
 
     /// Starts to fetch the next block's row `row`, if that begins a vector. A slow loop over this

@@ -135,6 +135,10 @@ macro_rules! column {
                 match self { $(Self::$variant(view) => view[row].widen(),)+ }
             }
 
+            pub(crate) fn gather(&self, rows: &[usize]) -> Vec<f64> {
+                match self { $(Self::$variant(view) => rows.iter().map(|&row| view[row].widen()).collect(),)+ }
+            }
+
             /// Copies `rows` into `out`, which has their length.
             pub(crate) fn copy(&self, rows: Range<usize>, out: &mut [f64]) {
                 match self { $(Self::$variant(view) => copy(view, rows, out),)+ }

@@ -9,6 +9,8 @@ mod column;
 mod columns;
 mod declared;
 mod features;
+#[cfg(feature = "python")]
+mod keys;
 mod labels;
 mod outcomes;
 mod rowwise;
@@ -27,6 +29,8 @@ pub use column::Column;
 pub use declared::{Data, Forecasts, Task};
 pub(crate) use features::Values;
 pub use features::{Features, Level};
+#[cfg(feature = "python")]
+pub(crate) use keys::number_keys;
 #[cfg(feature = "python")]
 pub(crate) use labels::labels_from_one_hot;
 pub(crate) use rowwise::{exponentiate, normalize, softmax, softmax_rows, take_logs};

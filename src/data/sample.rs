@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use ndarray::ArrayView2;
+
 use super::scores::clamp_to_unit;
 use super::{BLOCK, Block, Column, RowWeights, ScoreKind, Scores, Survey};
 
@@ -139,8 +141,8 @@ impl<'a> Sample<'a> {
         self.scan_parts(exec::split(self.len(), parts).map(|rows| (rows, &start)), step)
     }
 
-    /// Another pass over the parts of [`Self::scan_in`], from one given state each.
-    pub(crate) fn rescan<A: Send>(
+    /// As [`Self::scan_in`], with a part for each of the given states.
+    pub(crate) fn scan_from<A: Send>(
         &self,
         states: Vec<A>,
         step: impl Fn(&mut A, &Block) + Sync,
@@ -178,13 +180,13 @@ impl<'a> Sample<'a> {
         step: &mut dyn FnMut(&Block),
     ) -> Result<(Option<Survey>, bool)> {
         let (mut total, mut clean) = (None::<Survey>, true);
-        let mut buffers = [[0.0; BLOCK]; 4];
+        let (mut buffers, mut offsets) = ([[0.0; BLOCK]; 4], Vec::new());
         let mut canonical = Rows::default();
         for (index, rows) in exec::chunks(rows, BLOCK).enumerate() {
             if index % 256 == 255 {
                 exec::checkpoint()?;
             }
-            let block = self.read(rows, &mut buffers);
+            let block = self.read(rows, &mut buffers, &mut offsets);
             if block.x.is_empty() {
                 continue;
             }
@@ -214,8 +216,13 @@ impl<'a> Sample<'a> {
     }
 
     /// The weighted rows among `rows`, not yet checked.
-    fn read<'b>(&'b self, rows: Range<usize>, buffers: &'b mut [[f64; BLOCK]; 4]) -> Block<'b> {
-        let len = rows.len();
+    fn read<'b>(
+        &'b self,
+        rows: Range<usize>,
+        buffers: &'b mut [[f64; BLOCK]; 4],
+        offsets: &'b mut Vec<u16>,
+    ) -> Block<'b> {
+        let (first, len) = (rows.start, rows.len());
         let [x, y, w, spare] = buffers.each_mut().map(|buffer| &mut buffer[..len]);
         let (mut drops_rows, are_logits) =
             (self.weights.has_zeros, self.scores.given == ScoreKind::Logits);
@@ -241,14 +248,20 @@ impl<'a> Sample<'a> {
         let upcoming = [self.scores.table.column(0).place(rows.end), self.targets.place(rows.end)];
         let weights = self.weights.read(rows, spare);
         if !drops_rows {
-            return Block { upcoming, ..Block::new(x_in_place.unwrap_or(x), y, weights) };
+            return Block { first, upcoming, ..Block::new(x_in_place.unwrap_or(x), y, weights) };
         }
         let mut kept = 0;
+        offsets.resize(len, 0);
         for (row, &weight) in weights.iter().enumerate() {
-            (x[kept], y[kept], w[kept]) = (x[row], y[row], weight);
+            (x[kept], y[kept], w[kept], offsets[kept]) = (x[row], y[row], weight, row as u16);
             kept += usize::from((weight > 0.0) & !(are_logits & x[kept].is_infinite()));
         }
-        Block { upcoming, ..Block::new(&x[..kept], &y[..kept], &w[..kept]) }
+        Block {
+            first,
+            offsets: Some(&offsets[..kept]),
+            upcoming,
+            ..Block::new(&x[..kept], &y[..kept], &w[..kept])
+        }
     }
 
     fn copy_targets(&self, rows: Range<usize>, out: &mut [f64]) {
@@ -297,6 +310,27 @@ impl<'a> Sample<'a> {
         let survey = Survey::of(&block, self.weights.are_given());
         let unsigned = survey.unsigned && !signed;
         self.is_canonical(&survey).then_some(Survey { signed, unsigned, ..survey })
+    }
+
+    /// Hands `step` the blocks of some rows, which a pass has already checked.
+    pub(crate) fn pick(&self, rows: &[usize], mut step: impl FnMut(&Block)) -> Result<()> {
+        let (table, columns) = (self.scores.table, self.scores.columns());
+        let values =
+            exec::concat((0..columns).map(|column| table.column(column).gather(rows)).collect());
+        let view = ArrayView2::from_shape((columns, rows.len()), &values).expect("a value a row");
+        let targets = self.targets.gather(rows);
+        let weights = self
+            .weights
+            .are_given()
+            .then(|| Vec::from_iter(rows.iter().map(|&row| self.weights.get(row))));
+        let scores = self.scores.with_values(view.reversed_axes().into());
+        let picked = Sample::of(
+            scores,
+            (&targets).into(),
+            self.target_kind,
+            RowWeights::rescaled(weights.as_deref()),
+        );
+        picked.scan_rows(0..rows.len(), &mut step).map(drop)
     }
 
     /// The cluster of each row of positive weight.

@@ -190,6 +190,11 @@ impl<'a> Scores<'a> {
         self.kind != self.given
     }
 
+    /// Other values that are given and read as these are.
+    pub(super) fn with_values<'b>(&'b self, table: Table<'b>) -> Scores<'b> {
+        Scores { table, ..self.reborrow() }
+    }
+
     /// Other values with the meaning and the precision of these, once read.
     pub(super) fn of_same_kind<'b>(&'b self, table: Table<'b>) -> Scores<'b> {
         Scores::new(table, self.kind).named(self.names).rounded_to(self.epsilon)

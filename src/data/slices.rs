@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::{RowSums, map_columns};
+use super::columns::{RowSums, map_columns, strip_width};
 use super::{
     Block, ClassSample, Column, Data, Forecasts, RowWeights, Sample, ScoreKind, Scores, Targets,
     Task,
@@ -57,12 +57,13 @@ impl ClassSample<'_> {
     ) -> Result<Vec<T>> {
         exec::require_memory(
             self.len(),
-            if self.scores.are_converted() || self.classes() == 2 { 56 } else { 2 },
+            if self.scores.are_converted() || self.classes() == 2 { 56 } else { 6 },
         )?;
         let normalizers = self.scores.are_converted().then(|| self.log_sums()).transpose()?;
         // Each class checks its own probabilities, which leaves only the rows' sums.
-        let sums = (self.scores.given == ScoreKind::Probabilities && self.classes() > 2)
-            .then(RowSums::new);
+        let is_copied = strip_width(&self.scores.table).is_some();
+        let sums = (self.scores.given == ScoreKind::Probabilities && is_copied)
+            .then(|| RowSums::new(self.len()));
         if sums.is_none() {
             self.needs_floor()?;
         }
@@ -100,7 +101,9 @@ impl ClassSample<'_> {
             });
         }
         let results = map_columns(&self.scores.table, |class, column| {
-            sums.iter().for_each(|sums| sums.add(column.column(0)));
+            sums.iter()
+                .zip(column.column(0).as_slice())
+                .for_each(|(sums, values)| sums.add(values));
             let Some(normalizers) = &normalizers else {
                 return run(class, self.scores.of_same_kind(column.reborrow()));
             };

@@ -5,12 +5,12 @@
 
 use ndarray::{Array1, s};
 
-use super::draws::{Stream, binomial};
+use super::draws::{Stream, binomial, trial};
 use super::{Resampler, Resampling, binomial_interval};
 use crate::data::{Data, Forecasts, Scores, Weights};
 use crate::map::{Curve, smoothing_line};
 use crate::numeric::RunningQuantile;
-use crate::order::{self, Cases, Run, Tie, pav, pool_violators};
+use crate::order::{self, Cases, Run, Tie, Totals, blocks_of_points};
 use crate::{Result, exec, limits};
 
 /// A lower and an upper curve at each distinct forecast.
@@ -36,11 +36,12 @@ pub fn consistency_band<'a>(
     let cases = checked_cases(&sample, resampling)?;
     let ties = cases.ties();
     if !Cases::are_counted(&sample) {
-        let redraw = |stream: &mut Stream, row: &Tie| {
-            [row.weight, row.weight * binomial(stream, 1.0, row.score)]
-        };
-        let curves = resampling.run(4 * cases.rows.len(), |stream, (): &mut ()| {
-            Ok(curve_of_rows(&cases, cases.rows.iter().map(|row| redraw(stream, row))))
+        let curves = resampling.run(4 * cases.rows.len(), |stream, totals: &mut Vec<Totals>| {
+            let drawn = cases
+                .rows
+                .iter()
+                .map(|row| [row.weight, row.weight * binomial(stream, 1.0, row.score)]);
+            curve_of_rows(&ties, drawn, totals)
         })?;
         return band_of(&ties, &curves, resampling);
     }
@@ -55,7 +56,7 @@ pub fn consistency_band<'a>(
 pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Band> {
     let cases = checked_cases(sample, resampling)?;
     let ties = cases.ties();
-    let blocks = pav(&ties, |tie| tie.into());
+    let blocks = order::blocks_among(&ties)?;
     let (slope, intercept) = smoothing_line(sample.survey()?.weight, 2);
     let mut chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
     // Unlike the centered fit, this rises through the upper half of a first block without events.
@@ -66,14 +67,21 @@ pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Ban
         simulate(&ties, &chances, resampling)?
     } else {
         let weights = Vec::from_iter(cases.rows.iter().map(|row| row.weight));
-        let law = Resampler::new(&weights, &cases.units);
-        let curves = resampling.run(4 * weights.len(), |stream, drawn: &mut Vec<f64>| {
-            law.draw(stream, drawn)?;
-            Ok(curve_of_rows(
-                &cases,
-                drawn.iter().zip(&cases.rows).map(|(&weight, row)| [weight, weight * row.rate()]),
-            ))
-        })?;
+        let (law, rates) = (
+            Resampler::new(&weights, &cases.units),
+            Vec::from_iter(cases.rows.iter().map(Tie::rate)),
+        );
+        let curves = resampling.run(
+            4 * weights.len(),
+            |stream, (drawn, totals): &mut (Vec<f64>, Vec<Totals>)| {
+                law.draw(stream, drawn)?;
+                curve_of_rows(
+                    &ties,
+                    drawn.iter().zip(&rates).map(|(&weight, rate)| [weight, weight * rate]),
+                    totals,
+                )
+            },
+        )?;
         band_of(&ties, &curves, resampling)?
     };
 
@@ -102,57 +110,92 @@ fn checked_cases(sample: &Forecasts, resampling: Resampling) -> Result<Cases> {
     Cases::of(sample, "a band")
 }
 
-/// The end and the rate of each block, from each row's redrawn weight and events.
-fn curve_of_rows(cases: &Cases, mut drawn: impl Iterator<Item = [f64; 2]>) -> Vec<(usize, f64)> {
-    let ties = cases.rows.chunk_by(|a, b| a.score == b.score).map(|tie| {
-        drawn.by_ref().take(tie.len()).fold([0.0; 2], |sum, row| [sum[0] + row[0], sum[1] + row[1]])
-    });
-    let (ends, totals): (Vec<usize>, Vec<_>) =
-        (1..).zip(ties).filter(|(_, totals)| totals[0] > 0.0).unzip();
-    pool_violators(totals.into_iter())
-        .iter()
-        .map(|block| (ends[block.end - 1], block.rate()))
-        .collect()
+/// The end and the rate of each block of an isotonic fit.
+type Steps = Vec<(usize, f64)>;
+
+fn steps_of(blocks: Vec<Run>) -> Steps {
+    blocks.iter().map(|block| (block.end, block.rate())).collect()
 }
 
-/// The blocks of one resample. Over a stretch, the drawn rates do not rise, so it pools whole.
-fn draw_curve(
+/// From each row's redrawn weight and events. `totals` is room to work in.
+fn curve_of_rows(
     ties: &[Tie],
-    chances: &[f64],
-    stream: &mut Stream,
-    stretches: &mut Vec<Run>,
-) -> Vec<Run> {
-    // Running totals at the end of each stretch, found without a branch on the random outcome.
-    stretches.resize(ties.len() + 1, Run::default());
-    let (mut total, mut previous, mut last) = (Run::default(), (1.0, -1.0), 0);
-    for (tie, &chance) in ties.iter().zip(chances) {
-        let events = binomial(stream, tie.weight, chance);
-        last += usize::from(events * previous.0 > previous.1 * tie.weight);
-        previous = (tie.weight, events);
-        total = Run {
-            weight: total.weight + tie.weight,
-            events: total.events + events,
-            end: total.end + 1,
-        };
-        stretches[last] = total;
+    mut drawn: impl ExactSizeIterator<Item = Totals>,
+    totals: &mut Vec<Totals>,
+) -> Result<Steps> {
+    totals.clear();
+    if drawn.len() == ties.len() {
+        totals.extend(drawn);
+    } else {
+        let add = |sum: Totals, row: Totals| [sum[0] + row[0], sum[1] + row[1]];
+        totals.extend(
+            ties.iter().map(|tie| drawn.by_ref().take(tie.rows as usize).fold([0.0; 2], add)),
+        );
     }
-    let steps = stretches[..=last].windows(2);
-    let mut blocks = pool_violators(
-        steps.map(|pair| [pair[1].weight - pair[0].weight, pair[1].events - pair[0].events]),
-    );
-    blocks.iter_mut().for_each(|block| block.end = stretches[block.end].end);
-    blocks
+    blocks_of_points(totals, |&point| point).map(steps_of)
 }
 
 fn simulate(ties: &[Tie], chances: &[f64], resampling: Resampling) -> Result<Band> {
-    let curves = resampling.run(2 * ties.len(), |stream, stretches| {
-        let blocks = draw_curve(ties, chances, stream, stretches);
-        Ok(blocks.iter().map(|block| (block.end, block.rate())).collect::<Vec<_>>())
-    })?;
+    let are_single = ties.iter().all(|tie| tie.weight == 1.0);
+    let curves = resampling.run(
+        2 * ties.len(),
+        |stream, (ends, totals): &mut (Vec<usize>, Vec<Totals>)| {
+            totals.clear();
+            if are_single {
+                ends.clear();
+                vectorized!(_ => draw_stretches(stream, chances, ends, totals));
+                let blocks = blocks_of_points(totals, |&point| point)?;
+                return Ok(blocks
+                    .iter()
+                    .map(|block| (ends[block.end - 1], block.rate()))
+                    .collect());
+            }
+            totals.extend(
+                ties.iter()
+                    .zip(chances)
+                    .map(|(tie, &chance)| [tie.weight, binomial(stream, tie.weight, chance)]),
+            );
+            blocks_of_points(totals, |&point| point).map(steps_of)
+        },
+    )?;
     band_of(ties, &curves, resampling)
 }
 
-fn band_of(ties: &[Tie], curves: &[Vec<(usize, f64)>], resampling: Resampling) -> Result<Band> {
+/// Draws a label for each chance. A block can end only where an event follows a non-event, so
+/// this gives the end and the totals of each stretch between such places.
+#[inline(always)]
+fn draw_stretches(
+    stream: &mut Stream,
+    chances: &[f64],
+    ends: &mut Vec<usize>,
+    totals: &mut Vec<Totals>,
+) {
+    let (mut stream, mut last_label, mut events, mut closed) = (stream.clone(), 1, 0, (0, 0));
+    let mut close = |end: usize, events: usize| {
+        ends.push(end);
+        totals.push([(end - closed.0) as i64 as f64, (events - closed.1) as i64 as f64]);
+        closed = (end, events);
+    };
+    for (word, chances) in chances.chunks(64).enumerate() {
+        let mut labels = 0u64;
+        for (bit, &chance) in chances.iter().enumerate() {
+            labels |= u64::from(trial(&mut stream, chance)) << bit;
+        }
+        let mut rises = labels & !(labels << 1 | last_label);
+        while rises != 0 {
+            let bit = rises.trailing_zeros();
+            close(
+                64 * word + bit as usize,
+                events + (labels & ((1 << bit) - 1)).count_ones() as usize,
+            );
+            rises &= rises - 1;
+        }
+        (events, last_label) = (events + labels.count_ones() as usize, labels >> 63);
+    }
+    close(chances.len(), events);
+}
+
+fn band_of(ties: &[Tie], curves: &[Steps], resampling: Resampling) -> Result<Band> {
     // Each curve steps up only a few times, so a sweep over those steps gives the exact
     // quantiles everywhere.
     exec::require_memory(curves.iter().map(Vec::len).sum(), 64)?;
@@ -183,4 +226,25 @@ fn band_of(ties: &[Tie], curves: &[Vec<(usize, f64)>], resampling: Resampling) -
         lower: lower.into(),
         upper: upper.into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::inference::draws::stream;
+    use crate::order::pool_violators;
+
+    #[test]
+    fn stretches_have_the_blocks_of_their_labels() {
+        for count in [1, 63, 64, 65, 128, 5000] {
+            let chances = Vec::from_iter((0..count).map(|row| (row as f64 + 0.5) / count as f64));
+            let (mut ends, mut totals, mut same) = (Vec::new(), Vec::new(), stream(2, count));
+            draw_stretches(&mut stream(2, count), &chances, &mut ends, &mut totals);
+            let blocks = blocks_of_points(&totals, |&point| point).unwrap();
+            let labels = chances.iter().map(|&chance| [1.0, trial(&mut same, chance).into()]);
+            let found =
+                Vec::from_iter(blocks.iter().map(|block| (ends[block.end - 1], block.rate())));
+            assert_eq!(found, steps_of(pool_violators(labels)));
+        }
+    }
 }

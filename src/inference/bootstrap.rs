@@ -6,7 +6,7 @@ use super::{Interval, IntervalMethod, Resampling};
 use crate::data::{Data, Forecasts, Sample, ScoreKind, Scores, Targets};
 use crate::loss::class_losses;
 use crate::measure::{self, Gaps, IntervalRule, Metric, Residuals, Score};
-use crate::numeric::{dot, quantile};
+use crate::numeric::quantile;
 use crate::order::{Cases, Tie, Units};
 use crate::{Binning, Error, Result, exec, limits};
 
@@ -198,21 +198,27 @@ fn mean_interval(
     method: IntervalMethod,
     resampling: Resampling,
 ) -> Result<Interval> {
-    let (size, law) = (counts.iter().sum::<f64>(), Resampler::new(counts, units));
-    let is_counted = matches!(units, Units::Counted);
-    let draws = resampling.run(losses.len(), |stream, drawn| {
-        law.draw(stream, drawn)?;
-        Ok(dot(drawn, losses) / if is_counted { size } else { drawn.iter().sum() })
+    let (law, is_counted) = (Resampler::new(counts, units), matches!(units, Units::Counted));
+    // Each unit's total loss, and its weight.
+    let values: Vec<[f64; 2]> = match is_counted {
+        true => losses.iter().map(|&loss| [loss, 1.0]).collect(),
+        false => {
+            let totals =
+                units.totals(0, losses.iter().zip(counts).map(|(loss, weight)| loss * weight));
+            totals
+                .into_iter()
+                .zip(units.totals(0, counts.iter().copied()))
+                .map(Into::into)
+                .collect()
+        }
+    };
+    let draws = resampling.run(values.len(), |stream, (): &mut ()| {
+        law.sums(stream, &values).map(|[loss, weight]| loss / weight)
     })?;
     // Leaving a case out moves the mean in proportion to minus its loss. Only the skew matters.
-    let rows = losses.iter().zip(counts);
     let jackknife: Vec<_> = match is_counted {
-        true => rows.map(|(loss, &count)| (-loss, count)).collect(),
-        false => units
-            .totals(0, rows.map(|(loss, weight)| weight * (estimate - loss)))
-            .into_iter()
-            .map(|total| (total, 1.0))
-            .collect(),
+        true => losses.iter().zip(counts).map(|(loss, &count)| (-loss, count)).collect(),
+        false => values.iter().map(|[loss, weight]| (weight * estimate - loss, 1.0)).collect(),
     };
     interval_from_draws(estimate, draws, &jackknife, method, resampling)
 }

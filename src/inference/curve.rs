@@ -2,6 +2,8 @@
 //!
 //! It is Cleveland's (1979) local linear regression with tricube weights over the nearest cases.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use super::estimate::check_level;
@@ -9,7 +11,7 @@ use crate::data::Forecasts;
 use crate::map::Curve;
 use crate::numeric::running_sums;
 use crate::numeric::tails::critical_value;
-use crate::order::{Cases, Pool, Tie};
+use crate::order::{Cases, Noise, Pooled, Tie};
 use crate::{Result, exec};
 
 /// The curve is fitted at this many quantiles and as many even steps, and is linear between.
@@ -61,23 +63,31 @@ pub(crate) fn smooth_cases(
 ) -> Result<SmoothReliability> {
     check_level(level)?;
     ensure!(span > 0.0 && span <= 1.0, BadOption, "span must be above 0 and at most 1, got {span}");
-    let cuts = landmarks(&cases.rows, if cases.rows.len() > CELLS { CELLS / 2 } else { 0 });
-    let cases = &*if cuts.len() > 2 {
-        cases.pooled_between(&cuts)
-    } else {
-        std::borrow::Cow::Borrowed(cases)
-    };
-    let before = running_sums(cases.rows.iter().map(|row| row.weight));
-    let predictions = landmarks(&cases.rows, POINTS.max((4.0 / span).min(400.0) as usize));
-    let fit_at = |&at: &f64| Ok(local_fit(cases, at, reach(&cases.rows, &before, at, span), level));
-    let fits = exec::map(&predictions, 200 * cases.rows.len(), fit_at)?;
-    let (event_rates, lower, upper): (Vec<f64>, _, _) = fits.into_iter().collect();
+    let mut cuts = Vec::from_iter(
+        cases.rows.chunk_by(|a, b| a.score == b.score).map(|tie| tie[0].score).take(CELLS + 1),
+    );
+    if cuts.len() > CELLS {
+        cuts = landmarks(&cases.rows, CELLS / 2);
+    }
+    let pooled = Pooled::between(cases, &cuts)?;
+    let cells = &pooled.cells[..];
+    let before = running_sums(cells.iter().map(|cell| cell.weight));
+    let predictions = landmarks(cells, POINTS.max((4.0 / span).min(400.0) as usize));
+    let lines = exec::map(&predictions, 200 * cells.len(), |&at| {
+        Ok(LocalLine::fit(cells, at, reach(cells, &before, at, span)))
+    })?;
+    let noises = pooled.noises(&lines, LocalLine::influence)?;
+    let (event_rates, lower, upper): (Vec<f64>, _, _) = lines
+        .iter()
+        .zip(noises)
+        .map(|(line, noise)| line.with_band(&pooled, noise, level))
+        .collect();
 
-    let mut distances = Vec::from_iter(cases.rows.iter().map(|row| row.score));
+    let mut distances = Vec::from_iter(cells.iter().map(|cell| cell.score));
     Curve::through(predictions.iter().copied().zip(event_rates.iter().copied()))
         .apply(&mut distances);
     let mut distances = Vec::from_iter(
-        distances.iter().zip(&cases.rows).map(|(rate, row)| ((rate - row.score).abs(), row.weight)),
+        distances.iter().zip(cells).map(|(rate, row)| ((rate - row.score).abs(), row.weight)),
     );
     distances.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let through = running_sums(distances.iter().map(|entry| entry.1));
@@ -121,42 +131,103 @@ fn reach(rows: &[Tie], before: &[f64], at: f64, span: f64) -> f64 {
     ends.into_iter().flatten().map(|row| (row.score - at).abs()).fold(1.0, f64::min)
 }
 
-/// The fitted rate, and the ends of Wilson's interval for a count of like precision.
-fn local_fit(cases: &Cases, at: f64, reach: f64, level: f64) -> (f64, f64, f64) {
-    let near = |row: &Tie| row.score == at || (row.score - at).abs() < reach;
-    let start = cases.rows.partition_point(|row| row.score < at && !near(row));
-    let rows = start..start + cases.rows[start..].partition_point(near);
-    let place = |row: &Tie| if reach > 0.0 { (row.score - at) / reach } else { 0.0 };
-    let kernel = |row: &Tie| (1.0 - place(row).abs().powi(3)).powi(3);
-    let mut sums = [0.0; 5];
-    for row in &cases.rows[rows.clone()] {
-        let (weight, events, x) = (kernel(row) * row.weight, kernel(row) * row.events, place(row));
-        crate::numeric::add_into(
-            &mut sums,
-            &[weight, weight * x, weight * x * x, events, events * x],
-        );
-    }
-    let [_, mean, square, rate, product] = sums.map(|sum| sum / sums[0]);
-    let inverse = if square - mean * mean > 1e-6 { 1.0 / (square - mean * mean) } else { 0.0 };
-    let slope = (product - mean * rate) * inverse;
-    let share = |row: &Tie| kernel(row) / sums[0] * (1.0 - mean * (place(row) - mean) * inverse);
-    let noise = cases.noise_within(rows.clone(), |_, row| {
-        let line = rate + slope * (place(row) - mean);
-        [-line, 1.0 - line].map(|residual| residual * share(row))
-    });
-    let fitted = (rate - slope * mean).clamp(0.0, 1.0);
-    let size = match rate * (1.0 - rate) / noise.variance {
-        size if size.is_finite() && size >= 1.0 => size,
-        _ => {
-            let pooled = Pool::of(&cases.rows[rows.clone()], |row| row.into()).weight;
-            let squares: f64 =
-                cases.rows[rows.clone()].iter().map(|row| row.weight * share(row).powi(2)).sum();
-            cases.effective_size(rows) / pooled / squares
+/// The weighted line through the cells near one point, whose scores are measured in reaches from it.
+struct LocalLine {
+    at: f64,
+    reach: f64,
+    cells: Range<usize>,
+    weight: f64,
+    mean: f64,
+    /// The inverse of the scores' variance, or 0 if they have none.
+    inverse: f64,
+    rate: f64,
+    slope: f64,
+}
+
+impl LocalLine {
+    fn fit(cells: &[Tie], at: f64, reach: f64) -> Self {
+        let mut line = Self {
+            at,
+            reach,
+            cells: 0..0,
+            weight: 0.0,
+            mean: 0.0,
+            inverse: 0.0,
+            rate: 0.0,
+            slope: 0.0,
+        };
+        let start = cells.partition_point(|cell| cell.score < at && !line.is_near(cell));
+        line.cells = start..start + cells[start..].partition_point(|cell| line.is_near(cell));
+        let mut sums = [0.0; 5];
+        for cell in &cells[line.cells.clone()] {
+            let (weight, events, x) = (
+                line.kernel(cell) * cell.weight,
+                line.kernel(cell) * cell.events,
+                line.place(cell),
+            );
+            crate::numeric::add_into(
+                &mut sums,
+                &[weight, weight * x, weight * x * x, events, events * x],
+            );
         }
-    };
-    let z = critical_value(level, noise.freedom);
-    let (centre, spread) =
-        (fitted * size + z * z / 2.0, z * (size * fitted * (1.0 - fitted) + z * z / 4.0).sqrt());
-    let end = |sign: f64| ((centre + sign * spread) / (size + z * z)).clamp(0.0, 1.0);
-    (fitted, end(-1.0).min(fitted), end(1.0).max(fitted))
+        let [_, mean, square, rate, product] = sums.map(|sum| sum / sums[0]);
+        let inverse = if square - mean * mean > 1e-6 { 1.0 / (square - mean * mean) } else { 0.0 };
+        Self {
+            weight: sums[0],
+            mean,
+            inverse,
+            rate,
+            slope: (product - mean * rate) * inverse,
+            ..line
+        }
+    }
+
+    fn is_near(&self, cell: &Tie) -> bool {
+        cell.score == self.at || (cell.score - self.at).abs() < self.reach
+    }
+
+    fn place(&self, cell: &Tie) -> f64 {
+        if self.reach > 0.0 { (cell.score - self.at) / self.reach } else { 0.0 }
+    }
+
+    fn kernel(&self, cell: &Tie) -> f64 {
+        (1.0 - self.place(cell).abs().powi(3)).powi(3)
+    }
+
+    /// What one event in the cell adds to the fitted rate.
+    fn share(&self, cell: &Tie) -> f64 {
+        self.kernel(cell) / self.weight
+            * (1.0 - self.mean * (self.place(cell) - self.mean) * self.inverse)
+    }
+
+    fn influence(&self, cell: &Tie) -> [f64; 2] {
+        if !self.is_near(cell) {
+            return [0.0; 2];
+        }
+        let line = self.rate + self.slope * (self.place(cell) - self.mean);
+        [-line, 1.0 - line].map(|residual| residual * self.share(cell))
+    }
+
+    /// The fitted rate, and the ends of Wilson's interval for a count of like precision.
+    fn with_band(&self, pooled: &Pooled, noise: Noise, level: f64) -> (f64, f64, f64) {
+        let fitted = (self.rate - self.slope * self.mean).clamp(0.0, 1.0);
+        let size = match self.rate * (1.0 - self.rate) / noise.variance {
+            size if size.is_finite() && size >= 1.0 => size,
+            _ => {
+                let total = |term: &dyn Fn(&Tie) -> f64| {
+                    pooled.cells[self.cells.clone()].iter().map(term).sum::<f64>()
+                };
+                pooled.effective_size(self.cells.clone())
+                    / total(&|cell| cell.weight)
+                    / total(&|cell| cell.weight * self.share(cell).powi(2))
+            }
+        };
+        let z = critical_value(level, noise.freedom);
+        let (centre, spread) = (
+            fitted * size + z * z / 2.0,
+            z * (size * fitted * (1.0 - fitted) + z * z / 4.0).sqrt(),
+        );
+        let end = |sign: f64| ((centre + sign * spread) / (size + z * z)).clamp(0.0, 1.0);
+        (fitted, end(-1.0).min(fitted), end(1.0).max(fitted))
+    }
 }

@@ -64,15 +64,18 @@ fn index_below(stream: &mut Stream, bound: usize) -> usize {
     ((u128::from(stream.next_u64()) * bound as u128) >> 64) as usize
 }
 
+#[inline(always)]
+pub(super) fn trial(stream: &mut Stream, chance: f64) -> bool {
+    ((stream.next_u64() >> 11) as i64 as f64) < chance * (1u64 << 53) as f64
+}
+
 /// The number of events among `count` cases of the given chance.
 #[inline(always)]
 pub(crate) fn binomial(stream: &mut Stream, count: f64, chance: f64) -> f64 {
-    let mut trial =
-        || f64::from(((stream.next_u64() >> 11) as i64 as f64) < chance * (1u64 << 53) as f64);
     if count == 1.0 {
-        trial()
+        trial(stream, chance).into()
     } else if count <= 16.0 {
-        (0..count as u32).map(|_| trial()).sum()
+        (0..count as u32).map(|_| f64::from(trial(stream, chance))).sum()
     } else {
         Binomial::new(count as u64, chance.clamp(0.0, 1.0))
             .map_or(0.0, |law| law.sample(stream) as f64)
@@ -105,23 +108,36 @@ impl Multinomial {
         }
     }
 
-    /// Leaves in `drawn` how often each cell was drawn.
-    pub fn draw(&self, stream: &mut Stream, drawn: &mut Vec<f64>) -> Result<()> {
-        drawn.clear();
+    fn cells(&self) -> usize {
         match self {
-            Self::Rows(rows) => tally(stream, *rows, *rows, drawn, |row| row),
-            Self::Cases { cells, cell_of } => {
-                tally(stream, cell_of.len(), *cells, drawn, |case| cell_of[case] as usize)
+            Self::Rows(cells) | Self::Cases { cells, .. } => *cells,
+            Self::Counts(counts) => counts.len(),
+        }
+    }
+
+    /// Folds in each cell that is drawn with a number of times, perhaps more than once.
+    #[inline(always)]
+    fn fold<A>(
+        &self,
+        stream: &mut Stream,
+        start: A,
+        mut add: impl FnMut(A, usize, f64) -> A,
+    ) -> Result<A> {
+        match self {
+            Self::Rows(rows) => fold_cases(stream, *rows, start, |state, row| add(state, row, 1.0)),
+            Self::Cases { cell_of, .. } => {
+                fold_cases(stream, cell_of.len(), start, |state, case| {
+                    add(state, cell_of[case] as usize, 1.0)
+                })
             }
             Self::Counts(counts) => {
                 let mut weight_left = counts.iter().sum::<f64>();
                 let mut draws_left = weight_left;
-                drawn.extend(counts.iter().map(|count| {
+                Ok(counts.iter().enumerate().fold(start, |state, (cell, count)| {
                     let taken = binomial(stream, draws_left, count / weight_left);
                     (weight_left, draws_left) = (weight_left - count, draws_left - taken);
-                    taken
-                }));
-                Ok(())
+                    add(state, cell, taken)
+                }))
             }
         }
     }
@@ -145,7 +161,10 @@ impl<'a> Resampler<'a> {
     }
 
     pub fn draw(&self, stream: &mut Stream, drawn: &mut Vec<f64>) -> Result<()> {
-        self.law.draw(stream, drawn)?;
+        drawn.clear();
+        drawn.resize(self.law.cells(), 0.0);
+        let tally = &mut drawn[..];
+        self.law.fold(stream, (), |(), cell, times| tally[cell] += times)?;
         if let Units::Clusters(ids, _) = self.units {
             *drawn = ids.iter().map(|&id| drawn[id as usize]).collect();
         }
@@ -154,22 +173,77 @@ impl<'a> Resampler<'a> {
         }
         Ok(())
     }
+
+    /// The sum over a resample of each unit's pair of values. A counted row's are those of one case.
+    pub fn sums(&self, stream: &mut Stream, values: &[[f64; 2]]) -> Result<[f64; 2]> {
+        self.law.fold(stream, [0.0; 2], |[first, second], unit, times| {
+            [first + times * values[unit][0], second + times * values[unit][1]]
+        })
+    }
 }
 
-fn tally(
+/// Draws as many cases as there are. How many fall in each page of cases is drawn first, so that
+/// the reads stay in the cache, and one random word gives several of them.
+#[inline(always)]
+fn fold_cases<A>(
     stream: &mut Stream,
     cases: usize,
-    cells: usize,
-    drawn: &mut Vec<f64>,
-    cell_of: impl Fn(usize) -> usize,
-) -> Result<()> {
-    drawn.resize(cells, 0.0);
-    // A local copy stays in registers.
-    let (mut local, drawn) = (stream.clone(), &mut drawn[..]);
-    for batch in exec::chunks(0..cases, 1 << 20) {
-        exec::checkpoint()?;
-        batch.for_each(|_| drawn[cell_of(index_below(&mut local, cases))] += 1.0);
+    mut state: A,
+    mut add: impl FnMut(A, usize) -> A,
+) -> Result<A> {
+    const PAGE_BITS: usize = 12;
+    const PAGE: usize = 1 << PAGE_BITS;
+    const DRAWS_A_WORD: usize = 64 / PAGE_BITS;
+    let (whole, mut left) = (cases / PAGE * PAGE, cases);
+    for first in (0..whole).step_by(PAGE) {
+        if first % (1 << 20) == 0 {
+            exec::checkpoint()?;
+        }
+        let draws = binomial(stream, left as f64, PAGE as f64 / (cases - first) as f64) as usize;
+        // A local copy stays in registers.
+        let mut local = stream.clone();
+        for _ in 0..draws / DRAWS_A_WORD {
+            let word = local.next_u64();
+            for part in 0..DRAWS_A_WORD {
+                state = add(state, first + (word >> (PAGE_BITS * part)) as usize % PAGE);
+            }
+        }
+        for _ in 0..draws % DRAWS_A_WORD {
+            state = add(state, first + index_below(&mut local, PAGE));
+        }
+        (*stream, left) = (local, left - draws);
+    }
+    let mut local = stream.clone();
+    for _ in 0..left {
+        state = add(state, whole + index_below(&mut local, cases - whole));
     }
     *stream = local;
-    Ok(())
+    Ok(state)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_give_the_multinomial_law() {
+        const RESAMPLES: usize = 600;
+        for cases in [4096, 8193, 10_000] {
+            let (ones, mut drawn, mut totals) = (vec![1.0; cases], Vec::new(), vec![0.0; cases]);
+            let (law, mut squares) = (Resampler::new(&ones, &Units::Counted), 0.0);
+            for resample in 0..RESAMPLES {
+                law.draw(&mut stream(1, resample), &mut drawn).unwrap();
+                assert_eq!(drawn.iter().sum::<f64>(), cases as f64);
+                numeric::add_into(&mut totals, &drawn);
+                squares += (drawn[..3000].iter().sum::<f64>() - 3000.0).powi(2);
+            }
+            let variance = 3000.0 * (1.0 - 3000.0 / cases as f64);
+            assert!((squares / RESAMPLES as f64 / variance - 1.0).abs() < 0.2);
+            let pearson: f64 = totals
+                .iter()
+                .map(|total| (total - RESAMPLES as f64).powi(2) / RESAMPLES as f64)
+                .sum();
+            assert!((pearson / cases as f64 - 1.0).abs() < 0.08, "{pearson} on {cases}");
+        }
+    }
 }

@@ -3,9 +3,11 @@
 use serde::Serialize;
 
 use crate::Result;
-use crate::data::Forecasts;
+use crate::data::{Forecasts, ScoreKind};
+use crate::exec::{self, LANES, load, store};
 use crate::map::Feature;
 use crate::methods::fitting::{Logistic, LogisticFit, Regressions};
+use crate::numeric::to_probabilities;
 use crate::order::{Cases, Noise};
 
 /// Logistic regressions of the outcomes on the forecasts' logits.
@@ -73,36 +75,50 @@ pub(crate) fn coefficients(sample: &Forecasts, cases: Option<&Cases>) -> Result<
     let free = extremes.overlap().then(|| regressions.fit(model, floor)).transpose()?;
     let floor = free.as_ref().map(|free| free.floor).or(floor);
     let held = regressions.fit(Logistic { unit_slopes: true, ..model }, floor)?;
+    let cases = cases.filter(|_| !Cases::are_counted(sample));
+    let logits = cases.map(|cases| logits(cases, held.floor)).transpose()?.unwrap_or_default();
     let judged = |fit: &LogisticFit<1>, is_slope: bool| {
         let value = if is_slope { fit.slopes[0] } else { fit.intercept };
-        match cases.filter(|_| !Cases::are_counted(sample)) {
+        match cases {
             _ if !fit.standard_error.is_finite() || fit.standard_error == 0.0 => absent,
-            Some(cases) => (value, sandwich(cases, fit, is_slope)),
+            Some(cases) => (value, sandwich(cases, &logits, fit, is_slope)),
             None => (value, Noise { variance: fit.standard_error.powi(2), ..absent.1 }),
         }
     };
-    Ok([judged(&held, false), free.map_or(absent, |free| judged(&free, true))])
+    let both = exec::join(
+        8 * logits.len(),
+        || Ok(judged(&held, false)),
+        || Ok(free.as_ref().map_or(absent, |free| judged(free, true))),
+    )?;
+    Ok(both.into())
 }
 
-fn sandwich(cases: &Cases, fit: &LogisticFit<1>, is_slope: bool) -> Noise {
-    let logit = |p: f64| ((p + fit.floor).max(1e-300) / (1.0 - p + fit.floor).max(1e-280)).ln();
-    let fitted = Vec::from_iter(cases.rows.iter().map(|row| {
-        let logit = logit(row.score);
-        (logit, 1.0 / (1.0 + (-fit.intercept - fit.slopes[0] * logit).exp()))
-    }));
-    let curvature = |term: &dyn Fn(f64) -> f64| -> f64 {
-        cases
-            .rows
-            .iter()
-            .zip(&fitted)
-            .map(|(row, &(logit, q))| row.weight * q * (1.0 - q) * term(logit))
-            .sum()
+fn sandwich(cases: &Cases, logits: &[f64], fit: &LogisticFit<1>, is_slope: bool) -> Noise {
+    let mut fitted =
+        Vec::from_iter(logits.iter().map(|logit| fit.intercept + fit.slopes[0] * logit));
+    to_probabilities(&mut fitted);
+    let curvatures =
+        || cases.rows.iter().zip(&fitted).map(|(row, q)| row.weight * q * (1.0 - q)).zip(logits);
+    let (total, moment) = curvatures()
+        .fold((0.0, 0.0), |(total, moment), (own, logit)| (total + own, moment + own * logit));
+    let lever = |logit: f64| if is_slope { logit - moment / total } else { 1.0 };
+    let information = if is_slope {
+        curvatures().map(|(own, &logit)| own * lever(logit).powi(2)).sum()
+    } else {
+        total
     };
-    let centre = curvature(&|logit| logit) / curvature(&|_| 1.0);
-    let lever = |logit: f64| if is_slope { logit - centre } else { 1.0 };
-    let information = curvature(&|logit| lever(logit).powi(2));
     cases.noise(|index, _| {
-        let (logit, q) = fitted[index];
-        [-q, 1.0 - q].map(|residual| residual * lever(logit) / information)
+        let (q, pull) = (fitted[index], lever(logits[index]) / information);
+        [-q * pull, (1.0 - q) * pull]
     })
+}
+
+fn logits(cases: &Cases, floor: f64) -> Result<Vec<f64>> {
+    let mut logits = exec::from_fn(cases.rows.len(), |index| cases.rows[index].score)?;
+    exec::fill(&mut logits, |_, scores| {
+        vectorized!(simd => for chunk in scores.chunks_mut(LANES) {
+            store(Feature::Logit.of(load(simd, chunk, 0.5), ScoreKind::Probabilities, floor), chunk);
+        })
+    })?;
+    Ok(logits)
 }

@@ -6,12 +6,15 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use fearless_simd::prelude::*;
 use nalgebra::{DMatrix, DVector};
 use rand_distr::{Distribution, StandardNormal};
 
 use super::test::standardize;
+use crate::exec::{LANES, Lanes};
+use crate::numeric::add_into;
 use crate::numeric::tails::normal_tails;
-use crate::order::{Cases, Tie, Units};
+use crate::order::{Cases, Tie, Units, by_group};
 
 /// With this variance in the number of events, the normal limit holds far into the tails.
 const AMPLE_VARIANCE: f64 = 50.0;
@@ -20,11 +23,17 @@ const STEPS: usize = 32;
 /// With this many units of like size, the observed and the expected covariance count alike.
 const UNITS_FOR_HALF_TRUST: f64 = 40.0;
 const DRAWS: usize = 4096;
+const DRAWS_AT_ONCE: usize = 4 * LANES;
 
 /// The same draws serve every test, so a p-value needs no seed.
-static NORMALS: LazyLock<DMatrix<f64>> = LazyLock::new(|| {
-    let mut stream = super::draws::stream(0, 0);
-    DMatrix::from_fn(STEPS, DRAWS, |_, _| StandardNormal.sample(&mut stream))
+static NORMALS: LazyLock<Vec<[[f64; DRAWS_AT_ONCE]; STEPS]>> = LazyLock::new(|| {
+    let (mut stream, mut batches) =
+        (super::draws::stream(0, 0), vec![[[0.0; DRAWS_AT_ONCE]; STEPS]; DRAWS / DRAWS_AT_ONCE]);
+    for (draw, step) in (0..DRAWS).flat_map(|draw| (0..STEPS).map(move |step| (draw, step))) {
+        batches[draw / DRAWS_AT_ONCE][step][draw % DRAWS_AT_ONCE] =
+            StandardNormal.sample(&mut stream);
+    }
+    batches
 });
 
 /// A way to say how far the walk strays.
@@ -172,29 +181,31 @@ pub(super) fn covariance(cases: &Cases, ranges: &[Range<usize>]) -> DMatrix<f64>
     if matches!(cases.units, Units::Counted) {
         return seen;
     }
-    let mut expected = DVector::zeros(ranges.len());
     // Weights may depend on the outcome, so each is taken relative to its own outcome's.
-    let mean_weights = [0.0, 1.0].map(|side| {
-        let own = |row: &Tie| f64::from(row.rate().round() == side) * row.weight;
-        cases.total(|row| own(row) * row.weight) / cases.total(own)
-    });
-    for side in [0.0, 1.0] {
-        let share = |row: &Tie| {
-            row.variance() * (side - row.score).abs() * row.weight
-                / mean_weights[row.rate().round() as usize]
-        };
-        let shares = DVector::from_iterator(
-            ranges.len(),
-            ranges.iter().map(|rows| cases.rows[rows.clone()].iter().map(share).sum::<f64>()),
+    let outcome = |row: &Tie| usize::from(2.0 * row.events >= row.weight);
+    let mut of_outcomes = [[0.0; 3]; 2];
+    for row in &cases.rows {
+        add_into(
+            &mut of_outcomes[outcome(row)],
+            &[row.weight, row.weight * row.weight, row.excess().powi(2)],
         );
-        let squares =
-            cases.total(|row| f64::from(row.rate().round() == side) * row.excess().powi(2));
+    }
+    let per_mean_weight = of_outcomes.map(|[weight, square, _]| weight / square);
+    let shares = Vec::from_iter(ranges.iter().map(|rows| {
+        cases.rows[rows.clone()].iter().fold([0.0; 2], |[no, yes], row| {
+            let share = row.variance() * row.weight * per_mean_weight[outcome(row)];
+            [no + share * row.score, yes + share * (1.0 - row.score)]
+        })
+    }));
+    let mut expected = DVector::zeros(ranges.len());
+    for (side, [.., squares]) in of_outcomes.into_iter().enumerate() {
+        let shares = DVector::from_iterator(ranges.len(), shares.iter().map(|both| both[side]));
         expected += &shares * (squares / shares.sum().max(1e-300));
     }
     let totals = cases.units.totals(0, cases.rows.iter().map(Tie::excess));
     let carriers = seen.sum().powi(2) / totals.iter().map(|total| total.powi(4)).sum::<f64>();
     // What clusters add to the rows' own variance is correlation, which only the data can show.
-    let of_rows = (cases.total(|row| row.excess().powi(2)) / seen.sum()).min(1.0);
+    let of_rows = ((of_outcomes[0][2] + of_outcomes[1][2]) / seen.sum()).min(1.0);
     let trust = 1.0 - of_rows * UNITS_FOR_HALF_TRUST / (carriers + UNITS_FOR_HALF_TRUST);
     if !(carriers > 0.0 && expected.sum() > 0.0) {
         return seen;
@@ -208,23 +219,22 @@ fn observed_covariance(cases: &Cases, ranges: &[Range<usize>]) -> DMatrix<f64> {
         let sums = ranges.iter().map(|rows| cases.rows[rows.clone()].iter().map(term).sum());
         DMatrix::from_diagonal(&DVector::from_iterator(ranges.len(), sums))
     };
-    let ids = match &cases.units {
+    let (ids, count) = match &cases.units {
         Units::Counted => return diagonal(|row| row.variance()),
         Units::Rows => return diagonal(|row| row.excess().powi(2)),
-        Units::Clusters(ids, _) => ids,
+        Units::Clusters(ids, count) => (ids, *count),
     };
-    let mut entries = Vec::with_capacity(ids.len());
-    for (run, rows) in ranges.iter().enumerate() {
-        entries.extend(rows.clone().map(|row| (ids[row], run as u32, cases.rows[row].excess())));
-    }
-    entries.sort_by_key(|entry| entry.0);
-    let (mut sums, mut totals) = (DMatrix::zeros(ranges.len(), ranges.len()), Vec::new());
-    for cluster in entries.chunk_by(|a, b| a.0 == b.0) {
+    let entries = ranges.iter().enumerate().flat_map(|(run, rows)| {
+        cases.rows[rows.clone()].iter().map(move |row| (run, row.excess()))
+    });
+    let (entries, ends) = by_group(ids, count, entries);
+    let (mut sums, mut totals, mut start) =
+        (DMatrix::zeros(ranges.len(), ranges.len()), Vec::new(), 0);
+    for end in ends {
+        let cluster = &entries[std::mem::replace(&mut start, end)..end];
         totals.clear();
-        let runs = cluster.chunk_by(|a, b| a.1 == b.1);
-        totals.extend(
-            runs.map(|run| (run[0].1 as usize, run.iter().map(|entry| entry.2).sum::<f64>())),
-        );
+        let runs = cluster.chunk_by(|a, b| a.0 == b.0);
+        totals.extend(runs.map(|run| (run[0].0, run.iter().map(|entry| entry.1).sum::<f64>())));
         for &(i, left) in &totals {
             totals.iter().for_each(|&(j, right)| sums[(i, j)] += left * right);
         }
@@ -258,13 +268,35 @@ fn simulated_tail(heights: DMatrix<f64>, extent: Extent, z: f64) -> f64 {
     else {
         return bound.min(1.0);
     };
-    let walks = factors.l() * NORMALS.rows(0, size);
-    let strays = walks.as_slice().chunks(size).filter(|walk| {
-        let (low, high) =
-            walk.iter().fold((0.0f64, 0.0f64), |(low, high), &at| (low.min(at), high.max(at)));
-        z <= if extent == Extent::Range { high - low } else { high.max(-low) }
-    });
-    ((strays.count() + 1) as f64 / (DRAWS + 1) as f64).min(bound)
+    let factors = factors.l().transpose();
+    let strays = vectorized!(simd => count_strays(simd, factors.as_slice(), size, extent, z));
+    ((strays + 1.0) / (DRAWS + 1) as f64).min(bound)
+}
+
+/// How many walks reach `z`. `factors` is the covariance's lower triangular root, row by row.
+#[inline(always)]
+fn count_strays<S: Simd>(simd: S, factors: &[f64], size: usize, extent: Extent, z: f64) -> f64 {
+    let zero = Lanes::splat(simd, 0.0);
+    let mut strays = zero;
+    for normals in NORMALS.iter() {
+        let mut ends = [(zero, zero); DRAWS_AT_ONCE / LANES];
+        for (step, factors) in factors.chunks_exact(size).enumerate() {
+            let mut heights = [zero; DRAWS_AT_ONCE / LANES];
+            for (&factor, normals) in factors[..=step].iter().zip(normals) {
+                for (height, normals) in heights.iter_mut().zip(normals.chunks_exact(LANES)) {
+                    *height = Lanes::from_slice(simd, normals).mul_add(factor, *height);
+                }
+            }
+            for ((low, high), height) in ends.iter_mut().zip(heights) {
+                (*low, *high) = (low.min(height), high.max(height));
+            }
+        }
+        for (low, high) in ends {
+            let reach = if extent == Extent::Range { high - low } else { high.max(-low) };
+            strays += reach.simd_ge(z).select(zero + 1.0, zero);
+        }
+    }
+    strays.reduce_sum()
 }
 
 /// `term(1) - term(2) + ...`, the form of the tails of Brownian extremes (Feller 1951).

@@ -7,8 +7,8 @@ use super::fitting::{
 use crate::cv::cross_validate;
 use crate::data::{Rows, Sample, ScoreKind, Targets};
 use crate::map::{self, Basis, BinaryMap, Link};
-use crate::order::{self, Tie, bins_of_ties};
-use crate::{Result, exec, limits};
+use crate::order::{self, Pool, Tie, bins_of_ties};
+use crate::{Binning, Result, limits};
 
 const KNOT_COUNTS: [usize; 3] = [5, 10, 20];
 /// Smoothest first: each fit starts from the one before, and ties go to the first.
@@ -68,9 +68,9 @@ impl FitBinary for Spline {
         let (count, alpha) = self.tuned(sample)?;
         findings.note("n_knots", count);
         findings.note("alpha", alpha);
-        let ties = order::ties(sample)?;
-        exec::require_memory(ties.len(), 8)?;
-        let (problem, coarse) = (self.problem(&ties, count), binned(&ties));
+        let shares = Vec::from_iter((0..count).map(|knot| knot as f64 / (count - 1) as f64));
+        let problem = self.problem(&order::ties_near(sample, &shares)?, count);
+        let coarse = rows_of(&Binning::Quantile(TUNING_BINS).occupied(sample)?);
         let coarse = coarse.sample(ScoreKind::Scores, Targets::Real);
         let start = fit_spline(&problem, &coarse, alpha.max(1e-5), None, 1e-5)?;
         Ok(self.map(fit_spline(&problem, sample, alpha, Some(&start), 1e-9)?))
@@ -136,7 +136,10 @@ fn binned(ties: &[Tie]) -> Rows {
     if ties.len() <= TUNING_BINS {
         return as_rows(ties);
     }
-    let bins = bins_of_ties(ties, TUNING_BINS);
+    rows_of(&bins_of_ties(ties, TUNING_BINS))
+}
+
+fn rows_of(bins: &[Pool]) -> Rows {
     let (x, y, w) = bins.iter().map(|bin| (bin.mean_score(), bin.rate(), bin.weight)).collect();
     Rows { x, y, w }
 }

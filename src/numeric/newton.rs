@@ -102,14 +102,18 @@ pub(crate) fn minimize(
     let mut point = DVector::from_vec(start);
     let mut here = objective(point.as_slice())?;
     'steps: for taken in 0.. {
-        ensure!(
-            taken < MAX_STEPS,
-            NotConverged,
-            "the fit did not converge in {MAX_STEPS} steps; try a simpler method"
-        );
         let step = here.bounded_step(&point, first_bounded);
         let predicted_gain = -here.gradient.dot(&step);
         if !predicted_gain.is_finite() {
+            break;
+        }
+        if taken == MAX_STEPS {
+            // Where features are collinear, rounding alone can keep the steps long.
+            ensure!(
+                predicted_gain < tolerance.gain,
+                NotConverged,
+                "the fit did not converge in {MAX_STEPS} steps; try a simpler method"
+            );
             break;
         }
         // A long step that promises little crosses flat ground, and may not be trusted blind.

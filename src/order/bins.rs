@@ -5,8 +5,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{BLOCK, Sample};
-use crate::exec::{self, LANES, Lanes, store};
+use crate::data::{BLOCK, Block, Sample};
+use crate::exec::{self, LANES, Lanes};
 use crate::numeric::{self, running_sums};
 use crate::order::{self, Pool, SORT_BELOW, Tie};
 use crate::{Result, limits};
@@ -110,18 +110,10 @@ fn between_edges<const WITH_EXTREMES: bool>(
     let start =
         || (vec![[0.0; 4]; n_bins * copies], Vec::<[f64; 2]>::new(), vec![[1.0f64, 0.0]; extremes]);
     let parts = sample.scan_in(parts, start, |(sums, by_label, ends), block| vectorized!(simd => {
-        // Adding 2^52 leaves a small whole number in the low bits.
-        let offsets = Lanes::from_fn(simd, |lane| (2 * (lane % copies) + (1 << 52)) as f64);
-        let (mut places, label_step) = ([0.0; BLOCK], f64::from(block.is_plain));
-        let mut start = 0;
-        for (scores, labels, _) in block.lanes(simd) {
-            block.prefetch_after(start);
-            let bins = match edges {
-                [] => equal_width_bin(scores, n_bins as f64, epsilon),
-                _ => Lanes::from_fn(simd, |lane| inner.partition_point(|&edge| edge <= scores[lane]) as f64),
-            };
-            store(bins.mul_add(2.0 * copies as f64, labels.mul_add(label_step, offsets)), &mut places[start..]);
-            start += LANES;
+        let mut places = [0.0; BLOCK];
+        match (edges, n_bins as f64, epsilon) {
+            ([], count, epsilon) => place(simd, block, copies, &mut places, #[inline(always)] move |p| equal_width_bin(p, count, epsilon)),
+            _ => place(simd, block, copies, &mut places, |p| Lanes::from_fn(simd, |lane| inner.partition_point(|&edge| edge <= p[lane]) as f64)),
         }
         let places = || places.iter().map(|place| place.to_bits() as u32 as usize);
         if block.is_plain {
@@ -168,6 +160,27 @@ fn between_edges<const WITH_EXTREMES: bool>(
         (rows > 0.0).then_some(Pool { low, high, weight, events, score_sum, rows })
     });
     Ok(bins.collect())
+}
+
+/// Writes in each row's low bits twice the number of its copy of its bin, plus its label if it is plain.
+#[inline(always)]
+fn place<S: Simd>(
+    simd: S,
+    block: &Block,
+    copies: usize,
+    places: &mut [f64],
+    bin_of: impl Fn(Lanes<S>) -> Lanes<S>,
+) {
+    let offsets = Lanes::from_fn(simd, |lane| (2 * (lane % copies) + (1 << 52)) as f64);
+    let (block, bin_step, label_step, mut start) =
+        (*block, 2.0 * copies as f64, f64::from(block.is_plain), 0);
+    for (scores, labels, _) in block.lanes(simd) {
+        block.prefetch_after(start);
+        bin_of(scores)
+            .mul_add(bin_step, labels.mul_add(label_step, offsets))
+            .store_slice(&mut places[start..][..LANES]);
+        start += LANES;
+    }
 }
 
 /// The rule for equal-mass bins, over items that are never split.
@@ -234,20 +247,28 @@ fn equal_mass(sample: &Sample, n_bins: usize, with_extremes: bool) -> Result<Vec
         return Ok(bins_of_ties(&order::ties(sample)?, n_bins));
     }
     let buckets = (2.0 * (rows as f64 * n_bins as f64).sqrt()) as usize;
-    let doubt = |buckets: &[[f64; 4]]| Ok(touches_a_cut(buckets, n_bins, with_extremes));
+    let cuts = (usize::from(!with_extremes)..=n_bins).map(|cut| cut as f64 / n_bins as f64);
+    let doubt = |buckets: &[[f64; 4]]| Ok(near_shares(buckets, cuts, 0.0, with_extremes));
     Ok(group(&order::condense(sample, buckets, doubt, |pools| pools)?, n_bins, |pool| *pool))
 }
 
-/// The buckets in which a bin ends and, if asked for, the occupied ones on either side.
-fn touches_a_cut(buckets: &[[f64; 4]], n_bins: usize, with_neighbours: bool) -> Vec<usize> {
+/// The buckets within `reach` of where the running weight passes each share and, if asked for,
+/// the occupied ones on either side.
+fn near_shares(
+    buckets: &[[f64; 4]],
+    shares: impl Iterator<Item = f64>,
+    reach: f64,
+    with_neighbours: bool,
+) -> Vec<usize> {
     let before = running_sums(buckets.iter().map(|[weight, ..]| *weight));
     let is_occupied = |bucket: &usize| buckets[*bucket][0] > 0.0;
     let mut doubtful = Vec::new();
-    for cut in usize::from(!with_neighbours)..=n_bins {
+    for share in shares {
         // The sums over single ties may round otherwise, hence the margins.
-        let share = before[buckets.len()] * cut as f64 / n_bins as f64;
-        let first = before[1..].partition_point(|&through| through < share * (1.0 - 1e-11));
-        let end = before[..buckets.len()].partition_point(|&below| below <= share * (1.0 + 1e-11));
+        let share = before[buckets.len()] * share;
+        let first = before[1..].partition_point(|&through| through < share * (1.0 - 1e-11) - reach);
+        let end = before[..buckets.len()]
+            .partition_point(|&below| below <= share * (1.0 + 1e-11) + reach);
         doubtful.extend((first..end).filter(is_occupied));
         if with_neighbours {
             // A tie with its own bin also ends the bin before it.
@@ -262,6 +283,23 @@ fn touches_a_cut(buckets: &[[f64; 4]], n_bins: usize, with_neighbours: bool) -> 
     doubtful.sort_unstable();
     doubtful.dedup();
     doubtful
+}
+
+/// The sample in order, as single ties within one case of each of these rising shares of the
+/// cases and on either side of those, and pooled elsewhere.
+pub(crate) fn ties_near(sample: &Sample, shares: &[f64]) -> Result<Vec<Tie>> {
+    let rows = sample.len();
+    if rows < SORT_BELOW.max(400 * shares.len()) {
+        return order::ties(sample);
+    }
+    let doubt = |buckets: &[[f64; 4]]| Ok(near_shares(buckets, shares.iter().copied(), 1.0, true));
+    let pools = order::condense(
+        sample,
+        (2.0 * ((rows * shares.len()) as f64).sqrt()) as usize,
+        doubt,
+        |pools| pools,
+    )?;
+    Ok(pools.iter().map(Pool::tie).collect())
 }
 
 /// The equal-mass bins of a sample that is already in order.

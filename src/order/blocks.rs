@@ -36,11 +36,12 @@ pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
     Ok(reduce(pools))
 }
 
-fn blocks_among(ties: &[Tie]) -> Result<Vec<Pool>> {
+/// The blocks of the isotonic fit to ties in order, with their scores.
+pub(crate) fn blocks_among(ties: &[Tie]) -> Result<Vec<Pool>> {
     Ok(pools_of(ties, &blocks_of_ties(ties)?, |tie| tie.into()))
 }
 
-/// The blocks of the isotonic fit to ties in order.
+/// The same, as totals alone.
 pub(crate) fn blocks_of_ties(ties: &[Tie]) -> Result<Vec<Run>> {
     blocks_of_points(ties, |tie| [tie.weight, tie.events])
 }

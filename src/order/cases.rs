@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ties::{Row, sorted_buckets};
 use super::{Pool, Tie, sort, sort_key, ties};
 use crate::data::{RowWeights, Sample, WeightKind};
 use crate::{Result, exec};
@@ -25,18 +26,38 @@ pub(crate) struct Noise {
     pub freedom: f64,
 }
 
+impl Noise {
+    /// From the sums of the squares and the fourth powers of so many units' totals.
+    pub(super) fn of_units(squares: f64, fourths: f64, units: f64) -> Self {
+        let freedom = 2.0 * squares * squares / (fourths - squares * squares / units).max(0.0);
+        // One unit says nothing of the noise.
+        let variance = if units > 1.0 { squares * units / (units - 1.0) } else { f64::NAN };
+        Self { variance, freedom: freedom.min(units - 1.0).max(1.0) }
+    }
+}
+
 impl Units {
     /// Of some rows, whose clusters, if any, are given in their order.
     pub fn new(weights: &RowWeights, clusters: Option<Vec<u32>>) -> Result<Self> {
         let Some(mut ids) = clusters else {
             return Ok(if weights.kind == WeightKind::Counts { Self::Counted } else { Self::Rows });
         };
+        let count = ids.iter().max().map_or(0, |&last| last as usize + 1);
+        if count <= 4 * ids.len() {
+            let mut numbers = vec![0; count];
+            ids.iter().for_each(|&id| numbers[id as usize] = 1);
+            let used = numbers
+                .iter_mut()
+                .fold(0, |before, number| before + std::mem::replace(number, before));
+            ids.iter_mut()
+                .filter(|_| (used as usize) < count)
+                .for_each(|id| *id = numbers[*id as usize]);
+            return Ok(Self::Clusters(ids, used as usize));
+        }
         let mut distinct = ids.clone();
         sort(&mut distinct, |&id| id)?;
         distinct.dedup();
-        if distinct.last().is_some_and(|&last| last as usize >= distinct.len()) {
-            ids.iter_mut().for_each(|id| *id = distinct.partition_point(|other| other < id) as u32);
-        }
+        ids.iter_mut().for_each(|id| *id = distinct.partition_point(|other| other < id) as u32);
         Ok(Self::Clusters(ids, distinct.len()))
     }
 
@@ -81,10 +102,29 @@ impl Units {
         );
         let [squares, fourths] =
             totals.iter().fold([0.0; 2], |[a, b], total| [a + total.powi(2), b + total.powi(4)]);
-        let freedom = 2.0 * squares * squares / (fourths - squares * squares / units).max(0.0);
-        // One unit says nothing of the noise.
-        let variance = if units > 1.0 { squares * units / (units - 1.0) } else { f64::NAN };
-        Noise { variance, freedom: freedom.min(units - 1.0).max(1.0) }
+        Noise::of_units(squares, fourths, units)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Placed {
+    score: f64,
+    target: f64,
+    weight: f64,
+    place: u32,
+}
+
+impl Row for Placed {
+    fn new(score: f64, target: f64, weight: f64, place: usize) -> Self {
+        Self { score, target, weight, place: place as u32 }
+    }
+
+    fn key(&self) -> i64 {
+        sort_key(self.score)
+    }
+
+    fn tie(&self) -> Tie {
+        Tie::of_row(self.score, self.target, self.weight)
     }
 }
 
@@ -113,21 +153,25 @@ impl Cases {
     pub fn unpooled(sample: &Sample, purpose: &str) -> Result<(Self, Vec<u32>)> {
         sample.weights.require_known_cases(purpose)?;
         exec::require_memory(sample.len(), 128)?;
-        let (all, clusters) = (sample.to_rows()?, sample.weighted_clusters());
-        let mut order =
-            Vec::from_iter(all.x.iter().zip(0u32..).map(|(&x, row)| (sort_key(x), row)));
-        sort(&mut order, |entry| entry.0)?;
-        // Ties too stand in an order of their own, so that a seed means the same in any order of rows.
-        for tie in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tie| tie.len() > 1) {
-            sort(tie, |&(_, row)| [all.y[row as usize].to_bits(), all.w[row as usize].to_bits()])?;
-        }
-        let places = || order.iter().map(|entry| entry.1 as usize);
-        let rows = places().map(|row| Tie::of_row(all.x[row], all.y[row], all.w[row])).collect();
-        let units = Units::new(
-            &sample.weights,
-            clusters.map(|ids| places().map(|row| ids[row]).collect()),
-        )?;
-        Ok((Self { rows, units }, order.iter().map(|entry| entry.1).collect()))
+        let buckets = sorted_buckets(sample, |mut rows: Vec<Placed>| {
+            // Ties too stand in an order of their own, so that a seed means the same in any order of rows.
+            for tie in rows.chunk_by_mut(|a, b| a.score == b.score).filter(|tie| tie.len() > 1) {
+                sort(tie, |row| [row.target.to_bits(), row.weight.to_bits()])?;
+            }
+            Ok(rows)
+        })?;
+        let parts = || buckets.iter().map(|rows| (rows.len(), rows)).collect();
+        let rows = exec::collect(parts(), 2 * sample.len(), |rows, out| {
+            out.extend(rows.iter().map(Row::tie))
+        })?;
+        let places = exec::collect(parts(), sample.len(), |rows, out| {
+            out.extend(rows.iter().map(|row| row.place))
+        })?;
+        let in_order =
+            |ids: Vec<u32>| exec::from_fn(places.len(), |index| ids[places[index] as usize]);
+        let units =
+            Units::new(&sample.weights, sample.weighted_clusters().map(in_order).transpose()?)?;
+        Ok((Self { rows, units }, places))
     }
 
     /// The distinct scores.
@@ -168,25 +212,6 @@ impl Cases {
             std::mem::replace(&mut start, end)..end
         };
         bins.iter().map(range).collect()
-    }
-
-    /// Counted cases pooled between these rising scores, which spares a pass for each of them.
-    /// Other units need their rows.
-    pub fn pooled_between(&self, cuts: &[f64]) -> std::borrow::Cow<'_, Self> {
-        if !matches!(self.units, Units::Counted) {
-            return std::borrow::Cow::Borrowed(self);
-        }
-        let ends = cuts.iter().map(|&cut| self.rows.partition_point(|row| row.score < cut));
-        let (mut start, mut rows) = (0, Vec::new());
-        for end in ends.chain([self.rows.len()]) {
-            if end > start {
-                rows.push(
-                    Pool::of(&self.rows[std::mem::replace(&mut start, end)..end], |row| row.into())
-                        .tie(),
-                );
-            }
-        }
-        std::borrow::Cow::Owned(Self { rows, units: Units::Counted })
     }
 
     /// How many independent cases would show this event rate as precisely as these rows do.

@@ -4,11 +4,13 @@
 //! a boundary that it looks for. A second pass gathers and sorts the rows of those, and
 //! every run of other buckets stays pooled as one.
 
-use super::grid::{Grid, Locator};
+use std::ops::{BitOr, Range};
+
+use super::grid::Grid;
 use super::tally::Tally;
 use super::ties::pool_ties;
 use super::{Pool, Tie};
-use crate::data::{BLOCK, Block, Sample};
+use crate::data::{Block, Sample};
 use crate::{Result, exec, numeric};
 
 /// Fewer rows than this are simply sorted.
@@ -74,9 +76,45 @@ fn total<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> [f64; 4] {
     sums
 }
 
-/// The top sixteen bits of each row's bucket, which spare the second pass from locating
-/// any but the few rows that it may want.
-type Tags = Vec<u16>;
+/// The top sixteen bits of the bucket of each row from `first` on, which spare the second pass
+/// from reading any but the few rows that it may want.
+struct Tags {
+    first: usize,
+    list: Vec<u16>,
+}
+
+impl Tags {
+    fn add(&mut self, block: &Block, buckets: &[u32], shift: u32) {
+        let (start, tags) =
+            (block.first - self.first, buckets.iter().map(|bucket| (bucket >> shift) as u16));
+        // A row that was left out gets any tag, and is left out again.
+        let Some(offsets) = block.offsets else {
+            self.list.resize(start, 0);
+            return vectorized!(_ => self.list.extend(tags));
+        };
+        self.list.resize(start + usize::from(offsets[offsets.len() - 1]) + 1, 0);
+        offsets
+            .iter()
+            .zip(tags)
+            .for_each(|(&offset, tag)| self.list[start + usize::from(offset)] = tag);
+    }
+
+    /// Adds to `rows` those in a stretch of the list whose tag is wanted.
+    fn find(&self, stretch: Range<usize>, is_wanted: &[bool; 1 << 16], rows: &mut Vec<usize>) {
+        let (whole, rest) = self.list[stretch.clone()].as_chunks::<64>();
+        let bit = |(row, &tag): (usize, &u16)| u64::from(is_wanted[usize::from(tag)]) << row;
+        let masks = whole.iter().map(|tags| tags.iter().enumerate().map(bit).fold(0, BitOr::bitor));
+        let last = rest.iter().enumerate().map(bit).fold(0, BitOr::bitor);
+        let mut first = self.first + stretch.start;
+        masks.chain([last]).for_each(|mut wanted| {
+            while wanted != 0 {
+                rows.push(first + wanted.trailing_zeros() as usize);
+                wanted &= wanted - 1;
+            }
+            first += 64;
+        });
+    }
+}
 
 fn tag_shift(grid: &Grid) -> u32 {
     (grid.len().ilog2() + 1).saturating_sub(u16::BITS)
@@ -95,65 +133,39 @@ fn add_up<const SUMS: usize>(
         20_000_000..80_000_000 => 4,
         _ => 8,
     };
-    let start =
-        || (Tally::new(grid), Vec::with_capacity(sample.len() / parts + BLOCK), grid.locator());
-    let parts = sample.scan_in(parts, start, |(tally, tags, locator), block| {
-        let (buckets, shift) = (locator.buckets(block), tag_shift(grid));
+    let states = exec::split(sample.len(), parts).map(|rows| {
+        (
+            Tally::new(grid),
+            Tags { first: rows.start, list: Vec::with_capacity(rows.len()) },
+            grid.locator(),
+        )
+    });
+    let parts = sample.scan_from(states.collect(), |(tally, tags, locator), block| {
+        let buckets = locator.buckets(block);
         tally.add(block, buckets);
-        vectorized!(_ => tags.extend(buckets.iter().map(|bucket| (bucket >> shift) as u16)));
+        tags.add(block, buckets, tag_shift(grid));
     })?;
     let (tallies, tags) = parts.into_iter().map(|part| (part.0, part.1)).unzip();
     Ok((Tally::total(tallies), tags))
 }
 
-/// One part of the second pass.
-struct Catch<'a> {
-    /// Of the rows still to come.
-    tags: &'a [u16],
-    locator: Locator<'a>,
-    rows: [u16; BLOCK],
-    scores: [f64; BLOCK],
+/// The rows of doubtful buckets that one part of the sample holds.
+struct Caught {
     /// For each doubtful bucket, its latest entry in `ties`.
     latest: Vec<usize>,
     /// Each with the number of its doubtful bucket.
     ties: Vec<(Tie, u32)>,
 }
 
-impl Catch<'_> {
-    fn take(&mut self, block: &Block, is_wanted: &[bool; 1 << 16], number_of: &[u32]) {
-        let tags = self.tags.split_off(..block.x.len()).unwrap_or_default();
-        let mut count = 0;
-        for (first, tags) in (0..).step_by(64).zip(tags.chunks(64)) {
-            (first..first + 64).step_by(8).for_each(|row| block.prefetch_after(row));
-            let bit = |(row, &tag): (usize, &u16)| u64::from(is_wanted[usize::from(tag)]) << row;
-            let mut wanted = match <&[u16; 64]>::try_from(tags) {
-                // Of a known length, so that it is unrolled.
-                Ok(tags) => tags.iter().enumerate().map(bit).fold(0, |mask, bit| mask | bit),
-                Err(_) => tags.iter().enumerate().map(bit).fold(0, |mask, bit| mask | bit),
-            };
-            while wanted != 0 {
-                self.rows[count] = (first + wanted.trailing_zeros() as usize) as u16;
-                (wanted, count) = (wanted & (wanted - 1), count + 1);
-            }
-        }
-        let scores = &mut self.scores[..count];
-        scores
-            .iter_mut()
-            .zip(&self.rows)
-            .for_each(|(score, &row)| *score = block.x[usize::from(row)]);
-        let scores = &*scores;
-        let buckets = self.locator.buckets(&Block::new(scores, scores, scores));
-        for ((&row, &score), &bucket) in self.rows.iter().zip(scores).zip(buckets) {
-            let number = number_of[bucket as usize];
-            let Some(latest) = self.latest.get_mut(number as usize) else { continue };
-            let tie = Tie::of_row(score, block.y[usize::from(row)], block.w[usize::from(row)]);
-            // Pooled as they arrive, so a heavy tie costs no memory and no sorting.
-            match self.ties.get_mut(*latest) {
-                Some((open, _)) if open.score == score => open.absorb(&tie),
-                _ => {
-                    *latest = self.ties.len();
-                    self.ties.push((tie, number));
-                }
+impl Caught {
+    fn add(&mut self, tie: Tie, number: u32) {
+        let Some(latest) = self.latest.get_mut(number as usize) else { return };
+        // Pooled as they arrive, so a heavy tie costs no memory and no sorting.
+        match self.ties.get_mut(*latest) {
+            Some((open, _)) if open.score == tie.score => open.absorb(&tie),
+            _ => {
+                *latest = self.ties.len();
+                self.ties.push((tie, number));
             }
         }
     }
@@ -172,20 +184,23 @@ fn gather(
     for (&bucket, number) in doubtful.iter().zip(0..) {
         (is_wanted[bucket >> shift], number_of[bucket]) = (true, number);
     }
-    let catches = tags.iter().map(|part| Catch {
-        tags: part,
-        locator: grid.locator(),
-        rows: [0; BLOCK],
-        scores: [0.0; BLOCK],
-        latest: vec![usize::MAX; doubtful.len()],
-        ties: Vec::with_capacity(3 * sample.len() / grid.len() * doubtful.len() / (2 * tags.len())),
-    });
-    let catches = sample.rescan(catches.map(Box::new).collect(), |catch, block| {
-        catch.take(block, &is_wanted, &number_of)
+    let caught = exec::map(tags, sample.len(), |tags| {
+        let expected = 3 * tags.list.len() / grid.len() * doubtful.len() / 2;
+        let mut caught =
+            Caught { latest: vec![usize::MAX; doubtful.len()], ties: Vec::with_capacity(expected) };
+        let (mut locator, mut rows) = (grid.locator(), Vec::with_capacity(expected.min(1 << 16)));
+        for stretch in exec::chunks(0..tags.list.len(), 1 << 16) {
+            exec::checkpoint()?;
+            rows.clear();
+            tags.find(stretch, &is_wanted, &mut rows);
+            sample.pick(&rows, |block| {
+                for ((x, y, w), &bucket) in block.rows().zip(locator.buckets(block)) {
+                    caught.add(Tie::of_row(x, y, w), number_of[bucket as usize]);
+                }
+            })?;
+        }
+        Ok(caught.ties)
     })?;
-
-    let caught: Vec<_> = catches.into_iter().map(|catch| catch.ties).collect();
-    drop(tags);
 
     // A counting sort. Each entry moves up to the next start as its bucket is filled.
     let mut starts = vec![0; doubtful.len() + 2];

@@ -130,12 +130,13 @@ fn blocks_of(stretches: &[Stretch]) -> Vec<Run> {
     blocks
 }
 
-/// As [`pool_violators`], but quicker on many points, and in parallel.
+/// As [`pool_violators`], but quicker on many points, and in parallel. A point of weight
+/// zero joins the block after it.
 pub(crate) fn blocks_of_points<T: Sync>(
     points: &[T],
     point: impl Fn(&T) -> Totals + Sync,
 ) -> Result<Vec<Run>> {
-    if points.len() < 16 * SPACING {
+    if points.len() < 16 * SPACING && points.iter().all(|one| point(one)[0] > 0.0) {
         return Ok(pool_violators(points.iter().map(point)));
     }
     Ok(blocks_of(&near_the_hull::<false, T>(points, point)?))

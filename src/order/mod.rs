@@ -7,18 +7,22 @@ mod condense;
 mod grid;
 mod hull;
 mod pav;
+mod pooled;
 mod repeats;
+mod sorting;
 mod tally;
 mod ties;
 
 pub use bins::Binning;
-pub(crate) use bins::{EqualMass, bins_of_ties, edge_tolerance, equal_width_bin};
-pub(crate) use blocks::{blocks, blocks_of_ties};
+pub(crate) use bins::{EqualMass, bins_of_ties, edge_tolerance, equal_width_bin, ties_near};
+pub(crate) use blocks::{blocks, blocks_among, blocks_of_ties};
 pub(crate) use cases::{Cases, Noise, Units};
 use condense::{SORT_BELOW, condense};
 pub(crate) use hull::blocks_of_points;
 pub(crate) use pav::{pav, pool_violators};
-pub(crate) use ties::{Tie, sort, ties};
+pub(crate) use pooled::Pooled;
+pub(crate) use sorting::{by_group, sort};
+pub(crate) use ties::{Tie, ties};
 
 /// The totals of consecutive items, and the index after the last.
 #[derive(Clone, Copy, Debug, Default)]

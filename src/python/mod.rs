@@ -43,8 +43,8 @@ mod _core {
     #[pymodule_export]
     use super::rows::{
         adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores,
-        estimate_prior, from_one_hot, interpolate, isotonic_regression, require_labels_from_zero,
-        spline_design, squared_error, thin_folds, weight_kind,
+        estimate_prior, from_one_hot, interpolate, isotonic_regression, number_keys,
+        require_labels_from_zero, spline_design, squared_error, thin_folds, weight_kind,
     };
     #[pymodule_export]
     use super::segments::{

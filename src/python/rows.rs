@@ -12,6 +12,7 @@ use crate::loss::{Score, mean_score};
 use crate::map::{Basis, BinaryMap, Curve, apply_binary};
 use crate::{Data, ScoreKind, Scores, Task, cv, methods};
 
+type List<'py, T> = Bound<'py, PyArray1<T>>;
 type Array<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
 
 #[pyfunction]
@@ -107,6 +108,17 @@ pub fn from_one_hot<'py>(
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     let values = values.view();
     Ok(run(py, || labels_from_one_hot(values, classes, name))?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn number_keys<'py>(
+    py: Python<'py>,
+    data: PyReadonlyArray1<u8>,
+    width: usize,
+) -> PyResult<(List<'py, i64>, List<'py, u32>)> {
+    let bytes = data.as_slice()?;
+    let (firsts, codes) = run(py, || crate::data::number_keys(bytes, width))?;
+    Ok((firsts.into_pyarray(py), codes.into_pyarray(py)))
 }
 
 #[pyfunction]

@@ -29,8 +29,9 @@ impl<'py> FromPyObject<'_, 'py> for Level {
 /// `calibre._data.features.Feature`.
 #[derive(FromPyObject)]
 enum PyValues<'py> {
-    Levels(Vec<Level>, PyReadonlyArray1<'py, u32>),
+    // First, or an array would be read item by item before it failed as levels.
     Numbers(AnyColumn<'py>, bool),
+    Levels(Vec<Level>, PyReadonlyArray1<'py, u32>),
 }
 
 #[derive(FromPyObject)]

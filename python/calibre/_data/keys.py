@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from calibre import _core
 from calibre._data import arrays
 from calibre._data.arrays import Array
 
@@ -21,12 +22,25 @@ def named_columns(table: Any) -> dict[Any, Any] | None:
     return None if columns is None else {name: table[name] for name in columns}
 
 
+def first_seen(array: Array) -> tuple[Array, Array]:
+    """The distinct bit patterns as they first appear, and each row's index among them."""
+    firsts, codes = _core.number_keys(np.ascontiguousarray(array).view(np.uint8), array.itemsize)
+    return array[firsts], codes
+
+
+def distinct(array: Array) -> tuple[Array, Array]:
+    """The distinct numbers or times in order, and each row's index among them."""
+    seen, codes = first_seen(array)
+    ordered, ranks = np.unique(seen, return_inverse=True)
+    return ordered, ranks.astype(np.uint32)[codes]
+
+
 def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
     """The distinct values in order, with None for missing last, and each row's index among them."""
     try:
         if hasattr(column, "iloc") and hasattr(column, "factorize"):
-            codes, distinct = column.factorize()
-            found = [*distinct.tolist(), None]
+            codes, values = column.factorize()
+            found = [*values.tolist(), None]
         else:
             found, codes = _distinct(column, name)
         hash(tuple(found))
@@ -61,9 +75,12 @@ def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
         kept = np.arange(int(array.max()) + 1).astype(array.dtype)
         return kept.tolist(), array.astype(np.intp, copy=False)
     if array.dtype.kind in "iufMm":
-        kept, codes = np.unique(array, return_inverse=True)
+        kept, codes = distinct(array)
         is_nanoseconds = array.dtype.kind == "M" and array.dtype.name.endswith("[ns]")
         return (kept.astype("M8[us]") if is_nanoseconds else kept).tolist(), codes
+    if array.dtype.kind in "US":
+        kept, codes = first_seen(array)
+        return kept.tolist(), codes
     items = array.tolist()
     index = {value: code for code, value in enumerate(dict.fromkeys(items))}
     return list(index), np.fromiter(map(index.__getitem__, items), np.intp, len(items))
@@ -82,9 +99,9 @@ def has_nulls_or_text(column: Any) -> bool:
 def _encoded(column: Any) -> tuple[list[Any], Array]:
     """Of a polars or an Arrow column, by its own library."""
     if hasattr(column, "to_arrow"):
-        distinct = column.unique()
-        codes = column.replace_strict(distinct, np.arange(len(distinct))) if len(column) else []
-        return distinct.to_list(), np.asarray(codes, np.intp)
+        values = column.unique()
+        codes = column.replace_strict(values, np.arange(len(values))) if len(column) else []
+        return values.to_list(), np.asarray(codes, np.intp)
     plain = column.cast(getattr(column.type, "value_type", column.type))
     plain = plain.combine_chunks() if hasattr(plain, "combine_chunks") else plain
     encoded = plain.dictionary_encode("encode")
@@ -110,9 +127,7 @@ def groups_of(by: Any, rows: int) -> tuple[dict[str, list[Any]], Array]:
         if not keys:
             keys, groups = {str(name): levels}, codes
             continue
-        pairs, groups = np.unique(
-            groups.astype(np.int64) * len(levels) + codes, return_inverse=True
-        )
+        pairs, groups = distinct(groups.astype(np.int64) * len(levels) + codes)
         before, added = (part.tolist() for part in np.divmod(pairs, len(levels)))
         keys = {key: [values[code] for code in before] for key, values in keys.items()}
         keys[str(name)] = [levels[code] for code in added]

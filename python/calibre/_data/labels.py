@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike
 from calibre import _core
 from calibre._data import arrays, names
 from calibre._data.arrays import Array
+from calibre._data.keys import distinct, first_seen
 
 Classes = Iterable[Any] | None
 
 
 def factorize(array: Array, name: str) -> tuple[list[Any], Array]:
     """The distinct labels, and each row's index among them. A missing label is an error."""
-    if array.dtype.kind in "biuf":
-        distinct = np.unique(array)
-        labels, codes = distinct.tolist(), np.searchsorted(distinct, array)
+    if array.dtype.kind in "biufUS":
+        values, codes = (first_seen if array.dtype.kind in "US" else distinct)(array)
+        labels = values.tolist()
     else:
         items = array.tolist()
         try:
@@ -39,9 +40,12 @@ def codes(groups: ArrayLike | None) -> Array | None:
     if groups is None:
         return None
     array = arrays.column_of_any(groups, "groups")
-    labels, found = factorize(array, "groups")
     if array.dtype.kind in "biuf":
-        return found.astype(np.uint32)
+        values, found = distinct(array)
+        # NaN sorts last, and is refused below.
+        if not np.isnan(values[-1:]).any():
+            return found
+    labels, found = factorize(array, "groups")
     order = sorted(range(len(labels)), key=lambda code: repr(labels[code]))
     return np.argsort(order).astype(np.uint32)[found]
 
@@ -88,7 +92,7 @@ def binary_labels(
             f"{name}[0] is {arrays.plain(array[0])!r}, but binary labels must be bools, 0 and 1, "
             f"or -1 and 1; pass pos_label to say which of {labels[:5]} is the event"
         )
-    if array.dtype.kind not in "OT" and array.size:
+    if array.dtype.kind not in "OTUS" and array.size:
         # Two comparisons settle the usual case far sooner than hashing every label.
         positive = array == pos_label
         other = array[positive.argmin()]

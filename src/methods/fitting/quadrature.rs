@@ -23,6 +23,8 @@ const DEEPEST: f64 = 2047.0;
 /// Past every positive probability's.
 const DEPTH_OF_ZERO: f64 = 1024.0;
 const CELLS: usize = ((DEEPEST.to_bits() - 1f64.to_bits()) >> OFFSET_BITS) as usize + 1;
+/// A standard deviation under this share of a cell could be rounding.
+const LEAST_SPREAD: f64 = 1e-4;
 const TWO_TO_52: f64 = (1u64 << 52) as f64;
 
 /// The fine rule's rows, and the coarse one's.
@@ -173,13 +175,16 @@ impl Moments {
                 if place & 2 == 0 { size } else { -size }
             };
             let [_, mean, square, cube] = sums.map(|sum| sum / weight);
-            coarse.push(lean(mean), label, weight);
             let variance = square - mean * mean;
-            // Any less is rounding, on a cell with one score.
-            if variance < 1e-8 {
+            if variance < LEAST_SPREAD * LEAST_SPREAD {
+                // It may be one score or a narrow range, so the other rule takes the widest.
                 fine.push(lean(mean), label, weight);
+                [-LEAST_SPREAD, LEAST_SPREAD]
+                    .iter()
+                    .for_each(|side| coarse.push(lean(mean + side), label, weight / 2.0));
                 continue;
             }
+            coarse.push(lean(mean), label, weight);
             let middle = (cube - mean * (3.0 * variance + mean * mean)) / (2.0 * variance);
             let reach = (middle * middle + variance).sqrt();
             for side in [-1.0, 1.0] {
@@ -274,7 +279,7 @@ mod tests {
         let mut trusted = 0;
         for kind in [ScoreKind::Probabilities, ScoreKind::Logits] {
             for centre in [0.0, -0.7, -6.0, 11.0] {
-                for width in [1e-6, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0] {
+                for width in [1e-9, 1e-6, 1e-5, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0] {
                     let (error, holds) = judge(kind, centre, width);
                     assert!(!holds || error < 1e-7, "{kind:?} at {centre} +- {width}: {error}");
                     assert!(!holds || width > 0.01, "cells cannot resolve a width of {width}");

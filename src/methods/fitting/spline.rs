@@ -33,7 +33,7 @@ const RIDGE: f64 = 1e-10;
 /// data out of the Hessian.
 const STIFFEST: f64 = 1e8;
 
-/// `count` knots, or fewer where several fall on one score.
+/// `count` knots, or fewer where several fall on one score. Ties far from every quantile may be pooled.
 pub(crate) fn place_knots(ties: &[Tie], count: usize, placement: Knots) -> Vec<f64> {
     let (low, high) = (ties[0].score, ties[ties.len() - 1].score);
     if low == high {
@@ -243,4 +243,31 @@ pub(crate) fn fit_spline(
             problem.quadratic(sample, alpha, point)
         })?;
     Ok(Spline::new(problem.basis.clone(), point[0], point[1..].to_vec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::data::{ScoreKind, Targets};
+    use crate::order;
+    use crate::testing::{awkward_rows, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(80))]
+
+        #[test]
+        fn the_ties_near_the_quantiles_give_the_same_knots(rows in awkward_rows(8000..20_000), count in 3usize..20) {
+            let sample = rows.sample(ScoreKind::Scores, Targets::Soft);
+            let shares = Vec::from_iter((0..count).map(|knot| knot as f64 / (count - 1) as f64));
+            let exact = place_knots(&order::ties(&sample).unwrap(), count, Knots::Quantile);
+            let ours = place_knots(&order::ties_near(&sample, &shares).unwrap(), count, Knots::Quantile);
+            prop_assert_eq!(ours.len(), exact.len());
+            let width = exact[exact.len() - 1] / 2.0 - exact[0] / 2.0;
+            for (ours, exact) in ours.iter().zip(&exact) {
+                prop_assert!((ours - exact).abs() <= 1e-9 * width + 1e-15 * exact.abs() + 1e-323);
+            }
+        }
+    }
 }

@@ -37,12 +37,15 @@ impl Table {
             *content = hash(*content, (scores(row) as f32).to_bits().into())
         });
         let (mut origins, mut weights, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
-        for mut hand in
+        for hand in
             Folds::deal(Deck::Hashed(sample, &contents), folds, usize::MAX, seed)?.into_hands()
         {
-            sort(&mut hand, |&(row, weight)| {
-                (contents[row], sample.label(row).to_bits(), weight.to_bits())
-            })?;
+            let mut hand =
+                Vec::from_iter(hand.into_iter().map(|(row, weight)| (row, weight, contents[row])));
+            sort(&mut hand, |entry| entry.2)?;
+            for equal in hand.chunk_by_mut(|a, b| a.2 == b.2).filter(|equal| equal.len() > 1) {
+                sort(equal, |&(row, weight, _)| (sample.label(row).to_bits(), weight.to_bits()))?;
+            }
             ranges.push(origins.len()..origins.len() + hand.len());
             origins.extend(hand.iter().map(|entry| entry.0 as u32));
             weights.extend(hand.iter().map(|entry| entry.1));
