@@ -1,5 +1,6 @@
 //! Every kernel through the Rust API, on a small and a large input: `cargo bench -- NAME`.
 
+use std::cell::LazyCell;
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use calibre::advice::{self, DecisionTask, Policy};
 use calibre::inference::{self, IntervalMethod, Resampling, Test};
 use calibre::measure::{self, BinnedError, DebiasedError, MeanScore, Metric, Score};
 use calibre::stream::{CalibrationMonitor, ScoreSummary};
-use calibre::{Binning, By, Calibrator, Data, Method, Result, Scores, cv, methods};
+use calibre::{Binning, By, Calibrator, Data, Method, Result, Scores, Weights, cv, methods};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use ndarray::Array2;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -64,7 +65,7 @@ fn fit_and_apply(
     let fit = || Calibrator::fit(method.clone(), &Data::new(Scores::probabilities(table), labels)?);
     time(criterion, &format!("fit {name}"), table.dim(), fit);
     // Fitted on first use, so that a filtered run skips it.
-    let fitted = std::cell::LazyCell::new(|| fit().unwrap());
+    let fitted = LazyCell::new(|| fit().unwrap());
     time(criterion, &format!("transform {name}"), table.dim(), || fitted.transform(table.view()));
     if table.nrows() < 10_000 {
         let row = table.row(0).to_vec();
@@ -113,9 +114,9 @@ fn calibrators(criterion: &mut Criterion) {
 
 /// Times each expression. The sample is made anew each time, since it remembers its checks.
 macro_rules! time_all {
-    ($criterion:expr, $shape:expr, $sample:ident = $make:expr; $($name:literal => $call:expr,)+) => {$(
+    ($criterion:expr, $shape:expr, $sample:ident = $make:expr; $($name:expr => $call:expr,)+) => {$(
         time($criterion, $name, $shape, || {
-            let $sample = &$make?;
+                        let $sample = &$make?;
             $call
         });
     )+};
@@ -153,6 +154,9 @@ fn binary_measures(criterion: &mut Criterion) {
         let policies = [Policy::Rank(before, None), Policy::Rank(after, None)];
         let shops = Vec::from_iter((0..rows as u32).map(|row| row % 100));
         let features = calibre::Features::default().coded("shop", &shops).unwrap();
+        let segmented = LazyCell::new(|| {
+            Calibrator::fit_segments(Default::default(), &data, &features).unwrap()
+        });
         let strata: Vec<usize> = y.iter().map(|&label| label as usize).collect();
         time_all!(criterion, (rows, 1), _none = Result::Ok(());
             "rank inversions" => measure::rank_inversion_rate(p[..].into(), shuffled[..].into()),
@@ -167,13 +171,51 @@ fn binary_measures(criterion: &mut Criterion) {
             "decision curve" => advice::decision_curve(&data.forecasts()?, &[0.1, 0.2, 0.5], 0.95),
             "audit" => advice::audit_segments(&data, &features, None, 0.05),
             "segment fit" => Calibrator::fit_segments(Default::default(), &data, &features),
+            "segment transform" => segmented.transform_with(ndarray::aview1(&p), &features),
+            "lowering" => segmented.lower(1),
             "label fit" => Calibrator::fit_labels(methods::Platt::default(), &data, 10),
             "monitor" => CalibrationMonitor::new(0.05)?.update(&data),
             "prior estimate" => methods::estimate_prior(Scores::probabilities(&p), None, &[0.5]),
             "folds" => cv::assign_folds(&strata, None, 5, 0),
+            "adjust mean" => methods::adjust_mean(Scores::probabilities(&p), None, 0.1),
+            "consistency band" => inference::consistency_band(Scores::probabilities(&p), None, few),
             "adjust prior" => methods::adjust_prior(&p, &[0.5], &[0.1]),
             "isotonic regression" => methods::isotonic_regression(&p, None, None, true),
         );
+    }
+}
+
+/// Samples that take other kernels than plain rows do.
+fn designs(criterion: &mut Criterion) {
+    for rows in ROWS {
+        let (p, y) = binary(rows);
+        let rounded = Vec::from_iter(p.iter().map(|p| (100.0 * p).round() / 100.0));
+        let weights = Vec::from_iter((0..rows).map(|row| 0.5 + (row % 97) as f64 / 20.0));
+        let clusters = Vec::from_iter((0..rows as u32).map(|row| row / 20));
+        let plain = || Data::new(Scores::probabilities(&p), &y).unwrap();
+        let designs = [
+            ("rounded", Data::new(Scores::probabilities(&rounded), &y)),
+            ("weighted", plain().weighted(Weights::sampling(&weights))),
+            ("clustered", plain().clustered(&clusters)),
+        ];
+        let few = Resampling::default().resamples(20);
+        for (design, data) in designs {
+            let data = data.unwrap();
+            time_all!(criterion, (rows, 1), data = Result::Ok(data);
+                &format!("{design} isotonic") => Calibrator::fit(methods::Isotonic::default(), data),
+                &format!("{design} auto") => Calibrator::fit(methods::Auto::default(), data),
+            );
+            time_all!(criterion, (rows, 1), sample = data.forecasts();
+                &format!("{design} test") => inference::calibration_test(sample, Test::Bridge, 10),
+                &format!("{design} report") => advice::report(sample, Default::default()),
+                &format!("{design} smooth curve") => inference::smooth_reliability(sample, Default::default()),
+                &format!("{design} decision curve") => advice::decision_curve(sample, &[0.1, 0.2, 0.5], 0.95),
+                &format!("{design} band") => inference::confidence_band(sample, few),
+            );
+        }
+        time(criterion, "table of small groups", (rows, 1), || {
+            advice::calibration_table(&plain(), By::Group(&clusters), 0.95)
+        });
     }
 }
 
@@ -186,6 +228,8 @@ fn class_measures(criterion: &mut Criterion) {
             "classwise ece" => Metric::from(DebiasedError::default()).mean_over(data, By::Class),
             "classwise decomposition" => data.map_slices(By::Class, |_, class| measure::decomposition(class, Score::Brier)),
             "profile" => advice::profile(data),
+            "class report" => advice::class_report(data, Default::default()),
+            "class summary" => ScoreSummary::of(data),
         );
     }
     let (logits, y) = overconfident(256, 50_000);
@@ -202,6 +246,6 @@ criterion_group! {
         .sample_size(10)
         .warm_up_time(Duration::from_millis(200))
         .measurement_time(Duration::from_secs(1));
-    targets = calibrators, binary_measures, class_measures
+    targets = calibrators, binary_measures, designs, class_measures
 }
 criterion_main!(kernels);

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+MAKER = runpy.run_path(str(DOCS / "make_api.py"))
 TEXT = (DOCS / "api.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("path", ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask"])
+@pytest.mark.parametrize("path", MAKER["MODULES"])
 def test_every_public_name_is_there(path):
     module = importlib.import_module(path)
     for name in module.__all__:
@@ -19,5 +20,4 @@ def test_every_public_name_is_there(path):
 
 
 def test_the_page_is_up_to_date():
-    render = runpy.run_path(str(DOCS / "make_api.py"))["render"]
-    assert render() == TEXT, "run `python docs/make_api.py`"
+    assert MAKER["render"]() == TEXT, "run `python docs/make_api.py`"

@@ -193,3 +193,10 @@ def test_copies_of_a_row_cannot_vouch_for_each_other():
             p[copies] + jitter, y[copies], features=part(features, copies), groups=groups
         )
         assert fitted.gain_ < 0.02
+
+
+@pytest.mark.parametrize("spell", [lambda y: y, lambda y: np.where(y, "late", "paid")])
+def test_the_label_among_the_features_is_refused(spell):
+    y, p, features = planted(0, rows=2000)[:3]
+    with pytest.raises(ValueError, match='feature "outcome" is the same as y'):
+        calibre.SegmentCalibrator().fit(p, y, features={**features, "outcome": spell(y)})

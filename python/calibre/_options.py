@@ -18,7 +18,7 @@ from calibre import _limits
 
 #: Far past every limit, and within what Rust's integers hold.
 _LARGEST = 2**62
-_PACKAGES = "calibre", "calibre.calibrators", "calibre._data"
+_FOLDER = os.path.dirname(__file__) + os.sep
 LOG_CLIP = 2.0**-52
 
 
@@ -130,6 +130,6 @@ class ReversedScoresWarning(UserWarning):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the first caller outside this package, however deep the call is."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__", "") in _PACKAGES:
+    while frame.f_back and frame.f_code.co_filename.startswith(_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -247,7 +247,7 @@ def calibration_report(
         correction = None if profile["recommendation"] == "none" else profile["interpretation"]
         extra = {
             "p_value": whole["p_value"],
-            "classes": tuple(data.classes or range(len(whole["classes"]))),
+            "classes": tuple(data.class_names()),
             "classwise": tuple(whole["classes"]),
             "classwise_calibration_error": whole["classwise_error"],
             "recommendation": profile["recommendation"],

@@ -18,7 +18,7 @@ fn check_size(bytes: u64) -> Result<()> {
     ensure!(
         bytes <= limit,
         Format,
-        "the saved calibrator is too large: {bytes} bytes, past the size limit of {limit}"
+        "the saved file is too large: {bytes} bytes, past the size limit of {limit}"
     );
     Ok(())
 }
@@ -30,7 +30,7 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     check_size(file.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes).map_err(at(path))? as u64)?;
     String::from_utf8(bytes).map_err(|error| {
         Error::Format(match error.utf8_error().error_len() {
-            None => cause!("the saved calibrator is truncated: {error}"),
+            None => cause!("the saved file is truncated: {error}"),
             Some(_) => cause!("this is not a saved calibrator, which is UTF-8 text: {error}"),
         })
     })

@@ -27,7 +27,7 @@ pub(crate) fn format_of(text: &str) -> Option<String> {
 }
 
 fn inconsistent(cause: impl std::fmt::Display) -> Error {
-    Error::Format(cause!("the saved calibrator is inconsistent: {cause}"))
+    Error::Format(cause!("the saved file is inconsistent: {cause}"))
 }
 
 /// Checks the header, and reads the rest. No code in it is run.
@@ -38,7 +38,7 @@ fn parse<T: serde::de::DeserializeOwned>(text: &str, format: &str) -> Result<T> 
         let ends_early = error.is_eof()
             || serde_json::from_str::<Value>(text).is_err_and(|error| error.is_eof());
         Error::Format(match ends_early {
-            true => cause!("the saved calibrator is truncated: {error}"),
+            true => cause!("the saved file is truncated: {error}"),
             false => cause!("this is not a saved calibrator, or it is damaged: {error}"),
         })
     })?;
@@ -51,7 +51,7 @@ fn parse<T: serde::de::DeserializeOwned>(text: &str, format: &str) -> Result<T> 
         Some(1..=FORMAT_VERSION) => serde_json::from_str(text).map_err(inconsistent),
         Some(newer @ 1..) => refuse!(
             Format,
-            "the saved calibrator has format version {newer}, newer than the {FORMAT_VERSION} that this release reads; upgrade calibre"
+            "the saved file has format version {newer}, newer than the {FORMAT_VERSION} that this release reads; upgrade calibre"
         ),
         _ => Err(inconsistent("it has no valid version")),
     }

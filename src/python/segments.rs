@@ -89,7 +89,7 @@ pub fn transform_case(
     Ok(model.0.transform_case(&scores, &values.extract::<Vec<Level>>()?)?)
 }
 
-/// The features' names, and for each change its condition.
+/// The features' names, those that are categories, and for each change its condition.
 #[pyfunction]
 pub fn describe_segments<'py>(py: Python<'py>, model: &Model) -> PyResult<Object<'py>> {
     let encodings = model.0.segments().map_or(&[][..], |segments| &segments.features);
@@ -103,7 +103,9 @@ pub fn describe_segments<'py>(py: Python<'py>, model: &Model) -> PyResult<Object
             change,
         ))
     });
-    to_python(py, &(Vec::from_iter(encodings.iter().map(|one| &one.name)), Vec::from_iter(changes)))
+    let names = Vec::from_iter(encodings.iter().map(|one| &one.name));
+    let categories = encodings.iter().filter(|one| one.edges.is_none()).map(|one| &one.name);
+    to_python(py, &(names, Vec::from_iter(categories), Vec::from_iter(changes)))
 }
 
 #[pyfunction]

@@ -71,6 +71,9 @@ class Data(NamedTuple):
     def is_binary(self) -> bool:
         return self.scores.n_columns <= 2
 
+    def class_names(self) -> list[Any]:
+        return self.classes or list(range(max(self.scores.n_columns, 2)))
+
     def canonical_scores(self) -> Array:
         """The scores with the event's column second."""
         values = arrays.floats(self.scores.values, self.scores.name)

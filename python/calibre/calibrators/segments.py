@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -133,7 +132,7 @@ class SegmentCalibrator(ScaledCalibrator):
         """Calibrated probabilities in the shape of `X`. Columns are matched by name, and others
         are ignored. The quickest for one case is a float, and a dict of plain values."""
         model = self._fitted
-        names = _described(model)[0]
+        names, categories, _ = _described(model)
         if type(X) is float and type(features) is dict:
             values = [features.get(name, ()) for name in names]
             if _SCALARS.issuperset(map(type, values)):
@@ -148,7 +147,7 @@ class SegmentCalibrator(ScaledCalibrator):
             raise ValueError(f"features has {len(columns)} columns, but the fit had {len(names)}")
         scores = self._scores(X, _data.as_array(X, "X"))
         table = scores.reshape(1, 1) if scores.ndim == 0 else scores
-        read = read_features(features, None, names, lambda name: name in _categories(model))
+        read = read_features(features, None, names, categories.__contains__)
         return _core.transform_segments(model, table, read).reshape(scores.shape)[()]
 
     def fit_transform(  # type: ignore[override]
@@ -179,7 +178,7 @@ class SegmentCalibrator(ScaledCalibrator):
         """The levels and ranges whose log odds it changed most, for their share of the rows."""
         labels = self.classes_.tolist()
         labels = labels if len(labels) > 2 else [labels[not self._event_first]]
-        found = _described(self._fitted)[1]
+        found = _described(self._fitted)[2]
         return Changes(
             tuple(
                 Change(describe(where), labels[one["class"]], one["share"], one["shift"])
@@ -194,11 +193,5 @@ class SegmentCalibrator(ScaledCalibrator):
 
 
 @functools.lru_cache(maxsize=1)
-def _described(model: _core.Model) -> tuple[list[str], list[Any]]:
+def _described(model: _core.Model) -> tuple[list[str], list[str], list[Any]]:
     return _core.describe_segments(model)
-
-
-@functools.lru_cache(maxsize=1)
-def _categories(model: _core.Model) -> set[str]:
-    encodings = json.loads(model.to_json())["segments"]["features"]
-    return {one["name"] for one in encodings if one["edges"] is None}

@@ -170,7 +170,7 @@ def audit_segments(
     site = a: 50 rows, 50 events, 25 expected
     """
     data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
-    names = data.classes or list(range(max(data.scores.n_columns, 2)))
+    names = data.class_names()
     if label is not None and label not in names:
         raise ValueError(f"label must be one of the classes {names[:10]}, got {label!r}")
     column, alpha = None if label is None else names.index(label), _options.real(alpha, "alpha")

@@ -140,7 +140,7 @@ def calibration_table(
         )
     else:
         data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
-        names = data.classes or list(range(max(data.scores.n_columns, 2)))
+        names = data.class_names()
         keys, codes = ({"class": names}, None) if mode else groups_of(by, len(data.labels))
     columns = dict(_core.calibration_table(data, codes, level))
     if clash := keys.keys() & (columns.keys() - {"slice"}):
