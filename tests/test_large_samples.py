@@ -96,9 +96,10 @@ def test_the_unit_of_the_logits_does_not_matter(method):
         assert_allclose(oracles.log_score(y, fitted).mean(), best, atol=1e-3)
 
 
-def test_an_intercept_alone_follows_logits_far_from_zero():
-    y, z, _ = binary(10_000)
-    x = np.where(np.arange(len(z)) < 200, 0, z + 3000)
+@pytest.mark.parametrize(("n", "zeros"), [(10_000, 200), (10_000, 0), (500, 0)])
+def test_an_intercept_alone_follows_logits_far_from_zero(n, zeros):
+    y, z, _ = binary(n)
+    x = np.where(np.arange(n) < zeros, 0, z + 3000)
     fitted = calibre.PlattCalibrator(from_logits=True, slope=1).fit(x, y).transform(x)
     assert_allclose(fitted.mean(), oracles.platt_targets(y).mean(), atol=1e-6)
 
@@ -203,3 +204,14 @@ def test_the_slope_of_clustered_rows_has_the_sandwich_error():
     p, weights = np.where(w > 0, expit(z), np.nan), calibre.sampling_weights(w)
     found = calibre.calibration_slope(y, p, sample_weight=weights, groups=groups)
     assert_allclose([found.slope, found.slope_se], [point[1], error], rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", [calibre.PlattCalibrator, calibre.BetaCalibrator])
+@pytest.mark.parametrize("n", [500, 20_000])
+def test_a_floor_does_not_drown_tiny_scores(method, n):
+    y, z, _ = binary(n)
+    plain = np.average(oracles.log_score(y, method().fit_transform(expit(z), y)))
+    for scale in (1e-17, 1e-19, 1e-20, 1e-22, 1e-25):
+        fitted = method().fit_transform(scale * expit(z), y)
+        assert oracles.log_score(y, fitted).mean() < plain + 0.01
+        assert len(np.unique(fitted)) > 0.9 * n

@@ -1,7 +1,11 @@
 //! Leaving most rows of a large sample out before the rest are put in order.
 //!
 //! A row is drawn by the hash of its scores, so equal rows are drawn together. Scores that many
-//! rows share are too few to sample, and are all kept, for the deal to thin.
+//! rows share are too few to sample, and are all kept, for the deal to thin. The largest class
+//! may be drawn more sparsely, but not at scores that it shares with another: those rows are parted
+//! among the folds, which would all see that the score had kept or lost them.
+
+use std::ops::Range;
 
 use foldhash::HashMap;
 
@@ -15,6 +19,9 @@ const MEAN_LOAD: f64 = 16.0;
 const HEAVY_LOAD: f64 = 3.5;
 /// It aims to draw at least this many cases, so that it surely draws some.
 const LEAST_DRAWN: usize = 4096;
+
+/// Of the table of scores that the smaller classes have. A collision only draws a row more.
+const SHARED_BITS: usize = 1 << 22;
 
 /// A hash of a row's scores, and its class.
 pub(super) type Mark = (u32, u32);
@@ -69,16 +76,22 @@ impl Sieve {
         weights: &RowWeights,
         are_equal: impl Fn(usize, usize) -> bool + Sync,
     ) -> Result<Vec<Drawn>> {
-        let rows = self.marks.len();
-        let parts = exec::map(exec::split(rows, exec::tasks_for(rows).min(8)), 2 * rows, |part| {
+        let densest = self.spacings.iter().copied().min().unwrap_or(1);
+        let shared = self.shared_scores(densest, weights)?;
+        let parts = self.map_parts(|part| {
             let (mut drawn, mut common) = (Vec::<Drawn>::new(), HashMap::default());
             for row in part {
                 let mark @ (hash, class) = self.marks[row];
                 let is_heavy = self.is_heavy[slot_of(hash, self.is_heavy.len())];
-                let stands_for = if is_heavy { 1 } else { self.spacings[class as usize] };
-                // Turned, since the slot rests on the leading bits.
-                if slot_of(hash.rotate_left(16), stands_for as usize) > 0 || weights.get(row) == 0.0
-                {
+                let least = if is_heavy { 1 } else { densest };
+                if !is_drawn(hash, least) || weights.get(row) == 0.0 {
+                    continue;
+                }
+                let bit = slot_of(hash, SHARED_BITS);
+                let is_shared = shared.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 > 0);
+                let stands_for =
+                    if is_heavy || is_shared { least } else { self.spacings[class as usize] };
+                if !is_drawn(hash, stands_for) {
                     continue;
                 }
                 let first = if is_heavy && weights.whole {
@@ -91,9 +104,32 @@ impl Sieve {
                     None => drawn.push(Drawn { row, weight: weights.get(row), stands_for }),
                 }
             }
-            Ok(drawn)
+            drawn
         })?;
         Ok(exec::concat(parts))
+    }
+
+    /// A bit for each drawn score of the classes other than the sparsest. Empty if all are alike.
+    fn shared_scores(&self, densest: u32, weights: &RowWeights) -> Result<Vec<u64>> {
+        let sparsest = (0..self.spacings.len()).max_by_key(|&class| self.spacings[class]);
+        let Some(sparsest) = sparsest.filter(|&class| self.spacings[class] > densest) else {
+            return Ok(Vec::new());
+        };
+        let parts = self.map_parts(|part| {
+            let others = part.filter(|&row| {
+                let (hash, class) = self.marks[row];
+                (is_drawn(hash, densest) & (class as usize != sparsest)) && weights.get(row) > 0.0
+            });
+            Vec::from_iter(others.map(|row| slot_of(self.marks[row].0, SHARED_BITS)))
+        })?;
+        let mut shared = vec![0; SHARED_BITS / 64];
+        parts.into_iter().flatten().for_each(|bit| shared[bit / 64] |= 1 << (bit % 64));
+        Ok(shared)
+    }
+
+    fn map_parts<T: Send>(&self, task: impl Fn(Range<usize>) -> T + Sync) -> Result<Vec<T>> {
+        let rows = self.marks.len();
+        exec::map(exec::split(rows, exec::tasks_for(rows).min(8)), 2 * rows, |part| Ok(task(part)))
     }
 
     /// Where copies made a class seem larger than it is, draws more of it from now on, and says so.
@@ -105,6 +141,11 @@ impl Sieve {
             .filter(|(own, needed)| u64::from(**own) > needed.spacing * 3 / 2);
         too_sparse.map(|(own, needed)| *own = needed.spacing as u32).count() > 0
     }
+}
+
+/// The hash is turned, since the tables rest on its leading bits.
+fn is_drawn(hash: u32, spacing: u32) -> bool {
+    slot_of(hash.rotate_left(16), spacing as usize) == 0
 }
 
 fn slot_of(hash: u32, slots: usize) -> usize {

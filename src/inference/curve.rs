@@ -101,13 +101,18 @@ pub(crate) fn smooth_cases(
     Ok(SmoothReliability { predictions, event_rates, lower, upper, ici, e50, e90, emax })
 }
 
-/// The scores at `count` even steps of rank and of value, and both ends.
+/// The scores at `count` even steps of weight and of value, and both ends.
 fn landmarks(rows: &[Tie], count: usize) -> Vec<f64> {
     let (last, low, high) = (rows.len() - 1, rows[0].score, rows[rows.len() - 1].score);
-    let mut marks = vec![low, high];
+    let (mut marks, mut reached, mut before) = (vec![low, high], 0, rows[0].weight);
+    let total: f64 = rows.iter().map(|row| row.weight).sum();
     for step in 1..count {
         let even = low + (high - low) * step as f64 / count as f64;
-        let indices = [last * step / count, rows.partition_point(|row| row.score < even).min(last)];
+        while reached < last && before < total * step as f64 / count as f64 {
+            reached += 1;
+            before += rows[reached].weight;
+        }
+        let indices = [reached, rows.partition_point(|row| row.score < even).min(last)];
         marks.extend(indices.map(|index| rows[index].score));
     }
     marks.sort_unstable_by(f64::total_cmp);

@@ -5,6 +5,10 @@ use nalgebra::{DMatrix, DVector};
 use crate::Result;
 
 const MAX_STEPS: usize = 200;
+/// A saturated loss has no curvature. With this much the step is finite, and the line search cuts it.
+const FLATTEST: f64 = 1e-200;
+/// Where features cancel, rounding can hide a gain of this share of the value.
+const ROUNDING: f64 = 1e-6;
 
 /// A function's value, gradient and Hessian at one point.
 pub(crate) struct Quadratic {
@@ -22,7 +26,7 @@ impl Quadratic {
     fn solve(&self, free: &[usize], step: &DVector<f64>) -> DVector<f64> {
         let scale = DVector::from_iterator(
             free.len(),
-            free.iter().map(|&i| 1.0 / self.hessian[(i, i)].max(1e-300).sqrt()),
+            free.iter().map(|&i| 1.0 / self.hessian[(i, i)].max(FLATTEST).sqrt()),
         );
         let mut fixed = step.clone();
         free.iter().for_each(|&i| fixed[i] = 0.0);
@@ -64,7 +68,7 @@ impl Quadratic {
             }
             step = target;
             let pull = &self.gradient + &self.hessian * &step;
-            let gain = |i: usize| -pull[i] / self.hessian[(i, i)].max(1e-300).sqrt();
+            let gain = |i: usize| -pull[i] / self.hessian[(i, i)].max(FLATTEST).sqrt();
             let wants_to_rise = (0..size).filter(|&i| held[i] && gain(i) > 1e-10);
             match wants_to_rise.max_by(|&a, &b| gain(a).total_cmp(&gain(b))) {
                 Some(variable) => held[variable] = false,
@@ -104,16 +108,9 @@ pub(crate) fn minimize(
     'steps: for taken in 0.. {
         let step = here.bounded_step(&point, first_bounded);
         let predicted_gain = -here.gradient.dot(&step);
-        if !predicted_gain.is_finite() {
-            break;
-        }
-        if taken == MAX_STEPS {
+        if taken == MAX_STEPS || !predicted_gain.is_finite() {
             // Where features are collinear, rounding alone can keep the steps long.
-            ensure!(
-                predicted_gain < tolerance.gain,
-                NotConverged,
-                "the fit did not converge in {MAX_STEPS} steps; try a simpler method"
-            );
+            require_little_left(predicted_gain, tolerance.gain)?;
             break;
         }
         // A long step that promises little crosses flat ground, and may not be trusted blind.
@@ -137,9 +134,19 @@ pub(crate) fn minimize(
             }
             length *= 0.3;
         }
+        require_little_left(predicted_gain, tolerance.gain.max(ROUNDING * here.value.abs()))?;
         break;
     }
     Ok((point.data.into(), here))
+}
+
+fn require_little_left(predicted_gain: f64, little: f64) -> Result<()> {
+    ensure!(
+        predicted_gain < little,
+        NotConverged,
+        "the fit did not converge; try a simpler method"
+    );
+    Ok(())
 }
 
 #[cfg(test)]

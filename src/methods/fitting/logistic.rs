@@ -6,16 +6,18 @@ use nalgebra::{DMatrix, DVector};
 
 use super::extremes::Extremes;
 use super::floor::{self, Floored};
-use super::quadrature::{LEAST_ROWS, Moments, Quadrature};
-use crate::Result;
+use super::quadrature::{LEAST_ROWS, Moments, Quadrature, WIDEST_LOGIT};
 use crate::data::{BLOCK, Block, Rows, Sample, ScoreKind, Targets};
 use crate::exec::{self, LANES, Lanes, load, store};
 use crate::map::{BinaryMap, Feature};
 use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::numeric::{Sigmoid, add_into, exp, ln};
+use crate::{Error, Result};
 
 /// The last step promises under this share of a mean loss.
 const TOLERANCE: f64 = 1e-9;
+/// A floor far above the scores leaves only rounding of them: a range under this share of the feature.
+const DROWNED: f64 = 1e-10;
 
 /// What to regress on, and how.
 #[derive(Clone, Copy)]
@@ -107,37 +109,41 @@ impl<'a, 'b> Regressions<'a, 'b> {
         let bound = bound.filter(|(_, was_wrong)| *was_wrong || model.smooth_targets);
         let clamp = bound.map_or(f64::INFINITY, |(bound, _)| bound);
         let on = |sample: &Sample, floor: f64, start: Option<&LogisticFit<N>>| {
-            Problem::new(sample, model, targets, floor, clamp)?.solve(start)
+            let problem = Problem::new(sample, model, targets, floor, clamp)?;
+            match problem.solve(start) {
+                // Another sample's or floor's fit can saturate these rows, and leave no way down.
+                Err(Error::NotConverged(_)) if start.is_some() => problem.solve(None),
+                result => result,
+            }
         };
         let on_all = |floor, start: Option<&_>| on(sample, floor, start);
-        let nodes = self.quadrature.as_ref().map(|rules| rules.fine.sample(kind, Targets::Soft));
+        let widest = survey.highest.max(-survey.lowest).min(clamp);
+        let quadrature = self.quadrature.as_ref().filter(|_| widest < WIDEST_LOGIT);
+        let nodes = quadrature.map(|rules| rules.fine.sample(kind, Targets::Soft));
         let on_nodes =
             nodes.as_ref().map(|nodes| move |floor, start: Option<&_>| on(nodes, floor, start));
 
         let takes_logs = kind != ScoreKind::Logits && !model.features.contains(&Feature::Score);
         let needs_floor = takes_logs && self.extremes.need_floor(model.smooth_targets);
-        let fit =
-            match (floor.or((!needs_floor).then_some(0.0)), on_nodes.zip(self.quadrature.as_ref()))
-            {
-                (Some(floor), _) => {
-                    on_all(floor, on_nodes.map(|on| on(floor, None)).transpose()?.as_ref())?
+        let fit = match (floor.or((!needs_floor).then_some(0.0)), on_nodes.zip(quadrature)) {
+            (Some(floor), _) => match on_nodes.map(|on| on(floor, None)).transpose() {
+                Err(Error::NotConverged(_)) => on_all(floor, None)?,
+                start => on_all(floor, start?.as_ref())?,
+            },
+            (None, None) => floor::search(on_nodes, on_all)?,
+            (None, Some((on_nodes, quadrature))) => {
+                let near = floor::search(None::<floor::Unused<_>>, on_nodes)?;
+                let loss = |rows: &Rows| {
+                    let rows = rows.sample(kind, Targets::Soft);
+                    let problem = Problem::new(&rows, model, targets, near.floor, clamp)?;
+                    Ok(problem.quadratic(&problem.point_of(near.intercept, near.slopes), 1)?.value)
+                };
+                match quadrature.holds_for(loss)? {
+                    true => on_all(near.floor, Some(&near))?,
+                    false => floor::search(Some(on_nodes), on_all)?,
                 }
-                (None, None) => floor::search(on_nodes, on_all)?,
-                (None, Some((on_nodes, quadrature))) => {
-                    let near = floor::search(None::<floor::Unused<_>>, on_nodes)?;
-                    let loss = |rows: &Rows| {
-                        let rows = rows.sample(kind, Targets::Soft);
-                        let problem = Problem::new(&rows, model, targets, near.floor, clamp)?;
-                        Ok(problem
-                            .quadratic(&problem.point_of(near.intercept, near.slopes), 1)?
-                            .value)
-                    };
-                    match quadrature.holds_for(loss)? {
-                        true => on_all(near.floor, Some(&near))?,
-                        false => floor::search(Some(on_nodes), on_all)?,
-                    }
-                }
-            };
+            }
+        };
         // Far-out scores that were all right keep their order.
         Ok(LogisticFit {
             bound: bound.and_then(|(bound, was_wrong)| was_wrong.then_some(bound)),
@@ -180,7 +186,9 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             vectorized!(simd => feature.of(crate::exec::load(simd, &landmarks, 0.5), sample.kind(), floor).to_array())
         });
         // A constant feature gets scale zero, and with it slope zero.
-        let scales = values.map(|v| if v[2] - v[0] > 1e-190 { 1.0 / (v[2] - v[0]) } else { 0.0 });
+        let least =
+            |v: [f64; LANES]| if floor > 0.0 { DROWNED * v[1].abs() } else { 0.0 }.max(1e-190);
+        let scales = values.map(|v| if v[2] - v[0] > least(v) { 1.0 / (v[2] - v[0]) } else { 0.0 });
         let centres = values.map(|v| v[1]);
         let mut problem =
             Self { sample, model, targets, floor, clamp, centres, scales, kept: None };
@@ -228,6 +236,10 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             None => (flat, [0.0; N]),
         };
         let mut point = self.point_of(intercept, slopes);
+        if start.is_none() {
+            // Unit slopes can put the middle row's logit anywhere.
+            point[0] = point[0].clamp(flat - floor::NEAR, flat + floor::NEAR);
+        }
 
         let fitted = if self.model.unit_slopes { 1 } else { N + 1 };
         let first_bounded = if self.model.monotone { 1 } else { fitted };

@@ -19,7 +19,9 @@ const AGREEMENT: f64 = 3e-4;
 /// A score's depth is 1 at even odds, and grows about as its log odds do. Each doubling of the
 /// depth has 64 cells, which a float's leading bits tell apart.
 const OFFSET_BITS: u32 = 52 - 6;
-const DEEPEST: f64 = 2047.0;
+const DEEPEST: f64 = WIDEST_LOGIT + 1.0;
+/// Logits past this all fall into the last cell.
+pub(super) const WIDEST_LOGIT: f64 = 2046.0;
 /// Past every positive probability's.
 const DEPTH_OF_ZERO: f64 = 1024.0;
 const CELLS: usize = ((DEEPEST.to_bits() - 1f64.to_bits()) >> OFFSET_BITS) as usize + 1;
