@@ -101,7 +101,7 @@ def test_an_intercept_alone_follows_logits_far_from_zero(n, zeros):
     y, z, _ = binary(n)
     x = np.where(np.arange(n) < zeros, 0, z + 3000)
     fitted = calibre.PlattCalibrator(from_logits=True, slope=1).fit(x, y).transform(x)
-    assert_allclose(fitted.mean(), oracles.platt_targets(y).mean(), atol=1e-6)
+    assert_allclose(fitted.mean(), y.mean(), atol=1e-6)
 
 
 @pytest.mark.parametrize(("n", "classes"), [(40_000, 3), (200, 2051)])

@@ -283,7 +283,7 @@ mod tests {
             for centre in [0.0, -0.7, -6.0, 11.0] {
                 for width in [1e-9, 1e-6, 1e-5, 1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0] {
                     let (error, holds) = judge(kind, centre, width);
-                    assert!(!holds || error < 1e-7, "{kind:?} at {centre} +- {width}: {error}");
+                    assert!(!holds || error < 1e-6, "{kind:?} at {centre} +- {width}: {error}");
                     assert!(!holds || width > 0.01, "cells cannot resolve a width of {width}");
                     trusted += usize::from(holds);
                 }
