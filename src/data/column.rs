@@ -6,6 +6,7 @@ use half::{bf16, f16};
 use ndarray::{Array1, ArrayView1, s};
 
 use crate::exec::Place;
+use crate::numeric::TWO_TO_52;
 use crate::{Error, Result, exec};
 
 /// A number that is read as `f64`.
@@ -65,7 +66,6 @@ impl Number for i64 {
     /// such an integer can be placed in the mantissa of 2^52 instead.
     #[inline(always)]
     fn widen_all(values: &[Self], out: &mut [f64]) {
-        const TWO_TO_52: f64 = (1u64 << 52) as f64;
         let mut all_bits = 0;
         for (out, &value) in out.iter_mut().zip(values) {
             all_bits |= value;

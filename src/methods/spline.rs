@@ -2,7 +2,7 @@
 
 use super::fitting::{
     Engine, Findings, Fit, FitBinary, Knots, Needs, Scoring, SplineProblem, Splits, as_rows,
-    best_index, fit_spline, place_knots, total_loss,
+    best_index, fit_spline, knot_shares, place_knots, total_loss,
 };
 use crate::cv::cross_validate;
 use crate::data::{Rows, Sample, ScoreKind, Targets};
@@ -68,8 +68,7 @@ impl FitBinary for Spline {
         let (count, alpha) = self.tuned(sample)?;
         findings.note("n_knots", count);
         findings.note("alpha", alpha);
-        let shares = Vec::from_iter((0..count).map(|knot| knot as f64 / (count - 1) as f64));
-        let problem = self.problem(&order::ties_near(sample, &shares)?, count);
+        let problem = self.problem(&order::ties_near(sample, &knot_shares(count))?, count);
         let coarse = rows_of(&Binning::Quantile(TUNING_BINS).occupied(sample)?);
         let coarse = coarse.sample(ScoreKind::Scores, Targets::Real);
         let start = fit_spline(&problem, &coarse, alpha.max(1e-5), None, 1e-5)?;

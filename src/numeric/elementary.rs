@@ -8,6 +8,8 @@ use crate::exec::{LANES, Lanes, load, store};
 
 /// Adding this rounds a small number to an integer, held in the low bits of the sum.
 const ROUNDER: f64 = (3u64 << 51) as f64;
+/// The low bits of a float from here up hold a whole number.
+pub(crate) const TWO_TO_52: f64 = (1u64 << 52) as f64;
 /// `ln 2` in two parts. The first has trailing zeros, so its whole multiples are exact.
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
@@ -63,7 +65,6 @@ pub(crate) fn exp<S: Simd>(x: Lanes<S>) -> Lanes<S> {
 #[inline(always)]
 pub(crate) fn ln<S: Simd>(x: Lanes<S>) -> Lanes<S> {
     const SUBNORMAL_SHIFT: u64 = 54;
-    const TWO_TO_52: f64 = (1u64 << 52) as f64;
     // Splits x into a power of two and a mantissa between sqrt(1/2) and sqrt(2).
     let low = FRAC_1_SQRT_2.to_bits();
     let bits = (x * (1u64 << SUBNORMAL_SHIFT) as f64).abs().to_bits() + (1f64.to_bits() - low);

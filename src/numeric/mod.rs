@@ -6,7 +6,9 @@ pub(crate) mod newton;
 mod running_quantile;
 pub(crate) mod tails;
 
-pub(crate) use elementary::{EXP_UNDERFLOW, Sigmoid, exp, ln, one_minus, to_probabilities};
+pub(crate) use elementary::{
+    EXP_UNDERFLOW, Sigmoid, TWO_TO_52, exp, ln, one_minus, to_probabilities,
+};
 pub(crate) use running_quantile::RunningQuantile;
 
 /// The quantile of sorted values, linear between neighbours as in NumPy.
@@ -59,7 +61,14 @@ pub(crate) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f6
     sums
 }
 
-/// Where each of some consecutive lists starts, from their lengths.
+/// Replaces the lengths of some consecutive lists with their starts, and returns the end of the last.
+pub(crate) fn to_starts<T: Copy + Default + std::ops::Add<Output = T>>(lengths: &mut [T]) -> T {
+    lengths.iter_mut().fold(T::default(), |start, length| start + std::mem::replace(length, start))
+}
+
+/// The same starts, in a list of their own.
 pub(crate) fn starts_of(lengths: &[usize]) -> Vec<usize> {
-    lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length))).collect()
+    let mut starts = lengths.to_vec();
+    to_starts(&mut starts);
+    starts
 }

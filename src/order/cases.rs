@@ -46,9 +46,7 @@ impl Units {
         if count <= 4 * ids.len() {
             let mut numbers = vec![0; count];
             ids.iter().for_each(|&id| numbers[id as usize] = 1);
-            let used = numbers
-                .iter_mut()
-                .fold(0, |before, number| before + std::mem::replace(number, before));
+            let used = crate::numeric::to_starts(&mut numbers);
             ids.iter_mut()
                 .filter(|_| (used as usize) < count)
                 .for_each(|id| *id = numbers[*id as usize]);

@@ -1,7 +1,7 @@
 //! The ties of a sample that has few distinct scores, such as rounded ones or a forest's votes.
 
-use super::Tie;
 use super::ties::pool_ties;
+use super::{SORT_BELOW, Tie};
 use crate::data::{BLOCK, Block, Sample};
 use crate::{Result, exec};
 
@@ -25,6 +25,9 @@ pub(super) fn few_ties(sample: &Sample) -> Result<Option<Vec<Tie>>> {
 /// The share of a probe that is seen only once estimates the chance that a row is new (Good 1953).
 /// A small probe comes first, since most samples fail it.
 fn distinct_if_few(sample: &Sample) -> Option<usize> {
+    if sample.len() < SORT_BELOW {
+        return None;
+    }
     let distinct = |size: usize, most_new: f64| {
         let mut probe = Vec::from_iter(sample.probe(size).into_iter().map(f64::to_bits));
         probe.sort_unstable();

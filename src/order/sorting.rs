@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::{Result, exec};
+use crate::{Result, exec, numeric};
 
 /// An unstable sort that runs in parallel and can be interrupted. It splits at
 /// medians, so equal keys end in the same order at any thread count.
@@ -56,7 +56,7 @@ pub(super) fn sort_spread<R: Copy + Send>(
     if places.iter().max() > Some(&CROWD) {
         return sort(&mut rows, &key).map(|()| rows);
     }
-    starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    numeric::to_starts(&mut starts);
     places.iter_mut().zip(&rows).for_each(|(place, row)| *place += starts[cell(row)]);
     let mut sorted = rows.clone();
     places.iter().zip(&rows).for_each(|(&place, &row)| sorted[place as usize] = row);
@@ -86,9 +86,9 @@ pub(crate) fn by_group<T: Copy + Default>(
     count: usize,
     values: impl Iterator<Item = T>,
 ) -> (Vec<T>, Vec<usize>) {
-    let mut sizes = vec![0; count];
-    groups.iter().for_each(|&group| sizes[group as usize] += 1);
-    let mut next = crate::numeric::starts_of(&sizes);
+    let mut next = vec![0; count];
+    groups.iter().for_each(|&group| next[group as usize] += 1);
+    numeric::to_starts(&mut next);
     let places = Vec::from_iter(groups.iter().map(|&group| {
         let place = &mut next[group as usize];
         std::mem::replace(place, *place + 1)

@@ -2,8 +2,8 @@
 
 use super::grid::Grid;
 use super::repeats::few_ties;
+use super::sort_key;
 use super::sorting::{sort, sort_spread};
-use super::{SORT_BELOW, sort_key};
 use crate::data::{Sample, Targets};
 use crate::{Result, exec};
 
@@ -48,9 +48,7 @@ impl Tie {
 
 /// The distinct scores of a sample, in increasing order.
 pub(crate) fn ties(sample: &Sample) -> Result<Vec<Tie>> {
-    if let Some(ties) =
-        (sample.len() >= SORT_BELOW).then(|| few_ties(sample)).transpose()?.flatten()
-    {
+    if let Some(ties) = few_ties(sample)? {
         return Ok(ties);
     }
     let survey = sample.survey()?;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import decimal
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,7 +54,7 @@ def read_features(
     table: Any,
     categorical: Iterable[Any] | None = None,
     wanted: list[str] | None = None,
-    was_category: Callable[[str], bool] = lambda name: False,
+    fitted_categories: Container[str] = (),
 ) -> Features:
     """All the columns, or the `wanted` ones."""
     if isinstance(table, Features):
@@ -83,12 +83,12 @@ def read_features(
         columns = {name: columns[name] for name in wanted}
     _limits.check("the number of features", len(columns), _limits.FEATURES)
     return Features(
-        (name, _values(column, name, name in coded, was_category))
+        (name, _values(column, name, name in coded, name in fitted_categories))
         for name, column in columns.items()
     )
 
 
-def _values(column: Any, name: str, is_coded: bool, was_category: Callable[[str], bool]) -> Values:
+def _values(column: Any, name: str, is_coded: bool, was_category: bool) -> Values:
     _require_unicode(name)
     kind = str(getattr(column, "dtype", None) or getattr(column, "type", "")).lower()
     is_category = is_coded or kind.startswith(("categor", "enum", "dictionary", "bool"))
@@ -101,7 +101,7 @@ def _values(column: Any, name: str, is_coded: bool, was_category: Callable[[str]
         array.dtype.kind in "iu"
         and array.itemsize == 8
         and (array.max(initial=0) > _EXACT or array.min(initial=0) < -_EXACT)
-        and (is_coded or was_category(name))
+        and (is_coded or was_category)
     )
     if array.dtype.kind in "iuf" and not is_long:
         return arrays.column(array, f"the feature {name!r}"), is_coded
@@ -111,9 +111,7 @@ def _values(column: Any, name: str, is_coded: bool, was_category: Callable[[str]
         not is_category
         and all(type(value) in (int, float, type(None)) for value in levels)
         and levels != [None]
-        and not (
-            any(type(one) is int and abs(one) > _EXACT for one in levels) and was_category(name)
-        )
+        and not (any(type(one) is int and abs(one) > _EXACT for one in levels) and was_category)
     ):
         return np.array(levels, float)[codes], False
     return levels, codes

@@ -28,6 +28,12 @@ def first_seen(array: Array) -> tuple[Array, Array]:
     return array[firsts], codes
 
 
+def numbered(items: list[Any]) -> tuple[list[Any], Array]:
+    """The same for Python objects."""
+    index = {value: code for code, value in enumerate(dict.fromkeys(items))}
+    return list(index), np.fromiter(map(index.__getitem__, items), np.intp, len(items))
+
+
 def distinct(array: Array) -> tuple[Array, Array]:
     """The distinct numbers or times in order, and each row's index among them."""
     seen, codes = first_seen(array)
@@ -81,9 +87,7 @@ def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
     if array.dtype.kind in "US":
         kept, codes = first_seen(array)
         return kept.tolist(), codes
-    items = array.tolist()
-    index = {value: code for code, value in enumerate(dict.fromkeys(items))}
-    return list(index), np.fromiter(map(index.__getitem__, items), np.intp, len(items))
+    return numbered(array.tolist())
 
 
 def has_nulls_or_text(column: Any) -> bool:

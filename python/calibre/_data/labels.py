@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from calibre import _core
 from calibre._data import arrays, names
 from calibre._data.arrays import Array
-from calibre._data.keys import distinct, first_seen
+from calibre._data.keys import distinct, first_seen, numbered
 
 Classes = Iterable[Any] | None
 
@@ -22,13 +22,10 @@ def factorize(array: Array, name: str) -> tuple[list[Any], Array]:
         values, codes = (first_seen if array.dtype.kind in "US" else distinct)(array)
         labels = values.tolist()
     else:
-        items = array.tolist()
         try:
-            labels = list(dict.fromkeys(items))
+            labels, codes = numbered(array.tolist())
         except TypeError as error:
             raise TypeError(f"{name} must hold one label a row: {error}") from error
-        index = {label: code for code, label in enumerate(labels)}
-        codes = np.fromiter(map(index.__getitem__, items), np.intp, len(items))
     for code, label in enumerate(labels):
         if arrays.is_missing(label):
             arrays.refuse_missing(name, np.argmax(codes == code), label)

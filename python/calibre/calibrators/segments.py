@@ -147,7 +147,7 @@ class SegmentCalibrator(ScaledCalibrator):
             raise ValueError(f"features has {len(columns)} columns, but the fit had {len(names)}")
         scores = self._scores(X, _data.as_array(X, "X"))
         table = scores.reshape(1, 1) if scores.ndim == 0 else scores
-        read = read_features(features, None, names, categories.__contains__)
+        read = read_features(features, None, names, categories)
         return _core.transform_segments(model, table, read).reshape(scores.shape)[()]
 
     def fit_transform(  # type: ignore[override]

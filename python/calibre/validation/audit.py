@@ -60,7 +60,7 @@ class Segment(Result):
         for condition in self.conditions:
             if (name := condition["feature"]) is not None:
                 categories = {name} if "is" in condition["requirement"] else set()
-                read = read_features(features, None, [name], categories.__contains__)
+                read = read_features(features, None, [name], categories)
                 meets = _core.condition_mask(condition, read)
             elif y_pred is not None:
                 meets = _meets(condition, _data.event_scores(y_pred, "y_pred"))

@@ -88,10 +88,8 @@ impl Groundwork {
         let (rules, kind) = ([like(0), like(1).smoothed(sample)], sample.scores.kind);
         let quadrature = Quadrature::of_classes(sample)?;
         let fit = |rows: &ClassSample| fit_temperatures(rows, rules);
-        let temperatures = match on_nodes(quadrature.as_ref(), fit, |fits| fits[0].steps(kind))? {
-            Some(fits) => fits,
-            None => fit(sample)?,
-        };
+        let temperatures =
+            fit_on_few_rows(sample, quadrature.as_ref(), fit, |fits| fits[0].steps(kind))?;
         Ok(Self { quadrature, temperatures, features: OnceLock::new() })
     }
 
@@ -112,18 +110,19 @@ impl Groundwork {
     }
 }
 
-/// A fit to the quadrature's rows, if there is one and it holds for the map that `steps` gives.
-fn on_nodes<T>(
+/// A fit to the quadrature's rows if it holds for the map that `steps` gives, and else to the sample.
+fn fit_on_few_rows<T>(
+    sample: &ClassSample,
     quadrature: Option<&Quadrature<ClassRows>>,
     fit: impl Fn(&ClassSample) -> Result<T>,
     steps: impl Fn(&T) -> Vec<Step>,
-) -> Result<Option<T>> {
-    let Some(quadrature) = quadrature else { return Ok(None) };
+) -> Result<T> {
+    let Some(quadrature) = quadrature else { return fit(sample) };
     let fitted = fit(&quadrature.fine.sample()?)?;
     let steps = steps(&fitted);
     let loss =
         |rows: &ClassRows| Ok(class_losses(&rows.sample()?, &steps, Score::LOG)?.iter().sum());
-    Ok(quadrature.holds_for(loss)?.then_some(fitted))
+    if quadrature.holds_for(loss)? { Ok(fitted) } else { fit(sample) }
 }
 
 impl Candidate {
@@ -159,7 +158,7 @@ impl Candidate {
         let is_smooth = matches!(self, Self::TemperatureAndBiases | Self::Logistic | Self::Beta);
         let quadrature = groundwork.quadrature.as_ref().filter(|_| is_smooth);
         let fit = |rows: &ClassSample| self.fit_unsmoothed(rows, groundwork);
-        let mut steps = on_nodes(quadrature, fit, Vec::clone)?.map_or_else(|| fit(sample), Ok)?;
+        let mut steps = fit_on_few_rows(sample, quadrature, fit, Vec::clone)?;
         steps.push(smoothing_step(sample, sample.size() / self.smoothing_cases()));
         Ok(steps)
     }

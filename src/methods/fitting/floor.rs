@@ -17,20 +17,17 @@ pub(super) trait Floored: Clone {
     fn total_loss(&self) -> f64;
 }
 
-/// The type of a rough fit that there is not.
-pub(super) type Unused<F> = fn(f64, Option<&F>) -> Result<F>;
+/// Fits at a floor, from a start.
+type FitAt<'a, F> = &'a dyn Fn(f64, Option<&F>) -> Result<F>;
 
 /// The fit at the highest rung whose loss is within [`WORTHWHILE_GAIN`] of the best.
 ///
 /// Every rung is tried, since the loss may dip twice. Each starts from the last one's fit, moved
 /// as `rough` says: a fit to a subsample, where there is one.
-pub(super) fn search<F: Floored>(
-    rough: Option<impl Fn(f64, Option<&F>) -> Result<F>>,
-    fit: impl Fn(f64, Option<&F>) -> Result<F>,
-) -> Result<F> {
+pub(super) fn search<F: Floored>(rough: Option<FitAt<F>>, fit: FitAt<F>) -> Result<F> {
     let (mut fits, mut guess): (Vec<F>, Option<F>) = (Vec::new(), None);
     for floor in LADDER {
-        let next = rough.as_ref().map(|rough| rough(floor, guess.as_ref())).transpose()?;
+        let next = rough.map(|rough| rough(floor, guess.as_ref())).transpose()?;
         // Where the floor no longer moves the subsample's fit, the last full fit is nearer.
         let has_settled = next.as_ref().zip(guess.as_ref()).is_none_or(|(next, last)| {
             (next.total_loss() - last.total_loss()).abs() < WORTHWHILE_GAIN

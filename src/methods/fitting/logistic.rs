@@ -130,9 +130,9 @@ impl<'a, 'b> Regressions<'a, 'b> {
                 Err(Error::NotConverged(_)) => on_all(floor, None)?,
                 start => on_all(floor, start?.as_ref())?,
             },
-            (None, None) => floor::search(on_nodes, on_all)?,
+            (None, None) => floor::search(None, &on_all)?,
             (None, Some((on_nodes, quadrature))) => {
-                let near = floor::search(None::<floor::Unused<_>>, on_nodes)?;
+                let near = floor::search(None, &on_nodes)?;
                 let loss = |rows: &Rows| {
                     let rows = rows.sample(kind, Targets::Soft);
                     let problem = Problem::new(&rows, model, targets, near.floor, clamp)?;
@@ -140,7 +140,7 @@ impl<'a, 'b> Regressions<'a, 'b> {
                 };
                 match quadrature.holds_for(loss)? {
                     true => on_all(near.floor, Some(&near))?,
-                    false => floor::search(Some(on_nodes), on_all)?,
+                    false => floor::search(Some(&on_nodes), &on_all)?,
                 }
             }
         };

@@ -7,9 +7,10 @@
 
 use fearless_simd::{f64x8, prelude::*};
 
+use crate::Result;
 use crate::data::{BLOCK, Block, ClassRows, ClassSample, Rows, ScoreKind};
 use crate::exec::{self, LANES, Lanes, load, store};
-use crate::{Result, numeric};
+use crate::numeric::{self, TWO_TO_52};
 
 /// Fewer rows than this are not worth replacing.
 pub(super) const LEAST_ROWS: usize = 8192;
@@ -27,7 +28,6 @@ const DEPTH_OF_ZERO: f64 = 1024.0;
 const CELLS: usize = ((DEEPEST.to_bits() - 1f64.to_bits()) >> OFFSET_BITS) as usize + 1;
 /// A standard deviation under this share of a cell could be rounding.
 const LEAST_SPREAD: f64 = 1e-4;
-const TWO_TO_52: f64 = (1u64 << 52) as f64;
 
 /// The fine rule's rows, and the coarse one's.
 pub(crate) struct Quadrature<R> {

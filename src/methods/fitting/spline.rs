@@ -33,6 +33,11 @@ const RIDGE: f64 = 1e-10;
 /// data out of the Hessian.
 const STIFFEST: f64 = 1e8;
 
+/// The shares of the range, or of the cases, at which knots stand.
+pub(crate) fn knot_shares(count: usize) -> Vec<f64> {
+    (0..count).map(|index| index as f64 / (count - 1) as f64).collect()
+}
+
 /// `count` knots, or fewer where several fall on one score. Ties far from every quantile may be pooled.
 pub(crate) fn place_knots(ties: &[Tie], count: usize, placement: Knots) -> Vec<f64> {
     let (low, high) = (ties[0].score, ties[ties.len() - 1].score);
@@ -41,7 +46,7 @@ pub(crate) fn place_knots(ties: &[Tie], count: usize, placement: Knots) -> Vec<f
     }
     let between =
         |from: f64, to: f64, share: f64| (from * (1.0 - share) + to * share).clamp(from, to);
-    let shares = (0..count).map(|index| index as f64 / (count - 1) as f64);
+    let shares = knot_shares(count).into_iter();
     let mut knots: Vec<f64> = shares.clone().map(|share| between(low, high, share)).collect();
     if placement == Knots::Quantile {
         // As NumPy's quantile of the rows, each repeated as often as its weight.
@@ -260,7 +265,7 @@ mod tests {
         #[test]
         fn the_ties_near_the_quantiles_give_the_same_knots(rows in awkward_rows(8000..20_000), count in 3usize..20) {
             let sample = rows.sample(ScoreKind::Scores, Targets::Soft);
-            let shares = Vec::from_iter((0..count).map(|knot| knot as f64 / (count - 1) as f64));
+            let shares = knot_shares(count);
             let exact = place_knots(&order::ties(&sample).unwrap(), count, Knots::Quantile);
             let ours = place_knots(&order::ties_near(&sample, &shares).unwrap(), count, Knots::Quantile);
             prop_assert_eq!(ours.len(), exact.len());

@@ -126,7 +126,9 @@ fn fit(all: &Loss, few: Option<&Loss>, rules: TemperatureRules) -> Result<Temper
         // Behind a softmax, wide rows are read as tiles, which cannot skip any.
         let few = few.filter(|_| !sample.is_wide());
         let rough = few.map(|few| move |height, start: Option<&_>| on(few, height, start, ROUGH));
-        floor::search(rough, |height, start| on(all, height, start, TOLERANCE))
+        floor::search(rough.as_ref().map(|rough| rough as _), &|height, start| {
+            on(all, height, start, TOLERANCE)
+        })
     };
     let needs_floor = |rows: &ClassSample| {
         Result::Ok(rows.scores.kind != ScoreKind::Logits && rows.needs_floor()?)
