@@ -1,6 +1,7 @@
 """Files of format version 2 open, give what they gave, and are refused when damaged."""
 
 import json
+import pickle
 from pathlib import Path
 
 import calibre
@@ -95,3 +96,31 @@ def test_rows_sum_to_one_if_a_refinement_changes_the_leader():
     except ValueError:
         return
     assert_allclose(loaded.transform([0.24, 0.22, 0.2, 0.18, 0.16]).sum(), 1)
+
+
+@pytest.fixture(scope="module")
+def pickled():
+    """What release 0.2.0 pickled, beside what it computed from each."""
+    return pickle.loads((FOLDER.parent / "v2.pickle").read_bytes())
+
+
+def test_pickled_calibrators_give_their_recorded_outputs(pickled):
+    for calibrator, scores, options, expected in pickled["calibrators"].values():
+        for each in calibrator, calibre.from_json(calibrator.to_json()):
+            assert_allclose(each.transform(scores, **options), expected, 0, 1e-12)
+
+
+def test_pickled_summaries_and_monitors_open_whole_and_go_on(pickled):
+    for summary, rows in pickled["summaries"].values():
+        assert [part.tolist() for part in summary.rows()] == rows
+        assert summary.merge(summary).report().n_observations == 200
+    monitor, e_value, rows, alarm = pickled["monitor"]
+    assert (monitor.n_observations, monitor.alarm) == (rows, alarm)
+    assert monitor.e_value == pytest.approx(e_value, rel=1e-12)
+    assert monitor.update([0, 1], [0.3, 0.6]).n_observations == rows + 2
+
+
+def test_pickled_results_still_print_and_convert(pickled):
+    for result in pickled["results"].values():
+        assert len(str(result)) > 20
+        assert result.to_dict()
