@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use calibre::advice::{self, DecisionTask, Policy};
 use calibre::inference::{self, IntervalMethod, Resampling, Test};
-use calibre::measure::{self, BinnedError, DebiasedError, MeanScore, Metric, Score};
+use calibre::measure::{self, BinnedError, DebiasedError, MeanScore, Metric, ScoringRule};
 use calibre::stream::{CalibrationMonitor, ScoreSummary};
 use calibre::{Binning, By, Calibrator, Data, Method, Result, Scores, Weights, cv, methods};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
@@ -133,7 +133,7 @@ fn binary_measures(criterion: &mut Criterion) {
             "equal-mass bins" => measure::bin_table(sample, &EQUAL_MASS),
             "sweep" => measure::sweep_calibration_error(sample, 2.0),
             "smooth ece" => measure::smooth_calibration_error(sample, None),
-            "decomposition" => measure::decomposition(sample, Score::Brier),
+            "decomposition" => measure::decomposition(sample, ScoringRule::Brier),
             "reliability" => measure::reliability(sample),
             "test" => inference::calibration_test(sample, Test::Bridge, 10),
             "slope" => inference::calibration_slope(sample),
@@ -226,7 +226,7 @@ fn class_measures(criterion: &mut Criterion) {
             "class brier" => measure::brier_score(data),
             "top label" => measure::top_label(data, 1),
             "classwise ece" => Metric::from(DebiasedError::default()).mean_over(data, By::Class),
-            "classwise decomposition" => data.map_slices(By::Class, |_, class| measure::decomposition(class, Score::Brier)),
+            "classwise decomposition" => data.map_slices(By::Class, |_, class| measure::decomposition(class, ScoringRule::Brier)),
             "profile" => advice::profile(data),
             "class report" => advice::class_report(data, Default::default()),
             "class summary" => ScoreSummary::of(data),

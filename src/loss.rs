@@ -14,7 +14,7 @@ pub const LOG_CLIP: f64 = f64::EPSILON;
 /// A loss for a forecast and its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Score {
+pub enum ScoringRule {
     /// Squared error.
     Brier,
     /// Minus the log of the outcome's probability, clipped to `[eps, 1 - eps]`.
@@ -24,7 +24,7 @@ pub enum Score {
     },
 }
 
-impl Score {
+impl ScoringRule {
     /// The log score with its usual clip.
     pub const LOG: Self = Self::Log { eps: LOG_CLIP };
 
@@ -62,12 +62,14 @@ fn log_term<S: Simd>(share: Lanes<S>, p: Lanes<S>, eps: f64) -> Lanes<S> {
 }
 
 /// The weighted mean loss of binary forecasts, over the outcomes that soft targets stand for.
-pub(crate) fn mean_score(sample: &Sample, score: Score) -> Result<f64> {
+pub(crate) fn mean_score(sample: &Sample, score: ScoringRule) -> Result<f64> {
     score.check()?;
     let total = match score {
-        Score::Brier if sample.target_kind == Targets::Real => sample.survey()?.squared_error,
-        Score::Brier => sample.survey()?.squared_error + sample.survey()?.outcome_variance,
-        Score::Log { eps } => sample.sum(|block| {
+        ScoringRule::Brier if sample.target_kind == Targets::Real => {
+            sample.summary()?.squared_error
+        }
+        ScoringRule::Brier => sample.summary()?.squared_error + sample.summary()?.outcome_variance,
+        ScoringRule::Log { eps } => sample.sum(|block| {
             vectorized!(simd => {
                 let mut sum = Lanes::splat(simd, 0.0);
                 for (x, y, w) in block.lanes(simd) {
@@ -81,11 +83,11 @@ pub(crate) fn mean_score(sample: &Sample, score: Score) -> Result<f64> {
             })
         })?[0],
     };
-    Ok(total / sample.survey()?.weight + 0.0)
+    Ok(total / sample.summary()?.weight + 0.0)
 }
 
 /// The weighted mean loss of class probabilities. The Brier score sums over the classes.
-pub(crate) fn mean_class_score(sample: &ClassSample, score: Score) -> Result<f64> {
+pub(crate) fn mean_class_score(sample: &ClassSample, score: ScoringRule) -> Result<f64> {
     score.check()?;
     if sample.is_wide() {
         let losses = sample.map_wide(1, |row| {
@@ -93,8 +95,10 @@ pub(crate) fn mean_class_score(sample: &ClassSample, score: Score) -> Result<f64
             let truth = row.truth().exp() / sum;
             row.weight
                 * match score {
-                    Score::Brier => row.moments::<1>(2.0)[0] / (sum * sum) - 2.0 * truth + 1.0,
-                    Score::Log { .. } => score.at(truth, 1.0),
+                    ScoringRule::Brier => {
+                        row.moments::<1>(2.0)[0] / (sum * sum) - 2.0 * truth + 1.0
+                    }
+                    ScoringRule::Log { .. } => score.at(truth, 1.0),
                 }
         })?;
         return Ok(losses.iter().sum::<f64>() / sample.size() + 0.0);
@@ -115,7 +119,11 @@ pub(crate) fn mean_class_score(sample: &ClassSample, score: Score) -> Result<f64
 }
 
 /// Each row's weight times its loss after `steps`.
-pub(crate) fn class_losses(sample: &ClassSample, steps: &[Step], score: Score) -> Result<Vec<f64>> {
+pub(crate) fn class_losses(
+    sample: &ClassSample,
+    steps: &[Step],
+    score: ScoringRule,
+) -> Result<Vec<f64>> {
     exec::require_memory(sample.len(), 24)?;
     sample.collect(|losses, rows| {
         apply_steps(steps, rows.tile, sample.scores.kind)?;
@@ -129,15 +137,20 @@ pub(crate) fn class_losses(sample: &ClassSample, steps: &[Step], score: Score) -
 }
 
 #[inline(always)]
-fn weighted_losses<S: Simd>(simd: S, rows: &LabelledTile, start: usize, score: Score) -> Lanes<S> {
+fn weighted_losses<S: Simd>(
+    simd: S,
+    rows: &LabelledTile,
+    start: usize,
+    score: ScoringRule,
+) -> Lanes<S> {
     let (tile, (labels, weights)) = (&*rows.tile, rows.outcomes(simd, start));
     match score {
-        Score::Log { eps } if tile.classes == 2 => {
+        ScoringRule::Log { eps } if tile.classes == 2 => {
             log_term(weights * one_minus(labels), tile.get(simd, 0, start), eps)
                 + log_term(weights * labels, tile.get(simd, 1, start), eps)
         }
-        Score::Log { eps } => log_term(weights, tile.at_label(simd, start, labels), eps),
-        Score::Brier => {
+        ScoringRule::Log { eps } => log_term(weights, tile.at_label(simd, start, labels), eps),
+        ScoringRule::Brier => {
             let mut sum = Lanes::splat(simd, 0.0);
             for class in 0..tile.classes {
                 // As `membership`.

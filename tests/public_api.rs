@@ -1,7 +1,7 @@
 //! The crate as a Rust program uses it.
 
 use calibre::inference::{self, IntervalMethod, Resampling, Test};
-use calibre::measure::{self, BinnedError, MeanScore, Metric, Score};
+use calibre::measure::{self, BinnedError, MeanScore, Metric, ScoringRule};
 use calibre::methods::{self, Warning};
 use calibre::ndarray::{Array2, array};
 use calibre::stream::ScoreSummary;
@@ -180,7 +180,7 @@ fn no_input_makes_a_call_panic() {
                 inference::confidence_band(slice, few),
                 measure::bin_table(slice, &Binning::Quantile(2)),
             );
-            measure::decomposition(slice, Score::LOG)
+            measure::decomposition(slice, ScoringRule::LOG)
         });
     }
     assert!(successes > 500, "{successes}");

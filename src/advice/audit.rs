@@ -6,7 +6,7 @@ use super::search::{Space, Span};
 use crate::data::{By, Data, Features, Forecasts, Level, Values, WeightKind};
 use crate::inference::{Estimate, Sides, observed_expected, outcome_weights, sampled_chance};
 use crate::map::Encoding;
-use crate::numeric::tails::{Tilted, ln_normal_tails};
+use crate::numeric::tails::{Saddlepoint, ln_normal_tails};
 use crate::order::{Cases, Tie, Units};
 use crate::{Result, exec};
 
@@ -185,7 +185,7 @@ impl Judge {
         {
             let (chances, cases): (Vec<f64>, Vec<f64>) =
                 counted.iter().map(|row| (row.score, row.weight)).unzip();
-            return Tilted::of(&chances, &cases, counted.iter().map(|row| row.events).sum()).z;
+            return Saddlepoint::of(&chances, &cases, counted.iter().map(|row| row.events).sum()).z;
         }
         let (totals, mut sides) =
             (own.units.totals(0, own.rows.iter().map(Tie::excess)), self.blank);

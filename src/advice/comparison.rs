@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::data::{Data, Task};
 use crate::inference::{Area, Estimate, check_level};
-use crate::loss::{Score, class_losses};
+use crate::loss::{ScoringRule, class_losses};
 use crate::measure::mean_score;
 use crate::order::{Cases, Units};
 use crate::{Result, exec};
@@ -78,7 +78,7 @@ pub fn compare_forecasts(model: &Data, reference: &Data, level: f64) -> Result<D
 
 fn figures(data: &Data, kept: &[usize]) -> Result<[Influenced; 3]> {
     let size: f64 = kept.iter().map(|&row| data.weights.get(row)).sum();
-    let of_score = |score: Score| {
+    let of_score = |score: ScoringRule| {
         let mean = mean_score(data, score)?;
         let losses: Vec<[f64; 2]> = match data.task() {
             Task::Binary => data
@@ -108,5 +108,5 @@ fn figures(data: &Data, kept: &[usize]) -> Result<[Influenced; 3]> {
             .enumerate()
             .for_each(|(index, &place)| area.1[place as usize] = influence(index));
     }
-    Ok([of_score(Score::LOG)?, of_score(Score::Brier)?, area])
+    Ok([of_score(ScoringRule::LOG)?, of_score(ScoringRule::Brier)?, area])
 }

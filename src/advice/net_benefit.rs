@@ -34,7 +34,7 @@ pub fn decision_curve(
         |threshold: f64| threshold - crate::order::edge_tolerance(threshold, sample.scores.epsilon);
     let cuts = crate::inference::sorted(thresholds.iter().copied().map(least_treated).collect());
     let cases = Cases::of(sample, "a decision curve")?;
-    let (pooled, size) = (Pooled::between(&cases, &cuts)?, sample.survey()?.weight);
+    let (pooled, size) = (Pooled::between(&cases, &cuts)?, sample.summary()?.weight);
     // A figure is a threshold, the least score that is treated, and the net benefit.
     let gains = |threshold: f64, least: f64, cell: &Tie| {
         if cell.score >= least { [-threshold / (1.0 - threshold), 1.0] } else { [0.0; 2] }

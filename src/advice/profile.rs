@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::Result;
 use crate::cv::{ClassFolds, cross_validate};
 use crate::data::{By, ClassSample, Data};
-use crate::loss::{Score, class_losses};
+use crate::loss::{ScoringRule, class_losses};
 use crate::measure::decomposition;
 use crate::methods::PerClass;
 use crate::methods::fitting::{Findings, FitClasses, TemperatureRules, fit_safe_temperature};
@@ -43,7 +43,7 @@ pub struct Profile {
 /// Profiles a model's probabilities.
 pub fn profile(data: &Data) -> Result<Profile> {
     data.weights.require_known_cases("the profile's advice")?;
-    let parts = data.map_slices(By::Class, |_, class| decomposition(class, Score::Brier))?;
+    let parts = data.map_slices(By::Class, |_, class| decomposition(class, ScoringRule::Brier))?;
     Profile::of(&data.class_forecasts()?, parts.iter().map(|part| part.miscalibration).collect())
 }
 
@@ -97,7 +97,7 @@ fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation
                     PerClass::default().fit(training, &mut Findings::default())?
                 }
             };
-            class_losses(held_out, &steps, Score::Brier)
+            class_losses(held_out, &steps, ScoringRule::Brier)
         })?;
     let (size, losses_of) = (sample.size(), |method: usize| losses[method].iter().flatten());
     let means = [0, 1, 2].map(|method| losses_of(method).sum::<f64>() / size);

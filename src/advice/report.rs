@@ -8,7 +8,7 @@ use crate::inference::{
     Area, Estimate, SmoothReliability, Smoothing, Test, check_level, smooth_cases, test_cases,
 };
 use crate::measure::{
-    Decomposition, Reliability, Score, Smoothed, Sweep, debiased_square, plugin_error,
+    Decomposition, Reliability, ScoringRule, Smoothed, Sweep, debiased_square, plugin_error,
     smooth_calibration_error, sweep_ties,
 };
 use crate::order::{Cases, bins_of_ties, blocks_of_ties};
@@ -71,7 +71,7 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
     check_level(level)?;
     let cases = Cases::of(sample, "the report")?;
     let ties = cases.ties();
-    let survey = sample.survey()?;
+    let summary = sample.summary()?;
     exec::require_memory(ties.len(), 24)?;
     let (blocks, validation) = (blocks_of_ties(&ties)?, Validation::of(sample, &cases, level)?);
     let ((sweep, outline, curve), (bins, auc)) = exec::join(
@@ -87,10 +87,10 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
         faults: validation.faults(&cases, auc(1.0 - alpha), alpha),
         validation,
         auc: auc(level),
-        log_loss: crate::loss::mean_score(sample, Score::LOG)?,
+        log_loss: crate::loss::mean_score(sample, ScoringRule::LOG)?,
         curve,
-        base_rate: survey.base_rate(),
-        mean_prediction: survey.mean_score(),
+        base_rate: summary.base_rate(),
+        mean_prediction: summary.mean_score(),
         decomposition: Decomposition::of_runs(sample, &blocks)?,
         outline,
         smooth: smooth_calibration_error(sample, None)?,

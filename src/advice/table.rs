@@ -6,9 +6,9 @@ use super::Validation;
 use crate::Result;
 use crate::data::{By, Data};
 use crate::inference::check_level;
-use crate::loss::{Score, mean_score};
+use crate::loss::{ScoringRule, mean_score};
 use crate::numeric::tails::{binomial_tail, holm};
-use crate::order::{Cases, Pool};
+use crate::order::{Bin, Cases};
 
 /// One slice's figures.
 #[derive(Clone, Debug, Serialize)]
@@ -38,7 +38,7 @@ pub fn calibration_table(data: &Data, by: By, level: f64) -> Result<Vec<TableRow
         let cases = Cases::of(sample, "the table")?;
         let sampled = crate::inference::as_sampled(&cases);
         let (all, size) = (
-            Pool::of(&sampled.rows, |row| row.into()),
+            Bin::of(&sampled.rows, |row| row.into()),
             sampled.effective_size(0..sampled.rows.len()),
         );
         let (events, chance) =
@@ -46,7 +46,7 @@ pub fn calibration_table(data: &Data, by: By, level: f64) -> Result<Vec<TableRow
         Ok(TableRow {
             slice,
             validation: Validation::of(sample, &cases, level)?,
-            brier_score: mean_score(sample, Score::Brier)?,
+            brier_score: mean_score(sample, ScoringRule::Brier)?,
             adjusted_p_value: f64::NAN,
             binomial_p_value: binomial_tail(events, size, chance),
             jeffreys_p_value: binomial_tail(events + 0.5, size, chance),

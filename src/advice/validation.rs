@@ -65,7 +65,7 @@ pub struct Validation {
 
 impl Validation {
     pub(super) fn of(sample: &Forecasts, cases: &Cases, level: f64) -> Result<Self> {
-        let ([intercept, slope], survey) = (coefficients(sample, Some(cases))?, sample.survey()?);
+        let ([intercept, slope], summary) = (coefficients(sample, Some(cases))?, sample.summary()?);
         let (observed_expected, p_value) = crate::exec::join(
             4 * cases.rows.len(),
             || Ok(observed_expected(cases, level)),
@@ -73,9 +73,9 @@ impl Validation {
         )?;
         let is_counted = sample.weights.kind == WeightKind::Counts;
         Ok(Self {
-            n: if is_counted { survey.weight } else { cases.rows.len() as f64 },
-            observed: survey.events * sample.weights.unit,
-            expected: survey.score_sum * sample.weights.unit,
+            n: if is_counted { summary.weight } else { cases.rows.len() as f64 },
+            observed: summary.events * sample.weights.unit,
+            expected: summary.score_sum * sample.weights.unit,
             observed_expected,
             intercept: Estimate::around(intercept.0, intercept.1, level),
             slope: Estimate::around(slope.0, slope.1, level),

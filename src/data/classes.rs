@@ -82,10 +82,10 @@ impl<'a> ClassSample<'a> {
         weights: RowWeights<'a>,
     ) -> Result<Self> {
         let class_weights = if scores.classes() == 2 {
-            let survey = *Sample::of(scores, labels, binary_targets, weights).survey()?;
+            let summary = *Sample::of(scores, labels, binary_targets, weights).summary()?;
             let non_events =
-                if survey.lowest_target < 1.0 { survey.weight - survey.events } else { 0.0 };
-            vec![non_events, survey.events]
+                if summary.lowest_target < 1.0 { summary.weight - summary.events } else { 0.0 };
+            vec![non_events, summary.events]
         } else {
             weigh_classes(&scores, labels, &weights)?
         };

@@ -1,6 +1,6 @@
 //! The slow statement of the rules for binary targets, which words their errors.
 
-use super::{Sample, Survey, Targets};
+use super::{Sample, SummaryStatistics, Targets};
 use crate::{Error, Result, limits};
 
 impl Sample<'_> {
@@ -49,11 +49,11 @@ impl Sample<'_> {
     }
 
     /// Refuses outcomes that look like predictions beside scores that look like labels.
-    pub(super) fn require_unswapped(&self, survey: &Survey) -> Result<()> {
+    pub(super) fn require_unswapped(&self, summary: &SummaryStatistics) -> Result<()> {
         let is_label = |value: f64| value == 0.0 || value == 1.0;
         if self.target_kind != Targets::Outcomes
             || self.scores.columns() > 1
-            || !(survey.soft && is_label(survey.lowest) && is_label(survey.highest))
+            || !(summary.soft && is_label(summary.lowest) && is_label(summary.highest))
         {
             return Ok(());
         }

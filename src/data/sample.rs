@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use ndarray::ArrayView2;
 
 use super::scores::clamp_to_unit;
-use super::{BLOCK, Block, Column, RowWeights, ScoreKind, Scores, Survey};
+use super::{BLOCK, Block, Column, RowWeights, ScoreKind, Scores, SummaryStatistics};
 
 use crate::exec::{self, LANES};
 use crate::{Result, limits, numeric};
@@ -46,8 +46,8 @@ pub struct Sample<'a> {
     pub(crate) clusters: Option<&'a [u32]>,
     /// Whether this is one class of several, whose tasks already keep the threads busy.
     pub(crate) is_one_of_many: bool,
-    survey: OnceLock<Survey>,
-    /// Whether later passes can skip the survey, because the first had nothing to change.
+    summary: OnceLock<SummaryStatistics>,
+    /// Whether later passes can skip the checks, because the first had nothing to change.
     clean: OnceLock<bool>,
 }
 
@@ -80,7 +80,7 @@ impl<'a> Sample<'a> {
         target_kind: Targets,
         weights: RowWeights<'a>,
     ) -> Self {
-        let (survey, clean) = Default::default();
+        let (summary, clean) = Default::default();
         let is_one_of_many = matches!(target_kind, Targets::Class(_));
         Self {
             scores,
@@ -89,7 +89,7 @@ impl<'a> Sample<'a> {
             weights,
             clusters: None,
             is_one_of_many,
-            survey,
+            summary,
             clean,
         }
     }
@@ -103,14 +103,14 @@ impl<'a> Sample<'a> {
         self.scores.kind
     }
 
-    pub(crate) fn survey(&self) -> Result<&Survey> {
-        if self.survey.get().is_none() {
+    pub(crate) fn summary(&self) -> Result<&SummaryStatistics> {
+        if self.summary.get().is_none() {
             self.scan(|| (), |(), _| ())?;
         }
         let name = self.scores.names.scores;
         let all_masked =
             || crate::Error::Unsuitable(cause!("every row of {name} masks one of its two classes"));
-        self.survey.get().ok_or_else(all_masked)
+        self.summary.get().ok_or_else(all_masked)
     }
 
     /// One pass in as many parts as suits a small state.
@@ -163,12 +163,14 @@ impl<'a> Sample<'a> {
         })?;
         let (states, findings): (Vec<A>, Vec<_>) = results.into_iter().unzip();
         let clean = findings.iter().all(|(_, clean)| *clean);
-        if let Some(survey) = findings.into_iter().filter_map(|f| f.0).reduce(Survey::merge) {
-            if survey.signed && survey.unsigned {
+        if let Some(summary) =
+            findings.into_iter().filter_map(|f| f.0).reduce(SummaryStatistics::merge)
+        {
+            if summary.signed && summary.unsigned {
                 return Err(self.first_error());
             }
-            self.require_unswapped(&survey)?;
-            self.survey.get_or_init(|| survey);
+            self.require_unswapped(&summary)?;
+            self.summary.get_or_init(|| summary);
             self.clean.get_or_init(|| clean);
         }
         Ok(states)
@@ -178,8 +180,8 @@ impl<'a> Sample<'a> {
         &self,
         rows: Range<usize>,
         step: &mut dyn FnMut(&Block),
-    ) -> Result<(Option<Survey>, bool)> {
-        let (mut total, mut clean) = (None::<Survey>, true);
+    ) -> Result<(Option<SummaryStatistics>, bool)> {
+        let (mut total, mut clean) = (None::<SummaryStatistics>, true);
         let (mut buffers, mut offsets) = ([[0.0; BLOCK]; 4], Vec::new());
         let mut canonical = Rows::default();
         for (index, rows) in exec::chunks(rows, BLOCK).enumerate() {
@@ -190,27 +192,27 @@ impl<'a> Sample<'a> {
             if block.x.is_empty() {
                 continue;
             }
-            let is_plain = |survey: &Survey| !self.weights.are_given() && !survey.soft;
-            if let (Some(true), Some(survey)) = (self.clean.get(), self.survey.get()) {
-                step(&Block { is_plain: is_plain(survey), ..block });
+            let is_plain = |summary: &SummaryStatistics| !self.weights.are_given() && !summary.soft;
+            if let (Some(true), Some(summary)) = (self.clean.get(), self.summary.get()) {
+                step(&Block { is_plain: is_plain(summary), ..block });
                 continue;
             }
-            let mut survey = Survey::of(&block, self.weights.are_given());
-            if self.is_canonical(&survey) {
-                step(&Block { is_plain: is_plain(&survey), ..block });
+            let mut summary = SummaryStatistics::of(&block, self.weights.are_given());
+            if self.is_canonical(&summary) {
+                step(&Block { is_plain: is_plain(&summary), ..block });
             } else {
                 clean = false;
-                survey = self
-                    .canonicalize(&block, &survey, &mut canonical)
+                summary = self
+                    .canonicalize(&block, &summary, &mut canonical)
                     .ok_or_else(|| self.first_error())?;
                 step(&Block {
                     x: &canonical.x,
                     y: &canonical.y,
-                    is_plain: is_plain(&survey),
+                    is_plain: is_plain(&summary),
                     ..block
                 });
             }
-            total = Some(total.map_or(survey, |total| total.merge(survey)));
+            total = Some(total.map_or(summary, |total| total.merge(summary)));
         }
         Ok((total, clean))
     }
@@ -276,7 +278,7 @@ impl<'a> Sample<'a> {
         vectorized!(_ => out.iter_mut().for_each(|y| *y = membership(*y, class as f64)));
     }
 
-    fn is_canonical(&self, survey: &Survey) -> bool {
+    fn is_canonical(&self, summary: &SummaryStatistics) -> bool {
         let scores = match self.kind() {
             ScoreKind::Probabilities => 0.0..=1.0,
             kind => kind.range(),
@@ -285,14 +287,19 @@ impl<'a> Sample<'a> {
             Targets::Real => -limits::MAGNITUDE..=limits::MAGNITUDE,
             _ => 0.0..=1.0,
         };
-        [survey.lowest, survey.highest].iter().all(|score| scores.contains(score))
-            && [survey.lowest_target, survey.highest_target].iter().all(|y| targets.contains(y))
+        [summary.lowest, summary.highest].iter().all(|score| scores.contains(score))
+            && [summary.lowest_target, summary.highest_target].iter().all(|y| targets.contains(y))
     }
 
     /// Clamps rounded probabilities and turns -1 into 0. Gives `None` if that is not enough.
-    fn canonicalize(&self, block: &Block, survey: &Survey, out: &mut Rows) -> Option<Survey> {
+    fn canonicalize(
+        &self,
+        block: &Block,
+        summary: &SummaryStatistics,
+        out: &mut Rows,
+    ) -> Option<SummaryStatistics> {
         let allowed = self.kind().range();
-        if !allowed.contains(&survey.lowest) || !allowed.contains(&survey.highest) {
+        if !allowed.contains(&summary.lowest) || !allowed.contains(&summary.highest) {
             return None;
         }
         block.x.clone_into(&mut out.x);
@@ -300,16 +307,16 @@ impl<'a> Sample<'a> {
         if self.kind() == ScoreKind::Probabilities {
             clamp_to_unit(&mut out.x);
         }
-        let signed = survey.lowest_target == -1.0
+        let signed = summary.lowest_target == -1.0
             && self.target_kind != Targets::Real
             && out.y.iter().fold(true, |signed, y| signed & (y.abs() == 1.0));
         if signed {
             clamp_to_unit(&mut out.y);
         }
         let block = Block::new(&out.x, &out.y, block.w);
-        let survey = Survey::of(&block, self.weights.are_given());
-        let unsigned = survey.unsigned && !signed;
-        self.is_canonical(&survey).then_some(Survey { signed, unsigned, ..survey })
+        let summary = SummaryStatistics::of(&block, self.weights.are_given());
+        let unsigned = summary.unsigned && !signed;
+        self.is_canonical(&summary).then_some(SummaryStatistics { signed, unsigned, ..summary })
     }
 
     /// Hands `step` the blocks of some rows, which a pass has already checked.

@@ -70,7 +70,7 @@ impl ClassSample<'_> {
         // Every class reads all the labels twice, so they should take little room in the cache.
         let fits_u16 = (3..=1 << 16).contains(&self.classes());
         let narrow = fits_u16.then(|| self.labels.to_vec(|label| label as i32 as u16));
-        let is_signed = self.classes() == 2 && self.binary().survey()?.signed;
+        let is_signed = self.classes() == 2 && self.binary().summary()?.signed;
         let unsigned = is_signed.then(|| self.labels.to_vec(|label| label.max(0.0)));
         let run = |class: usize, scores: Scores| {
             let labels =
@@ -86,7 +86,7 @@ impl ClassSample<'_> {
             let result = task(class, &sample)?;
             // A task need not have read its class.
             if sums.is_some() {
-                sample.survey()?;
+                sample.summary()?;
             }
             Ok(result)
         };

@@ -62,7 +62,8 @@ impl<'a> Weights<'a> {
 
     /// Checks the values, and gives what they are taken to be.
     pub fn resolve(self, name: &str) -> Result<WeightKind> {
-        Ok(Tally::checked(self, name)?.map_or(self.kind, |tally| tally.meaning(self.kind)))
+        Ok(WeightSummary::checked(self, name)?
+            .map_or(self.kind, |summary| summary.meaning(self.kind)))
     }
 }
 
@@ -84,7 +85,7 @@ pub(crate) struct RowWeights<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Tally {
+struct WeightSummary {
     total: f64,
     weighted_rows: f64,
     least: f64,
@@ -93,7 +94,7 @@ struct Tally {
     fraction: f64,
 }
 
-impl Tally {
+impl WeightSummary {
     #[inline(always)]
     fn of<S: Simd>(simd: S, weights: &[f64]) -> Self {
         let [zero, one, infinity] = [0.0, 1.0, f64::INFINITY].map(|v| Lanes::splat(simd, v));
@@ -137,15 +138,15 @@ impl Tally {
     /// `None` if there are no rows.
     fn checked(Weights { values, kind }: Weights, name: &str) -> Result<Option<Self>> {
         let rows = values.len();
-        let tallies = exec::map(exec::split(rows, exec::tasks_for(rows)), rows / 2, |part| {
+        let summaries = exec::map(exec::split(rows, exec::tasks_for(rows)), rows / 2, |part| {
             let mut buffer = [0.0; BLOCK];
-            let tallies = exec::chunks(part, BLOCK).map(|block| {
+            let summaries = exec::chunks(part, BLOCK).map(|block| {
                 let values = values.read(block, &mut buffer);
                 vectorized!(simd => Self::of(simd, values))
             });
-            Ok(tallies.reduce(Self::merge))
+            Ok(summaries.reduce(Self::merge))
         })?;
-        let Some(tally) = tallies.into_iter().flatten().reduce(Self::merge) else {
+        let Some(summary) = summaries.into_iter().flatten().reduce(Self::merge) else {
             return Ok(None);
         };
         let require = |is_suspect: bool, is_valid: fn(f64) -> bool, rule: &str| match is_suspect
@@ -156,26 +157,26 @@ impl Tally {
             None => Ok(()),
         };
         require(
-            tally.total.is_nan() || tally.least < 0.0 || tally.most.is_infinite(),
+            summary.total.is_nan() || summary.least < 0.0 || summary.most.is_infinite(),
             |weight| (0.0..=f64::MAX).contains(&weight),
             "weights must be finite and not negative; use 0 to leave a row out",
         )?;
         require(
-            kind == WeightKind::Counts && tally.fraction > 0.0,
+            kind == WeightKind::Counts && summary.fraction > 0.0,
             |weight| weight.fract() == 0.0,
             "counts are whole numbers; other weights are sampling weights",
         )?;
         ensure!(
-            tally.total.is_finite(),
+            summary.total.is_finite(),
             Unsuitable,
             "{name} adds up past the largest float; rescale it"
         );
         ensure!(
-            kind != WeightKind::Counts || tally.total <= LARGEST_COUNT,
+            kind != WeightKind::Counts || summary.total <= LARGEST_COUNT,
             Unsuitable,
             "{name} adds up past the limit of 1e15 for counts"
         );
-        Ok(Some(tally))
+        Ok(Some(summary))
     }
 
     fn meaning(&self, declared: WeightKind) -> WeightKind {
@@ -210,14 +211,16 @@ impl<'a> RowWeights<'a> {
             Shape,
             "{name} has length {given}, but there are {rows} rows; give one weight a row"
         );
-        let Some(tally) = Tally::checked(weights, name)?.filter(|tally| tally.most > 0.0) else {
+        let Some(summary) =
+            WeightSummary::checked(weights, name)?.filter(|summary| summary.most > 0.0)
+        else {
             refuse!(Unsuitable, "{name} is all zero; give some row a positive weight");
         };
-        let (kind, mean) = (tally.meaning(weights.kind), tally.total / tally.weighted_rows);
+        let (kind, mean) = (summary.meaning(weights.kind), summary.total / summary.weighted_rows);
         let whole = matches!(kind, WeightKind::Counts | WeightKind::Undeclared);
         let unit = match whole {
             true => 1.0,
-            false if tally.least_positive == tally.most => tally.most,
+            false if summary.least_positive == summary.most => summary.most,
             false => mean,
         };
         Ok(Self {
@@ -226,23 +229,23 @@ impl<'a> RowWeights<'a> {
             mean,
             column: Some(weights.values),
             unit,
-            has_zeros: tally.weighted_rows < rows as f64 || tally.least_positive / unit == 0.0,
+            has_zeros: summary.weighted_rows < rows as f64 || summary.least_positive / unit == 0.0,
             whole,
-            spans_widely: tally.spans_widely(),
+            spans_widely: summary.spans_widely(),
         })
     }
 
     /// Weights that are already on the scale of their sample.
     pub fn rescaled(weights: Option<&'a [f64]>) -> Self {
         let Some(values) = weights else { return Self::NONE };
-        let tally = vectorized!(simd => Tally::of(simd, values));
-        let whole = tally.fraction == 0.0;
+        let summary = vectorized!(simd => WeightSummary::of(simd, values));
+        let whole = summary.fraction == 0.0;
         Self {
             kind: if whole { WeightKind::Counts } else { WeightKind::Sampling },
             column: Some(values.into()),
-            has_zeros: tally.weighted_rows < values.len() as f64,
+            has_zeros: summary.weighted_rows < values.len() as f64,
             whole,
-            spans_widely: tally.spans_widely(),
+            spans_widely: summary.spans_widely(),
             ..Self::NONE
         }
     }

@@ -57,7 +57,7 @@ pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Ban
     let cases = checked_cases(sample, resampling)?;
     let ties = cases.ties();
     let blocks = order::blocks_among(&ties)?;
-    let (slope, intercept) = smoothing_line(sample.survey()?.weight, 2);
+    let (slope, intercept) = smoothing_line(sample.summary()?.weight, 2);
     let mut chances: Vec<f64> = ties.iter().map(|tie| tie.score).collect();
     // Unlike the centered fit, this rises through the upper half of a first block without events.
     let through_means =

@@ -5,7 +5,7 @@ use super::interval::{interval_from_draws, mean, sorted};
 use super::{Interval, IntervalMethod, Resampling};
 use crate::data::{Data, Forecasts, Sample, ScoreKind, Scores, Targets};
 use crate::loss::class_losses;
-use crate::measure::{self, Gaps, IntervalRule, Metric, Residuals, Score};
+use crate::measure::{self, Gaps, IntervalRule, Metric, Residuals, ScoringRule};
 use crate::numeric::quantile;
 use crate::order::{Cases, Tie, Units};
 use crate::{Binning, Error, Result, exec, limits};
@@ -81,7 +81,7 @@ pub fn bootstrap(
         }
         Gaps::Smooth { bandwidth } => {
             let bandwidth = measure::smooth_calibration_error(sample, bandwidth)?.bandwidth;
-            let size = sample.survey()?.weight;
+            let size = sample.summary()?.weight;
             let norm = |residuals: &[f64]| {
                 let mut grid = Residuals::for_bandwidth(bandwidth);
                 cells
@@ -167,7 +167,7 @@ pub fn bootstrap_with<E: From<Error>>(
 }
 
 /// The losses that the cases have, in an order that does not depend on the rows', with their counts.
-fn distinct_losses(data: &Data, score: Score) -> Result<(Vec<f64>, Vec<f64>, Units)> {
+fn distinct_losses(data: &Data, score: ScoringRule) -> Result<(Vec<f64>, Vec<f64>, Units)> {
     if measure::is_scored_as_binary(data, score) {
         let Cells { forecasts, outcomes, counts, units } = Cells::of(&*data.forecasts()?)?;
         return Ok((

@@ -6,7 +6,7 @@ use statrs::function::beta::inv_beta_reg;
 
 use super::Resampling;
 use crate::numeric::quantile;
-use crate::order::{Cases, Pool};
+use crate::order::{Bin, Cases};
 use crate::{Binning, Forecasts, Result};
 
 /// How draws become an interval.
@@ -135,7 +135,7 @@ pub fn binomial_interval(events: f64, cases: f64, level: f64) -> (f64, f64) {
 pub fn bin_intervals(sample: &Forecasts, binning: &Binning, level: f64) -> Result<Vec<[f64; 3]>> {
     super::check_level(level)?;
     let (cases, bins) = (Cases::of(sample, "an interval")?, binning.with_extremes(sample)?);
-    let interval = |(bin, rows): (&Pool, _)| {
+    let interval = |(bin, rows): (&Bin, _)| {
         let size = cases.effective_size(rows);
         let (lower, upper) = binomial_interval(bin.events * (size / bin.weight), size, level);
         [if sample.weights.whole { bin.weight } else { bin.rows }, lower, upper]

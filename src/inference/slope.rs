@@ -30,14 +30,14 @@ pub fn calibration_slope(sample: &Forecasts) -> Result<Slope> {
     let cases =
         (!Cases::are_counted(sample)).then(|| Cases::of(sample, "a standard error")).transpose()?;
     let [(intercept, of_intercept), (slope, of_slope)] = coefficients(sample, cases.as_ref())?;
-    let survey = sample.survey()?;
+    let summary = sample.summary()?;
     ensure!(
-        !survey.has_one_class(),
+        !summary.has_one_class(),
         Unsuitable,
         "{labels} holds only one class, so there is no slope; it needs both"
     );
     ensure!(
-        survey.lowest == survey.highest
+        summary.lowest == summary.highest
             || !slope.is_nan()
             || Regressions::on(sample)?.extremes.overlap(),
         Unsuitable,
@@ -60,8 +60,8 @@ pub fn calibration_slope(sample: &Forecasts) -> Result<Slope> {
 pub(crate) fn coefficients(sample: &Forecasts, cases: Option<&Cases>) -> Result<[(f64, Noise); 2]> {
     let absent = (f64::NAN, Noise { variance: f64::NAN, freedom: f64::INFINITY });
     let regressions = Regressions::on(sample)?;
-    let (extremes, survey) = (regressions.extremes, sample.survey()?);
-    if survey.has_one_class() {
+    let (extremes, summary) = (regressions.extremes, sample.summary()?);
+    if summary.has_one_class() {
         return Ok([absent; 2]);
     }
     let model = Logistic {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::walk::{Extent, Walk};
 use crate::data::Forecasts;
-use crate::numeric::tails::{Tilted, chi_square_tail, ln_normal_tails, normal_tails};
+use crate::numeric::tails::{Saddlepoint, chi_square_tail, ln_normal_tails, normal_tails};
 use crate::order::{Cases, Tie, Units, bins_of_ties};
 use crate::{Result, limits};
 
@@ -109,18 +109,18 @@ pub(crate) fn sampled_chance(row: &Tie, (no, yes): (f64, f64)) -> Tie {
 }
 
 /// The normal deviate of the excess of events in some rows, and the variance that goes with it.
-pub(crate) fn excess_of_events(cases: &Cases, rows: std::ops::Range<usize>) -> Tilted {
+pub(crate) fn excess_of_events(cases: &Cases, rows: std::ops::Range<usize>) -> Saddlepoint {
     let own = &cases.rows[rows.clone()];
     if !matches!(cases.units, Units::Counted) {
         return balance(cases, rows, |_| 1.0);
     }
     let (chances, counts): (Vec<f64>, Vec<f64>) =
         own.iter().map(|row| (row.score, row.weight)).unzip();
-    Tilted::of(&chances, &counts, own.iter().map(|row| row.events).sum())
+    Saddlepoint::of(&chances, &counts, own.iter().map(|row| row.events).sum())
 }
 
 /// Whether the units' totals of `lean * (outcome - forecast)` balance.
-fn balance(cases: &Cases, rows: std::ops::Range<usize>, lean: impl Fn(f64) -> f64) -> Tilted {
+fn balance(cases: &Cases, rows: std::ops::Range<usize>, lean: impl Fn(f64) -> f64) -> Saddlepoint {
     let totals = |term: &dyn Fn(&Tie) -> f64| {
         cases.units.totals(rows.start, cases.rows[rows.clone()].iter().map(term))
     };
@@ -151,7 +151,7 @@ impl Sides {
 
     /// Each side is taken as a Poisson count of jumps of one size. Given their total, one count is
     /// then binomial. Unlike a plain sandwich, this keeps its size when one side has few jumps.
-    pub fn balance(&self) -> Tilted {
+    pub fn balance(&self) -> Saddlepoint {
         let unit = self.weights[1] / self.weights[0];
         let jumps = [0, 1].map(|side| {
             let seen = self.squares[side] / self.sums[side];
@@ -160,9 +160,13 @@ impl Sides {
             if seen > 0.0 { seen + (larger - seen) / (count + 1.0) } else { unit }
         });
         let counts = [0, 1].map(|side| self.sums[side] / jumps[side]);
-        let z =
-            Tilted::of(&[jumps[1] / (jumps[0] + jumps[1])], &[counts[0] + counts[1]], counts[0]).z;
-        Tilted {
+        let z = Saddlepoint::of(
+            &[jumps[1] / (jumps[0] + jumps[1])],
+            &[counts[0] + counts[1]],
+            counts[0],
+        )
+        .z;
+        Saddlepoint {
             z: if counts[0] + counts[1] > 0.0 { z } else { 0.0 },
             variance: self.squares[0] + self.squares[1],
         }

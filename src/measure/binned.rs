@@ -3,7 +3,7 @@
 use ndarray::Array1;
 
 use super::{Gaps, IntervalRule, Measure};
-use crate::order::Pool;
+use crate::order::Bin;
 use crate::{Binning, Forecasts, Result};
 
 options! {
@@ -32,7 +32,7 @@ impl Measure for BinnedError {
     }
 }
 
-pub(super) fn gap(bin: &Pool) -> f64 {
+pub(super) fn gap(bin: &Bin) -> f64 {
     (bin.rate() - bin.mean_score()).abs()
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn power_mean(gaps: impl Iterator<Item = (f64, f64)> + Clone, norm: f
     largest * (sum / total).powf(1.0 / norm)
 }
 
-pub(crate) fn plugin_error(bins: &[Pool], norm: f64) -> f64 {
+pub(crate) fn plugin_error(bins: &[Bin], norm: f64) -> f64 {
     power_mean(bins.iter().map(|bin| (gap(bin), bin.weight)), norm)
 }
 
@@ -94,13 +94,13 @@ pub struct BinTable {
 /// The data of a binned reliability diagram.
 pub fn bin_table(forecasts: &Forecasts, binning: &Binning) -> Result<BinTable> {
     let bins = binning.with_extremes(forecasts)?;
-    let list = |figure: &dyn Fn(&Pool) -> f64| bins.iter().map(figure).collect();
+    let list = |figure: &dyn Fn(&Bin) -> f64| bins.iter().map(figure).collect();
     Ok(BinTable {
         counts: bins.iter().map(|bin| bin.rows as i64).collect(),
         weights: list(&|bin| bin.weight * forecasts.weights.unit),
         lows: list(&|bin| bin.low),
         highs: list(&|bin| bin.high),
-        predictions: list(&Pool::mean_score),
-        rates: list(&Pool::rate),
+        predictions: list(&Bin::mean_score),
+        rates: list(&Bin::rate),
     })
 }

@@ -4,7 +4,7 @@ use ndarray::Array1;
 use serde::Serialize;
 
 use crate::data::{Column, Forecasts};
-use crate::loss::{Score, mean_score};
+use crate::loss::{ScoringRule, mean_score};
 use crate::methods::isotonic_curve;
 use crate::order::{self, Run, Tie, blocks, blocks_of_ties};
 use crate::{Result, exec};
@@ -37,7 +37,7 @@ impl Decomposition {
     /// From the `(weight, events)` of the isotonic fit's blocks.
     fn of_blocks(
         sample: &Forecasts,
-        score: Score,
+        score: ScoringRule,
         blocks: impl Iterator<Item = (f64, f64)>,
     ) -> Result<Self> {
         let (mut weight, mut events, mut loss) = (0.0, 0.0, 0.0);
@@ -56,7 +56,7 @@ impl Decomposition {
     pub(crate) fn of_runs(sample: &Forecasts, blocks: &[Run]) -> Result<Self> {
         Self::of_blocks(
             sample,
-            Score::Brier,
+            ScoringRule::Brier,
             blocks.iter().map(|block| (block.weight, block.events)),
         )
     }
@@ -87,13 +87,13 @@ impl Decomposition {
 /// Splits a mean score into miscalibration, discrimination and uncertainty.
 ///
 /// ```
-/// use calibre::measure::{Score, decomposition};
+/// use calibre::measure::{ScoringRule, decomposition};
 ///
 /// let sample = calibre::Forecasts::new(&[0.2, 0.8], &[0, 1])?;
-/// assert_eq!(decomposition(&sample, Score::Brier)?.discrimination, 0.25);
+/// assert_eq!(decomposition(&sample, ScoringRule::Brier)?.discrimination, 0.25);
 /// # Ok::<(), calibre::Error>(())
 /// ```
-pub fn decomposition(sample: &Forecasts, score: Score) -> Result<Decomposition> {
+pub fn decomposition(sample: &Forecasts, score: ScoringRule) -> Result<Decomposition> {
     score.check()?;
     let blocks = blocks(sample, false)?;
     Decomposition::of_blocks(sample, score, blocks.iter().map(|block| (block.weight, block.events)))
@@ -128,7 +128,7 @@ pub fn recalibrated(sample: &Forecasts) -> Result<Recalibrated> {
     exec::require_memory(rows.x.len(), 8)?;
     let mut recalibrated = rows.x.clone();
     isotonic_curve(sample, true)?.apply(&mut recalibrated);
-    let base_rate = sample.survey()?.base_rate();
+    let base_rate = sample.summary()?.base_rate();
     Ok(Recalibrated {
         outcomes: rows.y.into(),
         forecasts: rows.x.into(),

@@ -2,7 +2,7 @@
 
 use super::binned::gap;
 use super::{Gaps, IntervalRule, Measure};
-use crate::order::{Cases, Pool, Units, bins_of_ties};
+use crate::order::{Bin, Cases, Units, bins_of_ties};
 use crate::{Binning, Forecasts, Result};
 
 options! {
@@ -34,11 +34,11 @@ impl Measure for DebiasedError {
 }
 
 /// Counted cases need no `cases`.
-pub(crate) fn debiased_square(bins: &[Pool], cases: Option<&Cases>) -> f64 {
+pub(crate) fn debiased_square(bins: &[Bin], cases: Option<&Cases>) -> f64 {
     let cases = cases.filter(|cases| !matches!(cases.units, Units::Counted));
-    let size = |bin: &Pool| if cases.is_some() { bin.rows } else { bin.weight };
+    let size = |bin: &Bin| if cases.is_some() { bin.rows } else { bin.weight };
     // One row cannot show its own noise, so such a bin joins its neighbour.
-    let mut merged: Vec<Pool> = Vec::with_capacity(bins.len());
+    let mut merged: Vec<Bin> = Vec::with_capacity(bins.len());
     for (index, bin) in bins.iter().enumerate() {
         let is_left_over = index + 1 == bins.len() && size(bin) < 2.0;
         match merged.last_mut() {
@@ -47,7 +47,7 @@ pub(crate) fn debiased_square(bins: &[Pool], cases: Option<&Cases>) -> f64 {
         }
     }
     let ranges = cases.map(|cases| cases.ranges(&merged)).unwrap_or_default();
-    let noise = |index: usize, bin: &Pool| {
+    let noise = |index: usize, bin: &Bin| {
         let Some(cases) = cases else {
             return bin.rate() * (1.0 - bin.rate()) / (bin.weight - 1.0).max(1.0);
         };

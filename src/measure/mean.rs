@@ -23,6 +23,6 @@ impl Measure for MeanError {
 
 /// The gap between the mean prediction and the event rate.
 pub fn mean_calibration_error(forecasts: &Forecasts) -> Result<f64> {
-    let survey = forecasts.survey()?;
-    Ok((survey.mean_score() - survey.base_rate()).abs())
+    let summary = forecasts.summary()?;
+    Ok((summary.mean_score() - summary.base_rate()).abs())
 }

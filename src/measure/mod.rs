@@ -41,7 +41,7 @@ pub(crate) use sweep::sweep_ties;
 pub use sweep::{Sweep, SweepError, sweep_calibration_error};
 pub use top_label::top_label;
 
-pub use crate::loss::{LOG_CLIP, Score};
+pub use crate::loss::{LOG_CLIP, ScoringRule};
 use crate::{Binning, By, Data, Forecasts, Result};
 
 one_of! {
@@ -78,7 +78,7 @@ pub(crate) trait Measure {
 /// The kind of interval that keeps its coverage for a metric.
 pub(crate) enum IntervalRule {
     /// The usual ones, for a mean over rows.
-    Mean(Score),
+    Mean(ScoringRule),
     /// The triangle interval, for a norm of gaps or its square.
     Norm {
         gaps: Gaps,

@@ -1,14 +1,14 @@
 //! Proper scores.
 
 use super::{IntervalRule, Measure};
-use crate::loss::{self, Score};
+use crate::loss::{self, ScoringRule};
 use crate::{Data, Forecasts, Result};
 
 options! {
     /// The weighted mean loss. Soft outcomes count as the outcomes that they stand for.
     MeanScore {
         /// The loss.
-        score: Score = Score::Brier,
+        score: ScoringRule = ScoringRule::Brier,
     }
 }
 
@@ -23,7 +23,7 @@ impl Measure for MeanScore {
 }
 
 /// The weighted mean loss of binary or class forecasts.
-pub fn mean_score(data: &Data, score: Score) -> Result<f64> {
+pub fn mean_score(data: &Data, score: ScoringRule) -> Result<f64> {
     match is_scored_as_binary(data, score) {
         true => loss::mean_score(&*data.forecasts()?, score),
         false => loss::mean_class_score(&data.class_forecasts()?, score),
@@ -31,8 +31,8 @@ pub fn mean_score(data: &Data, score: Score) -> Result<f64> {
 }
 
 /// Of two columns, the Brier score takes the event's, and the log score the true class's own.
-pub(crate) fn is_scored_as_binary(data: &Data, score: Score) -> bool {
-    matches!((data.scores.columns(), score), (1, _) | (2, Score::Brier))
+pub(crate) fn is_scored_as_binary(data: &Data, score: ScoringRule) -> bool {
+    matches!((data.scores.columns(), score), (1, _) | (2, ScoringRule::Brier))
 }
 
 /// The mean squared error, summed over the classes if there are over two.
@@ -45,10 +45,10 @@ pub(crate) fn is_scored_as_binary(data: &Data, score: Score) -> bool {
 /// # Ok::<(), calibre::Error>(())
 /// ```
 pub fn brier_score(data: &Data) -> Result<f64> {
-    mean_score(data, Score::Brier)
+    mean_score(data, ScoringRule::Brier)
 }
 
 /// The mean of minus the log of the true class's probability, which is clipped at 2^-52.
 pub fn log_loss(data: &Data) -> Result<f64> {
-    mean_score(data, Score::LOG)
+    mean_score(data, ScoringRule::LOG)
 }

@@ -127,7 +127,7 @@ pub fn smooth_calibration_error(sample: &Forecasts, bandwidth: Option<f64>) -> R
             block.rows().for_each(|(x, y, w)| grid.add(x, w * (y - x)));
         })?;
     let residuals = Residuals(numeric::sum_lists(parts.into_iter().map(|grid| grid.0).collect()));
-    let weight = sample.survey()?.weight;
+    let weight = sample.summary()?.weight;
     let at =
         |bandwidth: f64| Smoothed { error: residuals.smoothed_norm(bandwidth) / weight, bandwidth };
     Ok(bandwidth.map_or_else(|| fixed_point(at), at))

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::binned::{check_norm, plugin_error, power_mean};
 use super::{IntervalRule, Measure};
 use crate::numeric::running_sums;
-use crate::order::{self, EqualMass, Pool, Tie};
+use crate::order::{self, Bin, EqualMass, Tie};
 use crate::{Forecasts, Result, exec, limits};
 
 options! {
@@ -62,7 +62,7 @@ pub(crate) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<Sweep> {
     let rule = EqualMass::new(&path.weights, n_bins);
     let ranges: Vec<_> = rule.bins().collect();
     let pool_all = |ranges: &[Range<usize>]| {
-        Ok(Vec::from_iter(ranges.iter().map(|bin| Pool::of(&ties[bin.clone()], |tie| tie.into()))))
+        Ok(Vec::from_iter(ranges.iter().map(|bin| Bin::of(&ties[bin.clone()], |tie| tie.into()))))
     };
     let bins = exec::map(ranges.chunks(ranges.len().div_ceil(16)), ties.len(), pool_all)?.concat();
     Ok(Sweep { error: plugin_error(&bins, norm), n_bins: bins.len() })

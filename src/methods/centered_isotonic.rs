@@ -4,7 +4,7 @@ use super::fitting::{Engine, Findings, Fit, FitBinary, Needs, finish_curve};
 use crate::Result;
 use crate::data::Sample;
 use crate::map::{BinaryMap, Curve};
-use crate::order::{self, Pool, blocks};
+use crate::order::{self, Bin, blocks};
 
 options! {
     /// Isotonic regression without its flat stretches.
@@ -51,7 +51,7 @@ pub(crate) fn centered_curve(sample: &Sample, guarded: bool) -> Result<Curve> {
 }
 
 /// Each block stands at its mean score, but the first at its last and the last at its first.
-fn centered_curve_of(blocks: &[Pool], guarded: bool) -> Curve {
+fn centered_curve_of(blocks: &[Bin], guarded: bool) -> Curve {
     let last = blocks.len() - 1;
     let place = |index: usize| match index {
         0 if last > 0 => blocks[0].high,
@@ -73,13 +73,13 @@ fn centered_curve_of(blocks: &[Pool], guarded: bool) -> Curve {
 }
 
 /// Sums of scores near the largest float overflow. This gives each block unit weight instead.
-fn average_huge_scores(sample: &Sample, blocks: &mut [Pool]) -> Result<()> {
+fn average_huge_scores(sample: &Sample, blocks: &mut [Bin]) -> Result<()> {
     let ties = order::ties(sample)?;
     let mut ties = ties.iter().peekable();
     for block in blocks {
         let members = std::iter::from_fn(|| ties.next_if(|tie| tie.score <= block.high));
         let score_sum = members.map(|tie| tie.weight / block.weight * tie.score).sum();
-        *block = Pool { weight: 1.0, events: block.rate(), score_sum, ..*block };
+        *block = Bin { weight: 1.0, events: block.rate(), score_sum, ..*block };
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::data::{
     Column, Data, Names, RowWeights, Rows, Sample, ScoreKind, Scores, Targets, Weights,
 };
 use crate::map::{BinaryMap, Curve, OutOfBounds};
-use crate::order::{self, Pool, blocks, blocks_of_points};
+use crate::order::{self, Bin, blocks, blocks_of_points};
 use crate::{Result, exec, limits};
 
 options! {
@@ -100,7 +100,7 @@ pub(crate) fn isotonic_curve(sample: &Sample, increasing: bool) -> Result<Curve>
     Ok(Curve::through(flat_blocks(&mirrored).rev().map(|(x, y)| (-x + 0.0, y))))
 }
 
-fn flat_blocks(blocks: &[Pool]) -> impl DoubleEndedIterator<Item = (f64, f64)> {
+fn flat_blocks(blocks: &[Bin]) -> impl DoubleEndedIterator<Item = (f64, f64)> {
     blocks.iter().flat_map(|block| [(block.low, block.rate()), (block.high, block.rate())])
 }
 
@@ -142,8 +142,8 @@ pub(crate) fn isotonic_regression_into<'a>(
     let scores = scores.named(names);
     let data = Data::new(scores, targets)?.weighted(weights)?;
     let real = data.binary(Targets::Real)?;
-    let survey = real.survey()?;
-    let bounded = survey.lowest_target >= 0.0 && survey.highest_target <= 1.0;
+    let summary = real.summary()?;
+    let bounded = summary.lowest_target >= 0.0 && summary.highest_target <= 1.0;
     let sample = if bounded { data.binary(Targets::Soft)? } else { real };
     let curve = isotonic_curve(&sample, increasing)?;
     crate::map::apply_binary(&scores, out, |values| {

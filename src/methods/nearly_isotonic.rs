@@ -68,7 +68,7 @@ impl FitBinary for NearlyIsotonic {
 impl NearlyIsotonic {
     fn tuned_penalty(&self, sample: &Sample, ties: &[Tie]) -> Result<f64> {
         let (score, grid, size) =
-            (self.scoring.resolve(sample, true)?, penalty_grid(ties), sample.survey()?.weight);
+            (self.scoring.resolve(sample, true)?, penalty_grid(ties), sample.summary()?.weight);
         let splits = Splits::new(sample, self.cv, usize::MAX, self.random_state)?;
         let prepare = |fold| {
             let [training, held_out] = splits.ties(fold)?;

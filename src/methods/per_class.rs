@@ -70,7 +70,7 @@ impl PerClass {
 /// For a class that never occurs, or always does. The model's own forecast is shrunk by the
 /// number of exceptions that it expected, but only over the scores that the fit saw.
 fn map_without_evidence(rows: &Sample, always: bool) -> Result<BinaryMap> {
-    let survey = rows.survey()?;
+    let summary = rows.summary()?;
     if rows.kind() == ScoreKind::Logits {
         let sign = if always { 1.0 } else { -1.0 };
         let [expected] =
@@ -85,10 +85,11 @@ fn map_without_evidence(rows: &Sample, always: bool) -> Result<BinaryMap> {
         });
     }
     let middle = match always {
-        true => {
-            (survey.lowest, 1.0 - (1.0 - survey.lowest) / (1.0 + survey.weight - survey.score_sum))
-        }
-        false => (survey.highest, survey.highest / (1.0 + survey.score_sum)),
+        true => (
+            summary.lowest,
+            1.0 - (1.0 - summary.lowest) / (1.0 + summary.weight - summary.score_sum),
+        ),
+        false => (summary.highest, summary.highest / (1.0 + summary.score_sum)),
     };
     Ok(Curve::through([(0.0, 0.0), middle, (1.0, 1.0)].into_iter()).clipped().into())
 }

@@ -9,7 +9,7 @@ use ndarray::{Array, ArrayView, AsArray, Dimension};
 
 use crate::data::{Data, Rows, ScoreKind, Scores, Table, Weights};
 use crate::map::{Map, Step, apply_classes};
-use crate::numeric::tails::Tilted;
+use crate::numeric::tails::Saddlepoint;
 use crate::{Result, exec};
 
 /// `p * to_prior / from_prior`, with rows normalised, in the shape of the probabilities.
@@ -175,7 +175,7 @@ pub(crate) fn adjust_mean_into(
     let sample = Data::unlabelled(scores.reborrow(), weights.as_ref().map(Weights::reborrow))?
         .forecasts()?;
     let Rows { x, w, .. } = sample.to_rows()?;
-    let Some(shift) = Tilted::shift(&x, &w, mean * sample.survey()?.weight) else {
+    let Some(shift) = Saddlepoint::shift(&x, &w, mean * sample.summary()?.weight) else {
         refuse!(
             Unsuitable,
             "no shift gives a mean of {mean}, since probabilities of 0 and 1, or all but so, cannot move that far"

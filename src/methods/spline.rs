@@ -7,7 +7,7 @@ use super::fitting::{
 use crate::cv::cross_validate;
 use crate::data::{Rows, Sample, ScoreKind, Targets};
 use crate::map::{self, Basis, BinaryMap, Link};
-use crate::order::{self, Pool, Tie, bins_of_ties};
+use crate::order::{self, Bin, Tie, bins_of_ties};
 use crate::{Binning, Result, limits};
 
 const KNOT_COUNTS: [usize; 3] = [5, 10, 20];
@@ -58,10 +58,10 @@ impl FitBinary for Spline {
         limits::check("n_knots", self.n_knots.unwrap_or(3), 3, limits::KNOTS)?;
         limits::check("cv", self.cv, 2, limits::FOLDS)?;
         limits::check("max_cv_samples", self.max_cv_samples.unwrap_or(2), 2, usize::MAX)?;
-        let survey = sample.survey()?;
+        let summary = sample.summary()?;
         ensure!(
             self.link == Link::Identity
-                || (survey.lowest_target >= 0.0 && survey.highest_target <= 1.0),
+                || (summary.lowest_target >= 0.0 && summary.highest_target <= 1.0),
             BadOption,
             "the logit link needs targets in [0, 1]; for other targets use the identity link"
         );
@@ -91,7 +91,7 @@ impl Spline {
         let counts = self.n_knots.map_or(KNOT_COUNTS.to_vec(), |count| vec![count]);
         // On a small sample, the folds' noise can favour a penalty so light that the log odds
         // run away wherever one class is missing.
-        let size = sample.survey()?.weight;
+        let size = sample.summary()?.weight;
         let is_firm = |alpha: &f64| self.link == Link::Identity || alpha * size >= 0.1;
         let alphas =
             self.alpha.map_or(ALPHAS.into_iter().filter(is_firm).collect(), |alpha| vec![alpha]);
@@ -138,7 +138,7 @@ fn binned(ties: &[Tie]) -> Rows {
     rows_of(&bins_of_ties(ties, TUNING_BINS))
 }
 
-fn rows_of(bins: &[Pool]) -> Rows {
+fn rows_of(bins: &[Bin]) -> Rows {
     let (x, y, w) = bins.iter().map(|bin| (bin.mean_score(), bin.rate(), bin.weight)).collect();
     Rows { x, y, w }
 }

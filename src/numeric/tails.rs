@@ -62,7 +62,7 @@ pub(crate) fn binomial_tail(events: f64, cases: f64, chance: f64) -> f64 {
         checked_beta_reg(events, others, chance).map_or(0.0, |tail| tail.min(1.0))
     } else {
         // The beta function's series stops converging about here, where this is good to six digits.
-        normal_tails_above(Tilted::of(&[chance], &[cases], events - 0.5).z)
+        normal_tails_above(Saddlepoint::of(&[chance], &[cases], events - 0.5).z)
     }
 }
 
@@ -71,7 +71,7 @@ fn normal_tails_above(z: f64) -> f64 {
 }
 
 /// A count of independent events, seen from the shift of log odds that makes it the expected one.
-pub(crate) struct Tilted {
+pub(crate) struct Saddlepoint {
     /// The normal deviate with the count's mid-p value (Barndorff-Nielsen's r*).
     pub z: f64,
     /// The count's variance after the shift.
@@ -129,7 +129,7 @@ fn solve(
     (shift, here)
 }
 
-impl Tilted {
+impl Saddlepoint {
     /// The shift itself, if one exists.
     pub fn shift(chances: &[f64], cases: &[f64], events: f64) -> Option<f64> {
         let [least, most] = range(chances, cases);

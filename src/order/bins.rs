@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::{BLOCK, Block, Sample};
 use crate::exec::{self, LANES, Lanes};
 use crate::numeric::{self, running_sums};
-use crate::order::{self, Pool, SORT_BELOW, Tie};
+use crate::order::{self, Bin, SORT_BELOW, Tie};
 use crate::{Result, limits};
 
 /// A way to bin probabilities. Empty bins are left out.
@@ -43,16 +43,16 @@ impl Binning {
     }
 
     /// The non-empty bins. Their `low` and `high` are only bounds: the edges, if those are fixed.
-    pub(crate) fn occupied(&self, sample: &Sample) -> Result<Vec<Pool>> {
+    pub(crate) fn occupied(&self, sample: &Sample) -> Result<Vec<Bin>> {
         self.bins::<false>(sample)
     }
 
     /// The non-empty bins, each with its least and its greatest score.
-    pub(crate) fn with_extremes(&self, sample: &Sample) -> Result<Vec<Pool>> {
+    pub(crate) fn with_extremes(&self, sample: &Sample) -> Result<Vec<Bin>> {
         self.bins::<true>(sample)
     }
 
-    fn bins<const WITH_EXTREMES: bool>(&self, sample: &Sample) -> Result<Vec<Pool>> {
+    fn bins<const WITH_EXTREMES: bool>(&self, sample: &Sample) -> Result<Vec<Bin>> {
         self.check()?;
         let epsilon = sample.scores.epsilon;
         let edges = match *self {
@@ -60,14 +60,14 @@ impl Binning {
             Self::Uniform(count) => return between_edges::<WITH_EXTREMES>(sample, count, &[]),
             Self::Edges(ref edges) => edges,
         };
-        let (survey, first, last) = (sample.survey()?, edges[0], edges[edges.len() - 1]);
+        let (summary, first, last) = (sample.summary()?, edges[0], edges[edges.len() - 1]);
         ensure!(
-            survey.lowest >= first * (1.0 - epsilon) && survey.highest <= last * (1.0 + epsilon),
+            summary.lowest >= first * (1.0 - epsilon) && summary.highest <= last * (1.0 + epsilon),
             BadOption,
             "the edges of n_bins run from {first} to {last}, but {} from {} to {}; they must span it",
             sample.scores.names.scores,
-            survey.lowest,
-            survey.highest
+            summary.lowest,
+            summary.highest
         );
         between_edges::<WITH_EXTREMES>(sample, edges.len() - 1, edges)
     }
@@ -97,7 +97,7 @@ fn between_edges<const WITH_EXTREMES: bool>(
     sample: &Sample,
     n_bins: usize,
     edges: &[f64],
-) -> Result<Vec<Pool>> {
+) -> Result<Vec<Bin>> {
     let epsilon = sample.scores.epsilon;
     let inner = edges.iter().take(n_bins).skip(1);
     let inner = Vec::from_iter(inner.map(|&edge| edge - edge_tolerance(edge, epsilon)));
@@ -157,7 +157,7 @@ fn between_edges<const WITH_EXTREMES: bool>(
         let [weight, events, score_sum, rows] = total;
         // Scores that are rounded from the edge lie just under it.
         let low = if WITH_EXTREMES { low } else { low.min(score_sum / weight) };
-        (rows > 0.0).then_some(Pool { low, high, weight, events, score_sum, rows })
+        (rows > 0.0).then_some(Bin { low, high, weight, events, score_sum, rows })
     });
     Ok(bins.collect())
 }
@@ -241,7 +241,7 @@ impl<'a> EqualMass<'a> {
 }
 
 /// Unless `with_extremes`, a bin's `low` and `high` are only bounds.
-fn equal_mass(sample: &Sample, n_bins: usize, with_extremes: bool) -> Result<Vec<Pool>> {
+fn equal_mass(sample: &Sample, n_bins: usize, with_extremes: bool) -> Result<Vec<Bin>> {
     let rows = sample.len();
     if rows < SORT_BELOW.max(40 * n_bins) {
         return Ok(bins_of_ties(&order::ties(sample)?, n_bins));
@@ -299,17 +299,17 @@ pub(crate) fn ties_near(sample: &Sample, shares: &[f64]) -> Result<Vec<Tie>> {
         doubt,
         |pools| pools,
     )?;
-    Ok(pools.iter().map(Pool::tie).collect())
+    Ok(pools.iter().map(Bin::tie).collect())
 }
 
 /// The equal-mass bins of a sample that is already in order.
-pub(crate) fn bins_of_ties(ties: &[Tie], n_bins: usize) -> Vec<Pool> {
+pub(crate) fn bins_of_ties(ties: &[Tie], n_bins: usize) -> Vec<Bin> {
     group(ties, n_bins, |tie| tie.into())
 }
 
-fn group<T>(items: &[T], n_bins: usize, pool: impl Fn(&T) -> Pool) -> Vec<Pool> {
+fn group<T>(items: &[T], n_bins: usize, pool: impl Fn(&T) -> Bin) -> Vec<Bin> {
     let before = running_sums(items.iter().map(|item| pool(item).weight));
-    EqualMass::new(&before, n_bins).bins().map(|bin| Pool::of(&items[bin], &pool)).collect()
+    EqualMass::new(&before, n_bins).bins().map(|bin| Bin::of(&items[bin], &pool)).collect()
 }
 
 #[cfg(test)]
@@ -326,9 +326,9 @@ mod tests {
         #[test]
         fn buckets_give_the_bins_of_a_full_sort(rows in awkward_rows(SORT_BELOW..20_000), n_bins in 1usize..40) {
             let sample = rows.sample(ScoreKind::Scores, Targets::Soft);
-            let outline = |bins: Vec<Pool>| bins.iter().map(|b| (b.low, b.high, b.rows)).collect::<Vec<_>>();
+            let outline = |bins: Vec<Bin>| bins.iter().map(|b| (b.low, b.high, b.rows)).collect::<Vec<_>>();
             let sorted = bins_of_ties(&order::ties(&sample).unwrap(), n_bins);
-            let sizes = |bins: &[Pool]| bins.iter().map(|bin| bin.rows).collect::<Vec<_>>();
+            let sizes = |bins: &[Bin]| bins.iter().map(|bin| bin.rows).collect::<Vec<_>>();
             prop_assert_eq!(sizes(&equal_mass(&sample, n_bins, false).unwrap()), sizes(&sorted));
             prop_assert_eq!(outline(equal_mass(&sample, n_bins, true).unwrap()), outline(sorted));
         }

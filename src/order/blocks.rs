@@ -8,11 +8,11 @@ use super::pav::pools_of;
 use super::repeats::few_ties;
 use super::{Run, pav, pool_violators};
 use crate::data::{Sample, Targets};
-use crate::order::{self, Pool, SORT_BELOW, Tie};
+use crate::order::{self, Bin, SORT_BELOW, Tie};
 use crate::{Result, exec};
 
 /// The blocks of the isotonic fit. Their score sums are valid only if `with_means`.
-pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
+pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Bin>> {
     let rows = sample.len();
     // A light row could vanish in the sums that the hulls are made of.
     if sample.weights.spans_widely {
@@ -28,7 +28,7 @@ pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
     }
     // Finer buckets leave fewer rows to sort, but their table outgrows the cache.
     let buckets = (rows as f64 / (0.09 * (rows as f64).cbrt()).max(4.0)) as usize;
-    let reduce = |pools: Vec<Pool>| pav(&pools, |pool| *pool);
+    let reduce = |pools: Vec<Bin>| pav(&pools, |pool| *pool);
     let pools = match with_means {
         true => order::condense::<4>(sample, buckets / 2, may_hold_a_vertex, reduce)?,
         false => order::condense::<2>(sample, buckets, may_hold_a_vertex, reduce)?,
@@ -37,7 +37,7 @@ pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Pool>> {
 }
 
 /// The blocks of the isotonic fit to ties in order, with their scores.
-pub(crate) fn blocks_among(ties: &[Tie]) -> Result<Vec<Pool>> {
+pub(crate) fn blocks_among(ties: &[Tie]) -> Result<Vec<Bin>> {
     Ok(pools_of(ties, &blocks_of_ties(ties)?, |tie| tie.into()))
 }
 
@@ -83,7 +83,7 @@ mod tests {
             let sample = rows.sample(ScoreKind::Scores, Targets::Soft);
             let sorted = pav(&order::ties(&sample).unwrap(), |tie| tie.into());
             let bucketed = blocks(&sample, with_means).unwrap();
-            let ends = |blocks: &[Pool]| blocks.iter().map(|b| (b.low, b.high)).collect::<Vec<_>>();
+            let ends = |blocks: &[Bin]| blocks.iter().map(|b| (b.low, b.high)).collect::<Vec<_>>();
             prop_assert_eq!(ends(&bucketed), ends(&sorted));
             for (ours, exact) in bucketed.iter().zip(&sorted) {
                 prop_assert!((ours.rate() - exact.rate()).abs() < 1e-12);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ties::{Row, sorted_buckets};
-use super::{Pool, Tie, sort, sort_key, ties};
+use super::{Bin, Tie, sort, sort_key, ties};
 use crate::data::{RowWeights, Sample, WeightKind};
 use crate::{Result, exec};
 
@@ -178,7 +178,7 @@ impl Cases {
             return (&self.rows).into();
         }
         let pool =
-            |rows: &[Tie]| Tie { score: rows[0].score, ..Pool::of(rows, |row| row.into()).tie() };
+            |rows: &[Tie]| Tie { score: rows[0].score, ..Bin::of(rows, |row| row.into()).tie() };
         self.rows.chunk_by(|a, b| a.score == b.score).map(pool).collect()
     }
 
@@ -203,9 +203,9 @@ impl Cases {
     }
 
     /// The rows of each of some bins that hold them all.
-    pub fn ranges(&self, bins: &[Pool]) -> Vec<Range<usize>> {
+    pub fn ranges(&self, bins: &[Bin]) -> Vec<Range<usize>> {
         let mut start = 0;
-        let range = |bin: &Pool| {
+        let range = |bin: &Bin| {
             let end = self.rows.partition_point(|row| row.score <= bin.high);
             std::mem::replace(&mut start, end)..end
         };
@@ -214,7 +214,7 @@ impl Cases {
 
     /// How many independent cases would show this event rate as precisely as these rows do.
     pub fn effective_size(&self, rows: Range<usize>) -> f64 {
-        let pool = Pool::of(&self.rows[rows.clone()], |row| row.into());
+        let pool = Bin::of(&self.rows[rows.clone()], |row| row.into());
         if matches!(self.units, Units::Counted) {
             return pool.weight;
         }

@@ -9,7 +9,7 @@ use std::ops::{BitOr, Range};
 use super::grid::Grid;
 use super::tally::Tally;
 use super::ties::pool_ties;
-use super::{Pool, Tie};
+use super::{Bin, Tie};
 use crate::data::{Block, Sample};
 use crate::{Result, exec, numeric};
 
@@ -25,8 +25,8 @@ pub(crate) fn condense<const SUMS: usize>(
     sample: &Sample,
     buckets: usize,
     doubt: impl FnOnce(&[[f64; SUMS]]) -> Result<Vec<usize>>,
-    reduce: impl Fn(Vec<Pool>) -> Vec<Pool> + Sync,
-) -> Result<Vec<Pool>> {
+    reduce: impl Fn(Vec<Bin>) -> Vec<Bin> + Sync,
+) -> Result<Vec<Bin>> {
     let grid = Grid::new(sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
     exec::require_memory(1, 2 * sample.len() + 8 * (8 * SUMS + 4) * grid.len())?;
     let (buckets, tags) = add_up::<SUMS>(sample, &grid)?;
@@ -36,7 +36,7 @@ pub(crate) fn condense<const SUMS: usize>(
     exec::require_memory((share * sample.len() as f64) as usize, 160)?;
     let (mut ties, starts) = gather(sample, &grid, tags, &doubtful)?;
 
-    let (survey, work) = (sample.survey()?, 30 * ties.len());
+    let (summary, work) = (sample.summary()?, 30 * ties.len());
     let mut rest = &mut ties[..];
     // Step i pools the run before doubtful bucket i, then sorts that bucket.
     let batches = exec::split(doubtful.len() + 1, (work / 50_000).clamp(1, 256)).map(|steps| {
@@ -51,10 +51,10 @@ pub(crate) fn condense<const SUMS: usize>(
             let [weight, events, score_sum, rows] =
                 total(&buckets[first..doubtful.get(step).copied().unwrap_or(buckets.len())]);
             if weight > 0.0 {
-                let high = ties.first().map_or(survey.highest, |tie| tie.score);
-                pools.push(Pool { low: survey.lowest, high, weight, events, score_sum, rows });
+                let high = ties.first().map_or(summary.highest, |tie| tie.score);
+                pools.push(Bin { low: summary.lowest, high, weight, events, score_sum, rows });
             }
-            pools.extend(ties.iter().map(Pool::from));
+            pools.extend(ties.iter().map(Bin::from));
         }
         Ok(reduce(pools))
     })?;

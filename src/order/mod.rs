@@ -53,7 +53,7 @@ pub(crate) type Totals = [f64; 2];
 
 /// Rows that are neighbours in score order, taken as one.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Pool {
+pub(crate) struct Bin {
     pub low: f64,
     pub high: f64,
     pub weight: f64,
@@ -62,7 +62,7 @@ pub(crate) struct Pool {
     pub rows: f64,
 }
 
-impl Pool {
+impl Bin {
     /// Pools consecutive items, of which there is at least one.
     #[inline(always)]
     pub fn of<T>(items: &[T], pool: impl Fn(&T) -> Self) -> Self {
@@ -97,7 +97,7 @@ impl Pool {
     }
 }
 
-impl From<&Tie> for Pool {
+impl From<&Tie> for Bin {
     #[inline(always)]
     fn from(&Tie { score, weight, events, rows }: &Tie) -> Self {
         Self { low: score, high: score, weight, events, score_sum: weight * score, rows }

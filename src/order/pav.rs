@@ -1,6 +1,6 @@
 //! The pool-adjacent-violators algorithm (Ayer, Brunk, Ewing, Reid & Silverman 1955).
 
-use super::{Pool, Run, Totals};
+use super::{Bin, Run, Totals};
 
 /// Means this close are equal but for rounding, and must pool as equal means do.
 const ROUNDING: f64 = 16.0 * f64::EPSILON;
@@ -37,18 +37,18 @@ pub(crate) fn pool_violators(points: impl Iterator<Item = Totals>) -> Vec<Run> {
 }
 
 /// Pools ordered points into the blocks of their isotonic fit.
-pub(crate) fn pav<T>(points: &[T], pool: impl Fn(&T) -> Pool) -> Vec<Pool> {
+pub(crate) fn pav<T>(points: &[T], pool: impl Fn(&T) -> Bin) -> Vec<Bin> {
     let masses = pool_violators(points.iter().map(&pool).map(|pool| [pool.weight, pool.events]));
     pools_of(points, &masses, pool)
 }
 
 /// The blocks with the scores of their points.
-pub(super) fn pools_of<T>(points: &[T], blocks: &[Run], pool: impl Fn(&T) -> Pool) -> Vec<Pool> {
+pub(super) fn pools_of<T>(points: &[T], blocks: &[Run], pool: impl Fn(&T) -> Bin) -> Vec<Bin> {
     let mut start = 0;
     let pools = blocks.iter().map(|block| {
         let members = &points[std::mem::replace(&mut start, block.end)..block.end];
         // The totals that were compared, so that the means are in order to the last bit.
-        Pool { weight: block.weight, events: block.events, ..Pool::of(members, &pool) }
+        Bin { weight: block.weight, events: block.events, ..Bin::of(members, &pool) }
     });
     pools.collect()
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::{Cases, Noise, Pool, Tie, Units, by_group};
+use super::{Bin, Cases, Noise, Tie, Units, by_group};
 use crate::Result;
 use crate::exec::{self, LANES, Lanes};
 
@@ -35,7 +35,7 @@ impl<'a> Pooled<'a> {
         let mut starts = Vec::from_iter([0].into_iter().chain(inner).chain([rows.len()]));
         starts.dedup();
         let ranges = || starts.windows(2).map(|pair| pair[0]..pair[1]);
-        let cells = ranges().map(|own| Pool::of(&rows[own], |row| row.into()).tie()).collect();
+        let cells = ranges().map(|own| Bin::of(&rows[own], |row| row.into()).tie()).collect();
         let shares = ranges().zip(0..).flat_map(|(own, cell)| {
             rows[own].iter().map(move |row| Share {
                 others: row.weight - row.events,

@@ -18,8 +18,8 @@ pub(super) fn few_ties(sample: &Sample) -> Result<Option<Vec<Tie>>> {
     let mut ties = exec::concat(tables.into_iter().map(Table::into_ties).collect());
     let count = pool_ties(&mut ties)?.len();
     ties.truncate(count);
-    // Without a survey, every row was masked.
-    sample.survey().map(|_| Some(ties))
+    // Without summary statistics, every row was masked.
+    sample.summary().map(|_| Some(ties))
 }
 
 /// The share of a probe that is seen only once estimates the chance that a row is new (Good 1953).

@@ -51,10 +51,10 @@ pub(crate) fn ties(sample: &Sample) -> Result<Vec<Tie>> {
     if let Some(ties) = few_ties(sample)? {
         return Ok(ties);
     }
-    let survey = sample.survey()?;
+    let summary = sample.summary()?;
     let is_plain =
-        !sample.weights.are_given() && !survey.soft && sample.target_kind != Targets::Real;
-    if is_plain && survey.lowest >= 0.0 {
+        !sample.weights.are_given() && !summary.soft && sample.target_kind != Targets::Real;
+    if is_plain && summary.lowest >= 0.0 {
         ties_of::<Packed>(sample)
     } else {
         ties_of::<Tie>(sample)

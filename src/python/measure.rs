@@ -6,7 +6,9 @@ use serde::Deserialize;
 
 use super::arrays::{AnyColumn, PyData};
 use super::convert::{Floats, Object, Plain, run, to_python};
-use crate::measure::{self, BinTable, Decomposition, Metric, Recalibrated, Reliability, Score};
+use crate::measure::{
+    self, BinTable, Decomposition, Metric, Recalibrated, Reliability, ScoringRule,
+};
 use crate::{Binning, By};
 
 /// [`By`], as Python spells it.
@@ -51,7 +53,7 @@ pub fn metric(py: Python, data: PyData, metric: Plain<Metric>, by: Plain<Slices>
 }
 
 #[pyfunction]
-pub fn mean_score(py: Python, data: PyData, score: Plain<Score>) -> PyResult<f64> {
+pub fn mean_score(py: Python, data: PyData, score: Plain<ScoringRule>) -> PyResult<f64> {
     data.run(py, |data| measure::mean_score(data, score.0))
 }
 
@@ -87,7 +89,7 @@ pub fn smooth_error(py: Python, data: PyData, bandwidth: Option<f64>) -> PyResul
 pub fn decompositions<'py>(
     py: Python<'py>,
     data: PyData,
-    score: Plain<Score>,
+    score: Plain<ScoringRule>,
     by: Plain<Slices>,
 ) -> PyResult<Object<'py>> {
     to_python(py, &each(py, data, by, |slice| measure::decomposition(slice, score.0))?)

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::arrays::{AnyColumn, AnyTable, PyData, PyScores, PyWeights, names};
 use super::convert::{Floats, Object, filled, run, to_python};
 use crate::data::{Targets, labels_from_one_hot};
-use crate::loss::{Score, mean_score};
+use crate::loss::{ScoringRule, mean_score};
 use crate::map::{Basis, BinaryMap, Curve, apply_binary};
 use crate::{Data, ScoreKind, Scores, Task, cv, methods};
 
@@ -166,7 +166,7 @@ fn targets(are_real: bool) -> Targets {
 #[pyfunction]
 pub fn check(py: Python, data: PyData, real_targets: bool) -> PyResult<()> {
     data.run(py, |data: &Data| match data.task() {
-        Task::Binary => data.binary(targets(real_targets))?.survey().map(drop),
+        Task::Binary => data.binary(targets(real_targets))?.summary().map(drop),
         Task::Multiclass => data.classes()?.needs_floor().map(drop),
     })
 }
@@ -195,5 +195,5 @@ pub fn checked_scores<'py>(py: Python<'py>, scores: PyScores, as_pairs: bool) ->
 /// The mean squared error of outputs for real targets.
 #[pyfunction]
 pub fn squared_error(py: Python, data: PyData) -> PyResult<f64> {
-    data.run(py, |data| mean_score(&data.binary(Targets::Real)?, Score::Brier))
+    data.run(py, |data| mean_score(&data.binary(Targets::Real)?, ScoringRule::Brier))
 }

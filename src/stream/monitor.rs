@@ -247,16 +247,16 @@ fn stretches(sample: &Forecasts) -> Result<[Stretch; DRIFTS]> {
             crate::exec::totals(sums)
         })
     })?;
-    let survey = sample.survey()?;
+    let summary = sample.summary()?;
     Ok(std::array::from_fn(|index| {
         let [log_ratio, gradient, curvature] = [0, 1, 2].map(|part| sums[3 * index + part]);
         Stretch {
             log_ratio,
             gradient,
             curvature,
-            cases: survey.weight,
-            observed: survey.events,
-            expected: survey.score_sum,
+            cases: summary.weight,
+            observed: summary.events,
+            expected: summary.score_sum,
         }
     }))
 }

@@ -8,7 +8,7 @@ use super::Preserve;
 use crate::data::{
     ClassRows, ClassSample, RowWeights, Sample, ScoreKind, Scores, Targets, membership,
 };
-use crate::loss::{Score, class_losses};
+use crate::loss::{ScoringRule, class_losses};
 use crate::map::{Feature, Step};
 use crate::methods::PerClass;
 use crate::methods::centered_isotonic::centered_curve;
@@ -120,8 +120,9 @@ fn fit_on_few_rows<T>(
     let Some(quadrature) = quadrature else { return fit(sample) };
     let fitted = fit(&quadrature.fine.sample()?)?;
     let steps = steps(&fitted);
-    let loss =
-        |rows: &ClassRows| Ok(class_losses(&rows.sample()?, &steps, Score::LOG)?.iter().sum());
+    let loss = |rows: &ClassRows| {
+        Ok(class_losses(&rows.sample()?, &steps, ScoringRule::LOG)?.iter().sum())
+    };
     if quadrature.holds_for(loss)? { Ok(fitted) } else { fit(sample) }
 }
 

@@ -9,7 +9,7 @@ use self::candidates::{Groundwork, MOST_COPIED_CLASSES, candidates};
 use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, RefinementRows};
 use crate::cv::{ClassFolds, cross_validate};
 use crate::data::ClassSample;
-use crate::loss::{Score, class_losses};
+use crate::loss::{ScoringRule, class_losses};
 use crate::map::{BinaryMap, Feature, Part, Refinement, Step};
 use crate::{Result, exec};
 
@@ -153,8 +153,8 @@ fn blend(mut parts: Vec<Part>) -> Vec<Step> {
 /// Floors and smoothing round all tiny scores to one probability. A trace of a curve that
 /// rises through every logit keeps them apart.
 fn tie_breaker(sample: &ClassSample) -> Result<Part> {
-    let survey = *sample.binary().survey()?;
-    let widest_logit = survey.lowest.abs().max(survey.highest.abs()).max(750.0);
+    let summary = *sample.binary().summary()?;
+    let widest_logit = summary.lowest.abs().max(summary.highest.abs()).max(750.0);
     let map = BinaryMap::Logistic {
         features: vec![Feature::Logit],
         slopes: vec![2.0 / widest_logit],
@@ -175,7 +175,7 @@ struct Try {
 impl Try {
     fn of(steps: Vec<Step>, rows: &ClassSample) -> Result<Self> {
         exec::advance();
-        let loss = class_losses(rows, &steps, Score::LOG)?.iter().sum();
+        let loss = class_losses(rows, &steps, ScoringRule::LOG)?.iter().sum();
         Ok(Self { steps, loss, weight: rows.size() })
     }
 }

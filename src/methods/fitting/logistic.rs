@@ -98,8 +98,8 @@ impl<'a, 'b> Regressions<'a, 'b> {
         model: Logistic<N>,
         floor: Option<f64>,
     ) -> Result<LogisticFit<N>> {
-        let (sample, survey, kind) = (self.sample, self.sample.survey()?, self.sample.kind());
-        let (events, non_events) = (survey.events, survey.weight - survey.events);
+        let (sample, summary, kind) = (self.sample, self.sample.summary()?, self.sample.kind());
+        let (events, non_events) = (summary.events, summary.weight - summary.events);
         let targets = match model.smooth_targets {
             true => (1.0 / (non_events + 2.0), (events + 1.0) / (events + 2.0)),
             false => (0.0, 1.0),
@@ -117,7 +117,7 @@ impl<'a, 'b> Regressions<'a, 'b> {
             }
         };
         let on_all = |floor, start: Option<&_>| on(sample, floor, start);
-        let widest = survey.highest.max(-survey.lowest).min(clamp);
+        let widest = summary.highest.max(-summary.lowest).min(clamp);
         let quadrature = self.quadrature.as_ref().filter(|_| widest < WIDEST_LOGIT);
         let nodes = quadrature.map(|rules| rules.fine.sample(kind, Targets::Soft));
         let on_nodes =
@@ -174,13 +174,13 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         floor: f64,
         clamp: f64,
     ) -> Result<Self> {
-        let survey = sample.survey()?;
+        let summary = sample.summary()?;
         // A median, since an outlier would drag the mean far from all the other rows.
         let mut probe = sample.probe(32);
         probe.sort_unstable_by(f64::total_cmp);
-        let middle = probe.get(probe.len() / 2).copied().unwrap_or(survey.lowest);
+        let middle = probe.get(probe.len() / 2).copied().unwrap_or(summary.lowest);
         let landmarks =
-            [survey.lowest, middle.clamp(survey.lowest, survey.highest), survey.highest]
+            [summary.lowest, middle.clamp(summary.lowest, summary.highest), summary.highest]
                 .map(|x| x.clamp(-clamp, clamp));
         let values = model.features.map(|feature| {
             vectorized!(simd => feature.of(crate::exec::load(simd, &landmarks, 0.5), sample.kind(), floor).to_array())
@@ -226,8 +226,8 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
     }
 
     fn solve(&self, start: Option<&LogisticFit<N>>) -> Result<LogisticFit<N>> {
-        let survey = self.sample.survey()?;
-        let rate = self.targets.0 + (self.targets.1 - self.targets.0) * survey.base_rate();
+        let summary = self.sample.summary()?;
+        let rate = self.targets.0 + (self.targets.1 - self.targets.0) * summary.base_rate();
         let rate = rate.clamp(1e-300, 1.0 - f64::EPSILON);
         let flat = (rate / (1.0 - rate)).ln();
         let (intercept, slopes) = match start {
@@ -260,7 +260,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             true => [1.0; N],
             false => std::array::from_fn(|i| point[i + 1] * self.scales[i]),
         };
-        let covariance = (at_best.hessian * survey.weight).try_inverse();
+        let covariance = (at_best.hessian * summary.weight).try_inverse();
         let variance =
             covariance.map_or(f64::INFINITY, |covariance| covariance[(fitted - 1, fitted - 1)]);
         Ok(LogisticFit {
@@ -270,7 +270,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             floor: self.floor,
             bound: None,
             standard_error: variance.sqrt() * if fitted == 1 { 1.0 } else { self.scales[N - 1] },
-            total_loss: at_best.value * survey.weight,
+            total_loss: at_best.value * summary.weight,
         })
     }
 
@@ -298,7 +298,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
                 self.add_up(block, features.each_ref().map(|list| &list[..block.x.len()]), point)
             })?,
         };
-        let weight = self.sample.survey()?.weight;
+        let weight = self.sample.summary()?.weight;
         let mean = |index: usize| sums[index] / weight;
         Ok(Quadratic {
             value: mean(0),

@@ -123,14 +123,14 @@ impl Findings {
 
     /// Refuses binary data that no calibrator can learn from, and warns of a likely mix-up.
     pub fn inspect(&mut self, sample: &Sample, needs: Needs) -> Result<()> {
-        let survey = sample.survey()?;
+        let summary = sample.summary()?;
         ensure!(
-            !(needs.bounded_targets && survey.has_one_class()),
+            !(needs.bounded_targets && summary.has_one_class()),
             Unsuitable,
             "{} holds only one class among the weighted rows, but calibration needs both; use more rows",
             sample.scores.names.labels
         );
-        if needs.bounded_targets && needs.rising && survey.runs_backwards() {
+        if needs.bounded_targets && needs.rising && summary.runs_backwards() {
             self.warnings.push(Warning::ReversedScores);
         }
         Ok(())
@@ -145,7 +145,7 @@ pub(crate) fn smoother(sample: &Sample, smoothing: bool) -> Result<impl Fn(f64) 
         "smoothing needs clip_output"
     );
     let (slope, intercept) =
-        if smoothing { smoothing_line(sample.survey()?.weight, 2) } else { (1.0, 0.0) };
+        if smoothing { smoothing_line(sample.summary()?.weight, 2) } else { (1.0, 0.0) };
     Ok(move |value| value * slope + intercept)
 }
 

@@ -235,7 +235,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::loss::{Score, class_losses};
+    use crate::loss::{ScoringRule, class_losses};
     use crate::map::Step;
 
     fn sample(kind: ScoreKind, centre: f64, width: f64) -> ClassRows {
@@ -269,7 +269,7 @@ mod tests {
         let steps = [Step::Log { floor: 0.0 }, line, Step::Softmax { temperature: 1.0 }];
         let steps = &steps[usize::from(kind == ScoreKind::Logits)..];
         let loss = |rows: &ClassRows| {
-            Ok(class_losses(&rows.sample()?, steps, Score::LOG)?.iter().sum::<f64>())
+            Ok(class_losses(&rows.sample()?, steps, ScoringRule::LOG)?.iter().sum::<f64>())
         };
         let quadrature = Quadrature::of_classes(&rows.sample().unwrap()).unwrap().unwrap();
         let error = (loss(&quadrature.fine).unwrap() / loss(&rows).unwrap() - 1.0).abs();

@@ -140,7 +140,7 @@ impl SplineProblem {
         let mut sums = numeric::sum_lists(
             sample.scan(start, |sums, block| self.add_up(block, &polynomials, sums))?,
         );
-        let weight = sample.survey()?.weight;
+        let weight = sample.summary()?.weight;
         sums.iter_mut().for_each(|sum| *sum /= weight);
 
         let mut total = Quadratic::zero(size);
@@ -219,24 +219,24 @@ pub(crate) fn fit_spline(
         Unsuitable,
         "alpha must be a number from 0 up, got {alpha}"
     );
-    let survey = sample.survey()?;
+    let summary = sample.summary()?;
     let curvature = match problem.link {
-        Link::Logit => survey.base_rate() * (1.0 - survey.base_rate()),
+        Link::Logit => summary.base_rate() * (1.0 - summary.base_rate()),
         Link::Identity => 1.0,
     };
     let alpha = alpha.min(STIFFEST * curvature.max(1e-6));
     let mut point = vec![0.0; problem.basis.size()];
     point[0] = match problem.link {
-        Link::Logit => ((survey.events + 0.5) / (survey.weight - survey.events + 0.5)).ln(),
-        Link::Identity => survey.base_rate(),
+        Link::Logit => ((summary.events + 0.5) / (summary.weight - summary.events + 0.5)).ln(),
+        Link::Identity => summary.base_rate(),
     };
     if let Some(start) = start {
         point[0] = start.intercept;
         point[1..].copy_from_slice(&start.increments);
     }
     // With a constant score the increments could only trade against the intercept.
-    if survey.lowest == survey.highest && problem.link == Link::Logit {
-        let rate = survey.base_rate().clamp(1e-15, 1.0 - 1e-15);
+    if summary.lowest == summary.highest && problem.link == Link::Logit {
+        let rate = summary.base_rate().clamp(1e-15, 1.0 - 1e-15);
         return Ok(Spline::new(
             problem.basis.clone(),
             (rate / (1.0 - rate)).ln(),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cv::{Deck, Folds};
 use crate::data::{Rows, Sample, ScoreKind, Targets};
-use crate::loss::{Score, mean_score};
+use crate::loss::{ScoringRule, mean_score};
 use crate::map::BinaryMap;
 use crate::order::{self, Tie};
 use crate::{Result, exec};
@@ -23,16 +23,16 @@ pub enum Scoring {
 }
 
 impl Scoring {
-    pub(crate) fn resolve(self, sample: &Sample, auto_is_log: bool) -> Result<Score> {
-        let survey = sample.survey()?;
-        let bounded = survey.lowest_target >= 0.0 && survey.highest_target <= 1.0;
+    pub(crate) fn resolve(self, sample: &Sample, auto_is_log: bool) -> Result<ScoringRule> {
+        let summary = sample.summary()?;
+        let bounded = summary.lowest_target >= 0.0 && summary.highest_target <= 1.0;
         ensure!(
             bounded || self != Self::LogLoss,
             Unsuitable,
             "scoring by log loss needs targets in [0, 1]; use the Brier score"
         );
         let is_log = self == Self::LogLoss || (self == Self::Auto && bounded && auto_is_log);
-        Ok(if is_log { Score::LOG } else { Score::Brier })
+        Ok(if is_log { ScoringRule::LOG } else { ScoringRule::Brier })
     }
 }
 
@@ -77,11 +77,11 @@ pub(crate) fn as_rows(ties: &[Tie]) -> Rows {
     Rows { x, y, w }
 }
 
-pub(crate) fn total_loss(map: &BinaryMap, held_out: &Rows, score: Score) -> Result<f64> {
+pub(crate) fn total_loss(map: &BinaryMap, held_out: &Rows, score: ScoringRule) -> Result<f64> {
     let mut forecasts = held_out.clone();
     map.apply(&mut forecasts.x, ScoreKind::Scores)?;
     let sample = forecasts.sample(ScoreKind::Scores, Targets::Real);
-    Ok(mean_score(&sample, score)? * sample.survey()?.weight)
+    Ok(mean_score(&sample, score)? * sample.summary()?.weight)
 }
 
 /// The first index of the least total.

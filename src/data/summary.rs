@@ -7,7 +7,7 @@ use crate::exec::{LANES, Lanes, totals};
 
 /// Weighted sums and extremes of a sample, after clamping.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Survey {
+pub(crate) struct SummaryStatistics {
     /// The sample size.
     pub weight: f64,
     pub events: f64,
@@ -28,7 +28,7 @@ pub(crate) struct Survey {
     pub unsigned: bool,
 }
 
-impl Survey {
+impl SummaryStatistics {
     pub(super) fn of(block: &Block, is_weighted: bool) -> Self {
         vectorized!(simd => match is_weighted || !block.x.len().is_multiple_of(LANES) {
             true => Self::add_up::<_, true>(simd, block),
