@@ -86,7 +86,8 @@ def real_rows(scorer: Scorer) -> Iterator[Row]:
     with RECORDED.open() as file:
         for record in csv.DictReader(file):
             name, fit_rows = record.pop("data"), int(record.pop("n_fit"))
-            row = scorer.row(name, *real_data.load(name), fit_rows, OURS)
+            unrecorded = [peer for peer in PEERS if peer not in record]
+            row = scorer.row(name, *real_data.load(name), fit_rows, [*OURS, *unrecorded])
             row.losses.update({peer: float(loss) for peer, loss in record.items()})
             yield row
 

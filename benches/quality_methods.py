@@ -31,7 +31,7 @@ def held_out_loss(name: str, p: Floats, y: Labels, fit_rows: int, seeds: int) ->
     return float(np.mean(losses))
 
 
-def _new(module: str, name: str, *args: Any, **options: Any) -> Any:
+def _new(module: str, name: str, /, *args: Any, **options: Any) -> Any:
     return getattr(importlib.import_module(module), name)(*args, **options)
 
 
@@ -52,7 +52,7 @@ def _probmetrics(name: str, *args: str) -> Method:
     return lambda p, y, new: make().fit(p, y).predict_proba(new)
 
 
-def _one_against_rest(module: str, name: str, apply: str, **options: Any) -> Method:
+def _one_against_rest(module: str, name: str, apply: str, /, **options: Any) -> Method:
     def method(p: Floats, y: Labels, new: Floats) -> Floats:
         def column(k: int) -> Floats:
             model = _new(module, name, **options).fit(p[:, k], (y == k).astype(np.int64))
@@ -66,6 +66,28 @@ def _one_against_rest(module: str, name: str, apply: str, **options: Any) -> Met
         return columns / columns.sum(axis=1, keepdims=True)
 
     return method
+
+
+class _Adapter:
+    """Gives a binary peer the `fit` and `predict` of one column of probabilities."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def fit(self, p: Floats, y: Labels) -> _Adapter:
+        if self.name == "log odds":
+            sigmoid = _new("sklearn.calibration", "_SigmoidCalibration").fit(_log_odds(p), y)
+            self.predict = lambda new: sigmoid.predict(_log_odds(new))
+        else:
+            model = _new("venn_abers", "VennAbers")
+            model.fit(np.column_stack([1 - p, p]), y)
+            self.predict = lambda new: model.predict_proba(np.column_stack([1 - new, new]))[0][:, 1]
+        return self
+
+
+def _log_odds(p: Floats) -> Floats:
+    clipped = p.clip(2**-52, 1 - 2**-52)
+    return np.log(clipped / (1 - clipped))
 
 
 OURS: dict[str, Method] = {
@@ -88,6 +110,11 @@ PEERS: dict[str, Method] = {
         "calibre", "CenteredIsotonicCalibrator", "transform"
     ),
     "sklearn sigmoid": _one_against_rest("sklearn.calibration", "_SigmoidCalibration", "predict"),
+    "sklearn sigmoid on log odds": _one_against_rest(
+        __name__, "_Adapter", "predict", name="log odds"
+    ),
+    "betacal": _one_against_rest("betacal", "BetaCalibration", "predict"),
+    "venn-abers": _one_against_rest(__name__, "_Adapter", "predict", name="venn-abers"),
     "sklearn isotonic": _one_against_rest(
         "sklearn.isotonic", "IsotonicRegression", "predict", out_of_bounds="clip"
     ),
