@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use calibre::advice::{self, DecisionTask, Policy};
+use calibre::inference::statistics::{Auc, Statistic};
 use calibre::inference::{self, IntervalMethod, Resampling, Test};
 use calibre::measure::{self, BinnedError, DebiasedError, MeanScore, Metric, ScoringRule};
 use calibre::stream::{CalibrationMonitor, ScoreSummary};
@@ -154,9 +155,15 @@ fn binary_measures(criterion: &mut Criterion) {
         let policies = [Policy::Rank(before, None), Policy::Rank(after, None)];
         let shops = Vec::from_iter((0..rows as u32).map(|row| row % 100));
         let features = calibre::Features::default().coded("shop", &shops).unwrap();
-        let segmented = LazyCell::new(|| {
-            Calibrator::fit_segments(Default::default(), &data, &features).unwrap()
-        });
+        let featured = data.with_features(&features).unwrap();
+        let grid = ndarray::ArrayView2::from_shape((rows / 10, 10), &p).unwrap();
+        let statistics: [Statistic; 3] = [
+            MeanScore::default().score(ScoringRule::LOG).into(),
+            MeanScore::default().into(),
+            Auc::default().into(),
+        ];
+        let segmented =
+            LazyCell::new(|| Calibrator::fit(methods::Segments::default(), &featured).unwrap());
         let strata: Vec<usize> = y.iter().map(|&label| label as usize).collect();
         time_all!(criterion, (rows, 1), _none = Result::Ok(());
             "rank inversions" => measure::rank_inversion_rate(p[..].into(), shuffled[..].into()),
@@ -166,14 +173,15 @@ fn binary_measures(criterion: &mut Criterion) {
             "plateaus" => measure::plateaus_by_score(before, after),
             "decisions" => advice::compare_policies((y[..].into(), "y"), None, None, task, &policies, 0, Some(few)),
             "table" => advice::calibration_table(&data, By::Group(&shops), 0.95),
-            "comparison" => advice::compare_forecasts(&data, &data, 0.95),
+            "estimates" => inference::estimate(&[data], &statistics, By::Whole, None, 0.95),
+            "comparison" => inference::estimate(&[data, data], &statistics, By::Whole, Some(0), 0.95),
             "smooth curve" => inference::smooth_reliability(&data.forecasts()?, Default::default()),
             "decision curve" => advice::decision_curve(&data.forecasts()?, &[0.1, 0.2, 0.5], 0.95),
-            "audit" => advice::audit_segments(&data, &features, None, 0.05),
-            "segment fit" => Calibrator::fit_segments(Default::default(), &data, &features),
+            "audit" => advice::audit_segments(&featured, None, 0.05),
+            "segment fit" => Calibrator::fit(methods::Segments::default(), &featured),
             "segment transform" => segmented.transform_with(ndarray::aview1(&p), &features),
             "lowering" => segmented.lower(1),
-            "label fit" => Calibrator::fit_labels(methods::Platt::default(), &data, 10),
+            "label fit" => Calibrator::fit(methods::PerLabel::default(), &Data::multi_label(Scores::probabilities(grid), &y)?),
             "monitor" => CalibrationMonitor::new(0.05)?.update(&data),
             "prior estimate" => methods::estimate_prior(Scores::probabilities(&p), None, &[0.5]),
             "folds" => cv::assign_folds(&strata, None, 5, 0),

@@ -21,17 +21,17 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask", "calibre.export"]
 #: The heading for the names that each submodule defines, in the order of the page.
 TOPICS = {
-    "Calibrators": ["calibrators", "base", "persistence"],
-    "Weights and shapes": ["_data"],
-    "Reports and tests": ["report", "significance", "validation", "_results"],
-    "Scores and errors": ["metrics", "evaluation"],
-    "Multiclass measures": ["multiclass"],
-    "Bands and intervals": ["uncertainty"],
-    "Cross-validation": ["selection"],
-    "Ranks and resolution": ["diagnostics"],
+    "Reports and tests": ["report", "validation", "_results"],
+    "Calibrators": ["calibrators", "base"],
+    "Weights, shapes and errors": ["_data", "_errors"],
+    "Scores and errors": ["metrics"],
+    "Multiclass measures": ["metrics.multiclass"],
+    "Bands and intervals": ["metrics.resampling"],
+    "Cross-validation": ["calibrators.selection"],
+    "Ranks and resolution": ["metrics.ranks"],
     "Decisions": ["decisions"],
-    "Large data and threads": ["summary", "dask", "threads"],
-    "Export and monitoring": ["export", "monitor"],
+    "Large data and threads": ["stream.summary", "dask", "threads"],
+    "Export and monitoring": ["export", "stream.monitor"],
     "Plots": ["plots"],
     "scikit-learn": ["sklearn"],
 }
@@ -146,7 +146,8 @@ def render():
         for name in module.__all__:
             thing = getattr(module, name)
             if callable(thing):
-                topic = topic_of[thing.__module__.split(".")[1]]
+                path = thing.__module__.split(".")[1:]
+                topic = topic_of.get(".".join(path)) or topic_of[path[0]]
                 entries[topic][name] = entry(f"{module.__name__}.{name}", thing)
             elif not inspect.ismodule(thing):
                 constants[topic_of[module.__name__.split(".")[1]]].append(name)

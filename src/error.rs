@@ -16,7 +16,7 @@ pub enum Error {
         /// The entry.
         value: f64,
         /// The rule.
-        rule: Cause,
+        rule: Box<Cause>,
     },
     /// The arrays' shapes do not fit the call, or each other.
     Shape(Cause),
@@ -64,6 +64,10 @@ pub struct Cause {
     pub text: String,
     /// Kept apart from the text, since each language spells it in its own way.
     pub remedy: Option<Remedy>,
+    /// The argument at fault, if it is a single one.
+    pub argument: Option<String>,
+    /// Its row at fault, if it is a single one.
+    pub row: Option<usize>,
 }
 
 /// A way to say what the data means.
@@ -74,6 +78,12 @@ pub enum Remedy {
     DeclareLogits,
     /// The scores are probabilities.
     DeclareProbabilities,
+    /// The scores may be percentages.
+    DivideByHundred,
+    /// The scores may be the logarithms of probabilities.
+    Exponentiate,
+    /// Several labels of a row can hold at once.
+    DeclareMultiLabel,
     /// The weights are counts, or sampling weights.
     DeclareWeights,
     /// Which of two labels is the event.
@@ -89,6 +99,13 @@ impl Remedy {
         match self {
             Self::DeclareLogits => "for logits or margins, use Scores::logits",
             Self::DeclareProbabilities => "use Scores::probabilities",
+            Self::DivideByHundred => "for percentages, divide them by 100",
+            Self::Exponentiate => {
+                "for log probabilities pass their exponential, and use Scores::logits only for log odds"
+            }
+            Self::DeclareMultiLabel => {
+                "for independent labels, use Data::multi_label with By::Class or methods::PerLabel"
+            }
             Self::DeclareWeights => "declare them as Weights::counts or Weights::sampling",
             Self::NameTheEvent => "give other labels as bools",
             Self::NameTheClasses => "give each label as the number of its column",
@@ -99,7 +116,11 @@ impl Remedy {
 
 impl Cause {
     pub(crate) fn new(text: impl Into<String>, remedy: Option<Remedy>) -> Self {
-        Self { text: text.into(), remedy }
+        Self { text: text.into(), remedy, argument: None, row: None }
+    }
+
+    pub(crate) fn about(self, argument: &str, row: Option<usize>) -> Self {
+        Self { argument: Some(argument.into()), row, ..self }
     }
 }
 
@@ -112,8 +133,21 @@ impl Error {
         self
     }
 
+    /// Of an entry in a matrix that was read row after row, as its row and its column.
+    pub(crate) fn in_matrix(mut self, columns: usize) -> Self {
+        if let Self::BadValue { position, .. } = &mut self {
+            *position = vec![position[0] / columns, position[0] % columns];
+        }
+        self
+    }
+
     pub(crate) fn bad_value(argument: &str, position: &[usize], value: f64, rule: Cause) -> Self {
-        Self::BadValue { argument: argument.into(), position: position.into(), value, rule }
+        Self::BadValue {
+            argument: argument.into(),
+            position: position.into(),
+            value,
+            rule: rule.into(),
+        }
     }
 
     pub(crate) fn not_finite(argument: &str, position: &[usize], value: f64) -> Self {
@@ -121,9 +155,22 @@ impl Error {
         Self::bad_value(argument, position, value, Cause::new(rule, None))
     }
 
+    /// The argument at fault and the position in it, as far as they are known.
+    pub fn location(&self) -> (Option<&str>, Vec<usize>) {
+        match self {
+            Self::BadValue { argument, position, .. } => (Some(argument), position.clone()),
+            Self::Shape(cause) | Self::BadOption(cause) | Self::Unsuitable(cause) => {
+                (cause.argument.as_deref(), Vec::from_iter(cause.row))
+            }
+            // Other limits are on a size that is described in words.
+            Self::Limit { name, .. } if !name.contains(' ') => (Some(name), Vec::new()),
+            _ => (None, Vec::new()),
+        }
+    }
+
     /// The message, with `spell` to put a remedy into words.
     pub fn describe(&self, spell: impl Fn(Remedy) -> &'static str) -> String {
-        let told = |Cause { text, remedy }: &Cause| match remedy {
+        let told = |Cause { text, remedy, .. }: &Cause| match remedy {
             Some(remedy) => format!("{text}; {}", spell(*remedy)),
             None => text.clone(),
         };
@@ -166,7 +213,11 @@ impl std::error::Error for Error {
 }
 
 /// A [`Cause`] with a formatted text: `cause!("...")`, or `cause!(DeclareLogits, "...")`.
+/// Either may start with the argument at fault: `in name,` or `in name => row,`.
 macro_rules! cause {
+    (in $argument:expr $(=> $row:expr)?, $($rest:tt)+) => {
+        cause!($($rest)+).about($argument, None$(.or(Some($row)))?)
+    };
     ($remedy:ident, $($text:tt)+) => {
         $crate::Cause::new(format!($($text)+), Some($crate::Remedy::$remedy))
     };

@@ -43,6 +43,8 @@ mod data;
 
 mod order;
 
+mod sampling;
+
 pub mod map;
 
 mod loss;

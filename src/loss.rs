@@ -2,10 +2,12 @@
 
 use fearless_simd::prelude::*;
 
-use crate::data::{ClassSample, LabelledTile, Sample, Targets};
-use crate::exec::Lanes;
+use crate::data::{
+    BLOCK, Block, ClassSample, LabelledTile, Sample, ScoreKind, Targets, exponentiate,
+};
+use crate::exec::{LANES, Lanes};
 use crate::map::{Step, apply_steps};
-use crate::numeric::{ln, one_minus};
+use crate::numeric::{exp, ln, one_minus};
 use crate::{Result, exec};
 
 /// The usual clip of the log score, 2^-52.
@@ -28,11 +30,16 @@ impl ScoringRule {
     /// The log score with its usual clip.
     pub const LOG: Self = Self::Log { eps: LOG_CLIP };
 
+    fn eps(self) -> f64 {
+        if let Self::Log { eps } = self { eps } else { 0.0 }
+    }
+
     pub(crate) fn check(self) -> Result<()> {
         if let Self::Log { eps } = self {
             ensure!(
                 (0.0..0.5).contains(&eps),
                 BadOption,
+                in "eps",
                 "eps must be at least 0 and under 0.5, got {eps}"
             );
         }
@@ -69,6 +76,14 @@ pub(crate) fn mean_score(sample: &Sample, score: ScoringRule) -> Result<f64> {
             sample.summary()?.squared_error
         }
         ScoringRule::Brier => sample.summary()?.squared_error + sample.summary()?.outcome_variance,
+        ScoringRule::Log { .. } if sample.scores.given == ScoreKind::Logits => {
+            sample.sum(|block| {
+                let [mut no, mut yes] = [[0.0; BLOCK]; 2];
+                losses_by_outcome(sample, block, score, [&mut no, &mut yes]);
+                let terms = block.rows().zip(no.iter().zip(yes));
+                [terms.map(|((_, y, w), (no, yes))| w * ((1.0 - y) * no + y * yes)).sum()]
+            })?[0]
+        }
         ScoringRule::Log { eps } => sample.sum(|block| {
             vectorized!(simd => {
                 let mut sum = Lanes::splat(simd, 0.0);
@@ -86,22 +101,67 @@ pub(crate) fn mean_score(sample: &Sample, score: ScoringRule) -> Result<f64> {
     Ok(total / sample.summary()?.weight + 0.0)
 }
 
+/// The least and the most log loss of probabilities that are clipped to `[eps, 1 - eps]`.
+fn log_loss_range(eps: f64) -> (f64, f64) {
+    (-(-eps).ln_1p(), -eps.ln())
+}
+
+/// Writes the loss that each of a block's forecasts would have without the event, and with it.
+pub(crate) fn losses_by_outcome(
+    sample: &Sample,
+    block: &Block,
+    score: ScoringRule,
+    [no, yes]: [&mut [f64; BLOCK]; 2],
+) {
+    let (mut logits, are_logits) = ([0.0; BLOCK], sample.scores.given == ScoreKind::Logits);
+    if are_logits {
+        sample.log_odds(block, 0.0, &mut logits);
+    }
+    let (least, most) = log_loss_range(score.eps());
+    vectorized!(simd => for start in (0..block.x.len()).step_by(LANES) {
+        let p = exec::load(simd, &block.x[start..], 0.5);
+        let losses = match score {
+            ScoringRule::Brier => [p * p, one_minus(p) * one_minus(p)],
+            // From the logit, since its probability may have been rounded to 1.
+            ScoringRule::Log { .. } if are_logits => {
+                let logit = exec::load(simd, &logits[start..], 0.0);
+                let of_likelier = ln(exp(-logit.abs()) + 1.0);
+                [(of_likelier + logit.max(0.0)).max(least).min(most), (of_likelier + (-logit).max(0.0)).max(least).min(most)]
+            }
+            ScoringRule::Log { eps } => [-ln(one_minus(p).max(eps).min(1.0 - eps)), -ln(p.max(eps).min(1.0 - eps))],
+        };
+        exec::store(losses[0], &mut no[start..]);
+        exec::store(losses[1], &mut yes[start..]);
+    });
+}
+
 /// The weighted mean loss of class probabilities. The Brier score sums over the classes.
 pub(crate) fn mean_class_score(sample: &ClassSample, score: ScoringRule) -> Result<f64> {
     score.check()?;
     if sample.is_wide() {
         let losses = sample.map_wide(1, |row| {
             let [sum] = row.moments(1.0);
-            let truth = row.truth().exp() / sum;
+            let (truth, (least, most)) = (row.truth().exp() / sum, log_loss_range(score.eps()));
             row.weight
                 * match score {
                     ScoringRule::Brier => {
                         row.moments::<1>(2.0)[0] / (sum * sum) - 2.0 * truth + 1.0
                     }
-                    ScoringRule::Log { .. } => score.at(truth, 1.0),
+                    ScoringRule::Log { .. } => (sum.ln() - row.truth()).clamp(least, most),
                 }
         })?;
         return Ok(losses.iter().sum::<f64>() / sample.size() + 0.0);
+    }
+    if sample.scores.given == ScoreKind::Logits && score != ScoringRule::Brier {
+        // `ln(sum exp z) - z` of the true class, which stays exact where its probability underflows.
+        let (least, most) = log_loss_range(score.eps());
+        let parts = sample.as_given().scan(|| 0.0, |total, rows| vectorized!(simd => for start in rows.tile.starts() {
+            let (labels, weights) = rows.outcomes(simd, start);
+            let truth = rows.tile.at_label(simd, start, labels);
+            let (top, sum) = exponentiate(simd, rows.tile, start, 1.0);
+            *total += (weights * (ln(sum) + (top - truth)).max(least).min(most)).reduce_sum();
+        }))?;
+        return Ok(parts.iter().sum::<f64>() / sample.size() + 0.0);
     }
     let parts = sample.scan(
         || 0.0,
@@ -116,6 +176,13 @@ pub(crate) fn mean_class_score(sample: &ClassSample, score: ScoringRule) -> Resu
         },
     )?;
     Ok(parts.iter().sum::<f64>() / sample.size() + 0.0)
+}
+
+/// Each row's loss. That of a row of weight zero is not a number.
+pub(crate) fn row_losses(sample: &ClassSample, score: ScoringRule) -> Result<Vec<f64>> {
+    let mut losses = class_losses(sample, &[], score)?;
+    losses.iter_mut().enumerate().for_each(|(row, loss)| *loss /= sample.info.weights.get(row));
+    Ok(losses)
 }
 
 /// Each row's weight times its loss after `steps`.

@@ -62,7 +62,7 @@ def _selected(make):
 
 
 _EITHER = {
-    **_measures("brier_score", "log_loss", "calibration_report"),
+    **_measures("brier_score", "log_loss", "calibration_report", "evaluate"),
     "calibration_table": _measure(calibre.calibration_table, by="class"),
     "bootstrap_ci": _measure(
         partial(calibre.bootstrap_ci, calibre.brier_score), n_resamples=20, method="basic"

@@ -34,3 +34,11 @@ def end_a_hang():
     faulthandler.dump_traceback_later(300, exit=True)
     yield
     faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.fixture
+def no_function_refuses_everything():
+    from hostile import some_answers
+
+    with some_answers():
+        yield

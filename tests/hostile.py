@@ -1,5 +1,7 @@
 """Seeded bad input, and the errors that it may raise."""
 
+import collections
+import contextlib
 import datetime
 import decimal
 import zlib
@@ -14,7 +16,7 @@ from samples import SCORES, normalised
 
 MARKS = [
     pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning"),
-    pytest.mark.usefixtures("end_a_hang"),
+    pytest.mark.usefixtures("end_a_hang", "no_function_refuses_everything"),
 ]
 EDGES = [0.0, -0.0, 1.0, 0.5, 5e-324, 1e-310, 1e-300, 1e-17, 1 - 2.0**-53, 0.5 + 2.0**-53, 1.00009]
 WILD = [np.nan, np.inf, -np.inf, -1.0, 2.0, 1e99, -1e99, 1.79e308, -1.79e308, 2.0**63]
@@ -108,11 +110,29 @@ def spoiled(rng, array):
     return pick(rng, [poisoned, poisoned, pick(rng, shapes), pick(rng, types), pick(rng, JUNK)])
 
 
+#: For each function of the running test, whether each attempt got an answer.
+ATTEMPTS = collections.defaultdict(list)
+
+
 def attempt(call, *arguments, **options):
+    """The result, or None if the input was refused."""
+    answers = ATTEMPTS[getattr(call, "__qualname__", None) or repr(call)]
     try:
-        return call(*arguments, **options)
+        result = call(*arguments, **options)
     except (ValueError, TypeError):
+        answers.append(False)
         return None
+    answers.append(True)
+    return result
+
+
+@contextlib.contextmanager
+def some_answers():
+    """Fails if a function refused everything, which any test of bad input would otherwise pass."""
+    ATTEMPTS.clear()
+    yield
+    mute = [name for name, answers in ATTEMPTS.items() if len(answers) >= 10 and not any(answers)]
+    assert not mute, f"{mute} refused every input"
 
 
 def generator(name):

@@ -196,8 +196,13 @@ fn segments_and_monitors_work_without_python() -> calibre::Result<()> {
     let (p, levels) = (vec![0.5; 2000], vec!["a".into(), "b".into()]);
     let features = calibre::Features::default().categories("site", levels, &sites[..])?;
     let data = Data::new(Scores::probabilities(&p), &y)?;
-    assert_eq!(calibre::advice::audit_segments(&data, &features, None, 0.05)?.segments.len(), 2);
-    let fitted = Calibrator::fit_segments(Default::default(), &data, &features)?;
+    assert_eq!(
+        calibre::advice::audit_segments(&data.with_features(&features)?, None, 0.05)?
+            .segments
+            .len(),
+        2
+    );
+    let fitted = Calibrator::fit(methods::Segments::default(), &data.with_features(&features)?)?;
     let loaded = Calibrator::from_json(&fitted.to_json())?;
     assert!((loaded.transform_case(&[0.5], &["a".into()])?[0] - 0.8).abs() < 0.03);
     assert!(loaded.transform_one(0.5).is_err());

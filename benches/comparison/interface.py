@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import pkgutil
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -43,6 +44,8 @@ def public_names() -> dict[str, list[Parameter] | None]:
     package = importlib.import_module("calibre")
     modules = [module.name for module in pkgutil.walk_packages(package.__path__, "calibre.")]
     names: dict[str, list[Parameter] | None] = {}
+    # Some paths are other names for a module, and have no file.
+    modules += [name for name in sys.modules if name.startswith("calibre.") and name not in modules]
     for path in ["calibre", *(name for name in modules if "._" not in name)]:
         module = importlib.import_module(path)
         names[path] = None

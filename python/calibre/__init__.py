@@ -1,13 +1,14 @@
 """Probability calibration: learn whether a classifier's "80%" means 80%, and correct it.
 
-Start with `calibration_report` to measure, and `AutoCalibrator` to correct.
+Start with `calibration_report` or `evaluate` to measure, and `AutoCalibrator` to correct.
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from calibre import _core, metrics
-from calibre._data import counts, sampling_weights
+from calibre._data import InputError, counts, sampling_weights
 from calibre._data.shapes import flatten
 from calibre._results import Estimate
 from calibre.base import BaseCalibrator, NotFittedError
@@ -32,15 +33,8 @@ from calibre.calibrators import (
     adjust_prior,
     isotonic_regression,
 )
-from calibre.diagnostics import (
-    correlation_metrics,
-    detect_plateaus,
-    rank_inversion_rate,
-    run_plateau_diagnostics,
-    tie_preservation_score,
-    unique_value_counts,
-)
-from calibre.evaluation import ReliabilityDiagram, corp_reliability, score_decomposition
+from calibre.calibrators.persistence import from_json, load
+from calibre.calibrators.selection import cross_val_calibrate, make_folds, select_by_cv
 from calibre.metrics import (
     brier_score,
     calibration_curve,
@@ -54,8 +48,8 @@ from calibre.metrics import (
     smooth_calibration_error,
     sweep_calibration_error,
 )
-from calibre.monitor import CalibrationMonitor
-from calibre.multiclass import (
+from calibre.metrics.corp import ReliabilityDiagram, corp_reliability, score_decomposition
+from calibre.metrics.multiclass import (
     classwise_decomposition,
     classwise_ece,
     classwise_reliability,
@@ -63,12 +57,19 @@ from calibre.multiclass import (
     top_label,
     top_label_ece,
 )
-from calibre.persistence import from_json, load
+from calibre.metrics.ranks import (
+    correlation_metrics,
+    detect_plateaus,
+    rank_inversion_rate,
+    run_plateau_diagnostics,
+    tie_preservation_score,
+    unique_value_counts,
+)
+from calibre.metrics.resampling import bootstrap_ci, confidence_bands, consistency_bands
 from calibre.report import CalibrationReport, calibration_report
-from calibre.selection import cross_val_calibrate, make_folds, select_by_cv
-from calibre.summary import ScoreSummary
+from calibre.stream.monitor import CalibrationMonitor
+from calibre.stream.summary import ScoreSummary
 from calibre.threads import get_num_threads, set_num_threads
-from calibre.uncertainty import bootstrap_ci, confidence_bands, consistency_bands
 from calibre.validation.audit import Segment, SegmentAudit, audit_segments
 from calibre.validation.comparison import Difference, ForecastComparison, compare_forecasts
 from calibre.validation.curves import (
@@ -76,6 +77,13 @@ from calibre.validation.curves import (
     SmoothReliability,
     decision_curve,
     smooth_reliability,
+)
+from calibre.validation.evaluation import Evaluation, evaluate
+from calibre.validation.significance import (
+    CalibrationSlope,
+    CalibrationTest,
+    calibration_slope,
+    calibration_test,
 )
 from calibre.validation.table import CalibrationTable, calibration_table
 
@@ -88,12 +96,6 @@ if TYPE_CHECKING:
         decision_report,
         evaluate_decision_policy,
         select_decision_policy,
-    )
-    from calibre.significance import (
-        CalibrationSlope,
-        CalibrationTest,
-        calibration_slope,
-        calibration_test,
     )
 
 __version__: str = _core.VERSION
@@ -115,8 +117,10 @@ __all__ = [
     "DecisionTask",
     "Difference",
     "Estimate",
+    "Evaluation",
     "ForecastComparison",
     "HistogramCalibrator",
+    "InputError",
     "IsotonicCalibrator",
     "MatrixScaler",
     "NearlyIsotonicCalibrator",
@@ -159,6 +163,7 @@ __all__ = [
     "decision_curve",
     "decision_report",
     "detect_plateaus",
+    "evaluate",
     "evaluate_decision_policy",
     "expected_calibration_error",
     "flatten",
@@ -191,14 +196,28 @@ __all__ = [
 ]
 
 
+#: Import paths that PyPI's calibre has, or that pickles name, and the modules that they stand for.
+_ALIASES = {
+    "diagnostics": "metrics.ranks",
+    "evaluation": "metrics.corp",
+    "monitor": "stream.monitor",
+    "multiclass": "metrics.multiclass",
+    "persistence": "calibrators.persistence",
+    "selection": "calibrators.selection",
+    "significance": "validation.significance",
+    "summary": "stream.summary",
+}
+sys.modules.update(
+    {f"calibre.{old}": sys.modules[f"calibre.{new}"] for old, new in _ALIASES.items()}
+)
+
+
 def __getattr__(name: str) -> Any:
-    # These load on first use: the first two are slow to import, and the others need an extra.
-    if name in ("decisions", "significance", "dask", "export", "plots", "sklearn"):
+    # These load on first use: the first is slow to import, and the others need an extra.
+    if name in ("decisions", "dask", "export", "plots", "sklearn", *_ALIASES):
         return importlib.import_module(f"calibre.{name}")
     if name in __all__:
-        for module in map(__getattr__, ("decisions", "significance")):
-            if name in module.__all__:
-                return globals().setdefault(name, getattr(module, name))
+        return globals().setdefault(name, getattr(__getattr__("decisions"), name))
     raise AttributeError(f"module 'calibre' has no attribute {name!r}")
 
 

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from calibre import _limits
+from calibre import _core
+from calibre._errors import InputError, InputTypeError
 
 #: Far past every limit, and within what Rust's integers hold.
 _LARGEST = 2**62
@@ -24,35 +25,35 @@ LOG_CLIP = 2.0**-52
 
 def whole(value: object, name: str) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
-        raise OptionError(f"{name} must be an integer, got {value!r}")
+        raise InputTypeError(f"{name} must be an integer, got {value!r}", name)
     number = int(value)
     if number < 0:
-        raise ValueError(f"{name} must not be negative, got {number}")
+        raise InputError(f"{name} must not be negative, got {number}", name)
     return min(number, _LARGEST)
 
 
 def real(value: object, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, float | int | Real):
-        raise OptionError(f"{name} must be a number, got {value!r}")
+        raise InputTypeError(f"{name} must be a number, got {value!r}", name)
     try:
         number = float(value)
     except OverflowError:
         number = math.nan
     if math.isnan(number):
-        raise ValueError(f"{name} must be a number that float64 can hold, got {value!r:.40}")
+        raise InputError(f"{name} must be a number that float64 can hold, got {value!r:.40}", name)
     return number
 
 
 def flag(value: object, name: str) -> bool:
     if value is True or value is False or isinstance(value, np.bool_):
         return bool(value)
-    raise OptionError(f"{name} must be True or False, got {value!r}")
+    raise InputTypeError(f"{name} must be True or False, got {value!r}", name)
 
 
 def choice(value: object, name: str, *options: str) -> str:
     if isinstance(value, str) and value in options:
         return value
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+    raise InputError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}", name)
 
 
 def is_auto(value: object) -> bool:
@@ -77,7 +78,7 @@ def score(name: object, eps: object = LOG_CLIP) -> Any:
 
 def integer(value: object, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise OptionError(f"{name} must be an integer, got {value!r}")
+        raise InputTypeError(f"{name} must be an integer, got {value!r}", name)
     return int(value)
 
 
@@ -87,7 +88,7 @@ def binning(strategy: object, n_bins: object) -> dict[str, Any]:
     if isinstance(n_bins, str) or not isinstance(n_bins, Iterable) or name == "quantile":
         return {name: whole(n_bins, "n_bins")}
     # One bin too many is enough for Rust to refuse.
-    edges = itertools.islice(n_bins, _limits.BINS + 2)
+    edges = itertools.islice(n_bins, _core.MOST_BINS + 2)
     return {"edges": [real(edge, "each edge of n_bins") for edge in edges]}
 
 
@@ -97,10 +98,6 @@ def resampling(level: object, n_resamples: object, random_state: object) -> dict
         "resamples": whole(n_resamples, "n_resamples"),
         "seed": seed(random_state),
     }
-
-
-class OptionError(TypeError, ValueError):
-    """An option has the wrong type. Like scikit-learn's, it is also a `ValueError`."""
 
 
 @contextmanager

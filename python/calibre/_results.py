@@ -18,21 +18,36 @@ class Result:
     """A dataclass that converts to plain data."""
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, with nested results as dicts too."""
+        """The fields as strict JSON holds them: nested results are dicts, and NaN is None."""
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        return {f.name: _plain(getattr(self, f.name)) for f in fields if not f.name.startswith("_")}
+        return {
+            f.name: to_plain(getattr(self, f.name)) for f in fields if not f.name.startswith("_")
+        }
 
 
-def _plain(value: Any) -> Any:
+def to_plain(value: Any) -> Any:
     if isinstance(value, Result):
         return value.to_dict()
     if isinstance(value, np.ndarray):
-        return value.tolist()
+        return (
+            to_plain(value.tolist())
+            if value.dtype.kind == "f" and not np.isfinite(value).all()
+            else value.tolist()
+        )
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(map(_plain, value))
+        return type(value)(map(to_plain, value))
     return list(value) if isinstance(value, frozenset) else value
+
+
+def plain_keys(values: Iterable[Any]) -> list[Any]:
+    """Names of groups or models as JSON holds them. Dates and the like become text."""
+    return [
+        to_plain(one) if isinstance(one, str | int | float | None) else str(one) for one in values
+    ]
 
 
 class ReadOnly(Mapping[str, V]):
@@ -82,6 +97,10 @@ def printable(name: object) -> str:
     """A user's name, with its control characters spelled out."""
     text = str(name)
     return text if text.isprintable() else repr(text)
+
+
+def key_text(key: object) -> str:
+    return "missing" if key is None else str(key)
 
 
 def escaped(text: str) -> str:

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import binary_labels, label_array
+from calibre._errors import InputError, InputTypeError
 from calibre._results import ReadOnly, Result
-from calibre.diagnostics import named_scores
+from calibre.metrics.ranks import named_scores
 
 __all__ = [
     "DecisionPolicy",
@@ -40,15 +41,15 @@ class DecisionTask(Result):
 
     def __post_init__(self) -> None:
         if not 0 < _options.real(self.benefit, "benefit") <= 1e100:
-            raise ValueError(f"benefit must be positive and finite, got {self.benefit}")
+            raise InputError(f"benefit must be positive and finite, got {self.benefit}", "benefit")
         if not 0 <= _options.real(self.cost, "cost") <= 1e100:
-            raise ValueError(f"cost must be finite and not negative, got {self.cost}")
+            raise InputError(f"cost must be finite and not negative, got {self.cost}", "cost")
         if self.capacity is not None:
             _options.whole(self.capacity, "capacity")
             if self.fraction is not None:
-                raise ValueError("give a capacity or a fraction, not both")
+                raise InputError("give a capacity or a fraction, not both")
         if self.fraction is not None and not 0 <= _options.real(self.fraction, "fraction") <= 1:
-            raise ValueError(f"fraction must lie in [0, 1], got {self.fraction}")
+            raise InputError(f"fraction must lie in [0, 1], got {self.fraction}", "fraction")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,15 +75,17 @@ class DecisionPolicy(Result):
     def __post_init__(self) -> None:
         _options.choice(self.rule, "rule", "threshold", "rank", "all", "none")
         if self.rule in ("all", "none") and self.prediction is not None:
-            raise ValueError(f"rule={self.rule!r} uses no prediction")
+            raise InputError(f"rule={self.rule!r} uses no prediction")
         if self.rule in ("threshold", "rank") and not (
             isinstance(self.prediction, str) and self.prediction
         ):
-            raise ValueError(f"rule={self.rule!r} needs the name of a prediction")
+            raise InputError(f"rule={self.rule!r} needs the name of a prediction")
         if self.tie_breaker is not None and (
             self.rule != "rank" or not isinstance(self.tie_breaker, str)
         ):
-            raise ValueError('tie_breaker is the name of a prediction, and only for rule="rank"')
+            raise InputError(
+                'tie_breaker is the name of a prediction, and only for rule="rank"', "tie_breaker"
+            )
 
 
 @dataclass(frozen=True)
@@ -165,30 +168,48 @@ def decision_report(
     {'old': 0.25, 'new': 0.5}
     """
     if not isinstance(task, DecisionTask):
-        raise _options.OptionError(f"task must be a DecisionTask, got {task!r}")
+        raise InputTypeError(f"task must be a DecisionTask, got {task!r}", "task")
     if not isinstance(policies, Mapping) or not all(
         isinstance(name, str) and isinstance(policy, DecisionPolicy)
         for name, policy in policies.items()
     ):
-        raise _options.OptionError("policies must map names to DecisionPolicy objects")
+        raise InputTypeError("policies must map names to DecisionPolicy objects", "policies")
     if reference not in list(policies):
-        raise ValueError(
-            f"reference must be one of the policies {list(policies)}, got {reference!r}"
+        raise InputError(
+            f"reference must be one of the policies {list(policies)}, got {reference!r}",
+            "reference",
         )
     available = _data.column_names(predictions) or list(predictions)
 
     def lookup(name: str | None) -> tuple[_data.Array, str] | None:
         if name is not None and name not in available:
-            raise ValueError(
+            raise InputError(
                 f"a policy uses the prediction {name!r}, but predictions has only {available[:10]}"
             )
         return None if name is None else named_scores(predictions[name], f"predictions[{name!r}]")
 
+    _data.require_aligned(
+        {
+            "y_true": y_true,
+            "predictions": predictions,
+            "sample_weight": sample_weight,
+            "groups": groups,
+        }
+    )
     outcomes, _ = binary_labels(y_true, pos_label, "y_true")
     resampling = _options.resampling(interval_level, n_resamples, random_state)
     if not 0 < resampling["level"] < 1:
-        raise ValueError(f"interval_level must be between 0 and 1, got {interval_level}")
-    plans = [(p.rule, lookup(p.prediction), lookup(p.tie_breaker)) for p in policies.values()]
+        raise InputError(
+            f"interval_level must be between 0 and 1, got {interval_level}", "interval_level"
+        )
+    plans: list[_core.Policy] = [
+        {
+            "rule": one.rule,
+            "predictions": lookup(one.prediction),
+            "tie_breaker": lookup(one.tie_breaker),
+        }
+        for one in policies.values()
+    ]
     settings = {
         "benefit": float(task.benefit),
         "cost": float(task.cost),
@@ -198,7 +219,7 @@ def decision_report(
     with _options.progress_bar(progress, "resample") as show:
         rows = _core.compare_policies(
             outcomes,
-            (_data.weights(sample_weight), _data.codes(groups)),
+            _data.RowInfo.of(sample_weight, groups),
             settings,
             plans,
             list(policies).index(reference),
@@ -227,7 +248,7 @@ def decision_report(
 
 def _case_ids(case_ids: Iterable[Hashable], y_true: ArrayLike) -> frozenset[Hashable]:
     if isinstance(case_ids, str) or not isinstance(case_ids, Iterable):
-        raise _options.OptionError(f"case_ids must hold one id a case, got {case_ids!r}")
+        raise InputTypeError(f"case_ids must hold one id a case, got {case_ids!r}", "case_ids")
     if hasattr(case_ids, "__array__"):
         case_ids = _data.column_of_any(cast(ArrayLike, case_ids), "case_ids").tolist()
     listed = list(case_ids)
@@ -237,8 +258,9 @@ def _case_ids(case_ids: Iterable[Hashable], y_true: ArrayLike) -> frozenset[Hash
             if _data.is_missing(case):
                 _data.refuse_missing("case_ids", position, case)
     if not len(ids) == len(listed) == cases:
-        raise ValueError(
-            f"case_ids must hold {cases} distinct ids, got {len(ids)} among {len(listed)}"
+        raise InputError(
+            f"case_ids must hold {cases} distinct ids, got {len(ids)} among {len(listed)}",
+            "case_ids",
         )
     return ids
 
@@ -304,11 +326,11 @@ def evaluate_decision_policy(
         new winner.
     """
     if not isinstance(selection, DecisionSelection):
-        raise _options.OptionError(
-            f"selection must come from select_decision_policy, got {selection!r}"
+        raise InputTypeError(
+            f"selection must come from select_decision_policy, got {selection!r}", "selection"
         )
     if overlap := selection.case_ids & _case_ids(case_ids, y_true):
-        raise ValueError(
+        raise InputError(
             f"{len(overlap)} case_ids, such as {next(iter(overlap))!r}, overlap with those that "
             "selected the policy; evaluate it on other cases"
         )

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 
 from calibre import _data, _options
 from calibre._data import Array, Floats
+from calibre._data.features import read_features
 from calibre._data.labels import class_labels
-from calibre._estimator import require_calibrator
+from calibre._errors import InputError, InputTypeError
 from calibre.base import BaseCalibrator, reading_of
-from calibre.calibrators import AutoCalibrator, PerClassCalibrator
+from calibre.base._estimator import require_calibrator
+from calibre.calibrators import AutoCalibrator, PerClassCalibrator, SegmentCalibrator
 
 try:
     from sklearn import get_config
@@ -109,25 +111,44 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         super().__setstate__({"ensemble": False, **earlier, **state})
 
     def fit(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        features: Any = None,
+        **params: Any,
     ) -> Self:
         """Fit the classifier and the calibrator. A failed fit changes nothing. Returns self.
 
         `sample_weight` goes to both, and in a `Pipeline` to every step that takes it. `groups`
         goes to the splitter, and other keywords to the classifier. Where metadata routing is
-        enabled, the classifier and the splitter get what they have requested.
+        enabled, the classifier and the splitter get what they have requested. A
+        `SegmentCalibrator` corrects by `features`, or without those by the columns of `X`.
         """
+        _data.require_aligned(
+            {
+                "X": X,
+                "y": y,
+                "sample_weight": sample_weight,
+                "features": features,
+                "groups": params.get("groups"),
+            }
+        )
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(labels), sample_weight)
-        given = _data.weights(sample_weight)
-        weights = given.resolved().declared() if given else None
+        info = _data.RowInfo.of(
+            sample_weight, params.get("groups"), features=self._features(X, features)
+        ).resolved()
+        weights = info.weights.declared() if info.weights else None
         X, labels, _ = indexable(X, labels, weights)
         if weights is not None and len(np.unique(labels[weights > 0])) < 2:
-            raise ValueError(
-                "sample_weight is zero for all classes but one or none; calibration needs two"
+            raise InputError(
+                "sample_weight is zero for all classes but one or none; calibration needs two",
+                "sample_weight",
             )
         is_ensemble = _options.is_auto(self.ensemble) or _options.flag(self.ensemble, "ensemble")
         groups, method = params.get("groups"), self._response_method()
@@ -136,7 +157,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             check_is_fitted(self.estimator)
         classes = np.asarray(self.estimator.classes_) if is_frozen else np.unique(labels)
         if len(classes) < 2:
-            raise ValueError(f"y holds {len(classes)} class(es); calibration needs two or more")
+            raise InputError(
+                f"y holds {len(classes)} class(es); calibration needs two or more", "y"
+            )
         codes = class_labels(labels, len(classes), classes.tolist(), None, None, "y")[0]
         calibrator = _adapted(self.calibrator, classes, method == "decision_function")
 
@@ -156,8 +179,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             )
             rows = np.concatenate([np.arange(len(labels))[held_out] for _, held_out in splits])
             scores, codes = np.concatenate([fold[1] for fold in folds]), codes[rows]
-            weights = None if weights is None else weights[rows]
-            groups = None if groups is None else _safe_indexing(groups, rows)
+            weights, info = None if weights is None else weights[rows], info.take(rows)
             estimators = [clone(self.estimator).fit(X, labels, **fit_params)]
             estimators += [fold[0] for fold in folds if is_ensemble]
             parts = np.split(np.arange(len(rows)), np.cumsum([len(fold[1]) for fold in folds])[:-1])
@@ -168,11 +190,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         targets = classes[codes] if is_named else codes
 
         def fitted(part: Array) -> BaseCalibrator:
-            copy, options = clone(calibrator, safe=False), {}
-            if groups is not None and isinstance(copy, AutoCalibrator):
-                options["groups"] = _safe_indexing(groups, part)
-            own = None if weights is None else weights[part]
-            copy.fit(scores[part], targets[part], sample_weight=own, **options)
+            copy = clone(calibrator, safe=False)
+            copy.fit(scores[part], targets[part], **info.take(part).keywords(copy.fit))
             return copy  # type: ignore[no-any-return]
 
         def can_stand_alone(part: Array) -> bool:
@@ -194,8 +213,17 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             calibrators_=calibrators,
             classes_=classes,
             response_method_=method,
+            _has_own_features=features is not None,
         )
         return self
+
+    def _features(self, X: Any, features: Any) -> Any:
+        """What a `SegmentCalibrator` corrects by. Other calibrators take nothing."""
+        if isinstance(self.calibrator, SegmentCalibrator):
+            return read_features(X if features is None else features, self.calibrator.categorical)
+        if features is not None:
+            raise InputTypeError("features go with a SegmentCalibrator", "features")
+        return None
 
     def _splitter(self, codes: Array, groups: Any) -> Any:
         if not isinstance(self.cv, Integral | None):
@@ -213,8 +241,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             if hasattr(self.estimator, method):
                 return method
         reason = " for a calibrator with from_logits=True" if wants_logits else ""
-        raise TypeError(
-            f"estimator must have {' or '.join(methods)}{reason}, got {self.estimator!r}"
+        raise InputTypeError(
+            f"estimator must have {' or '.join(methods)}{reason}, got {self.estimator!r}",
+            "estimator",
         )
 
     def _routed(
@@ -242,8 +271,11 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             router.add(splitter=splitter, method_mapping=to_split)
         return router
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Calibrated probabilities, with a column for each of `classes_`."""
+    def predict_proba(self, X: Any, *, features: Any = None) -> Floats:
+        """Calibrated probabilities, with a column for each of `classes_`.
+
+        It needs `features` if the fit was given any.
+        """
         check_is_fitted(self)
         # One copy, so that a refit in another thread cannot mix two fits.
         fit = vars(self).copy()
@@ -251,14 +283,18 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             _scores(model, fit["response_method_"], X, fit["classes_"])
             for model in fit["estimators_"]
         )
+        known = {}
+        if isinstance(fit["calibrator_"], SegmentCalibrator):
+            known["features"] = features if fit["_has_own_features"] else X
         total: Any = sum(
-            one.predict_proba(scores) for one, scores in zip(fit["calibrators_"], each, strict=True)
+            one.predict_proba(scores, **known)
+            for one, scores in zip(fit["calibrators_"], each, strict=True)
         )
         return np.asarray(total / len(fit["estimators_"]))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, features: Any = None) -> Array:
         """The label with the highest calibrated probability in each row."""
-        columns = self.predict_proba(X).argmax(axis=1)
+        columns = self.predict_proba(X, features=features).argmax(axis=1)
         return np.asarray(self.classes_[columns])
 
     @property
@@ -337,7 +373,7 @@ def _fit_fold(
     held_out: Array,
 ) -> tuple[Any, Array]:
     if len(np.unique(y[training])) < 2:
-        raise ValueError(
+        raise InputError(
             "a fold has only one class to train on; give more rows of the rare class, or another cv"
         )
     seen, unseen = _safe_indexing(X, training), _safe_indexing(X, held_out)
@@ -393,7 +429,7 @@ def _scores(estimator: Any, method: str, X: Any, classes: Array) -> Array:
         scores = np.column_stack([-scores, scores])
     is_one_against_one = len(known) > 2 and _is_one_against_one(estimator)
     if scores.shape[1] != len(known) or (is_one_against_one and method == "decision_function"):
-        raise ValueError(
+        raise InputError(
             f"{method} must give one column for each of the {len(known)} classes; "
             'for an SVC, use decision_function_shape="ovr"'
         )

@@ -3,11 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::search::{Space, Span};
-use crate::data::{By, Data, Features, Forecasts, Level, Values, WeightKind};
-use crate::inference::{Estimate, Sides, observed_expected, outcome_weights, sampled_chance};
+use crate::data::{
+    By, Data, Design, Features, Forecasts, Level, RowInfo, Rows, Values, WeightKind,
+};
+use crate::inference::statistics::{ObservedExpected, Slice};
+use crate::inference::{Estimate, Sides, outcome_weights, sampled_chance};
 use crate::map::Encoding;
 use crate::numeric::tails::{Saddlepoint, ln_normal_tails};
-use crate::order::{Cases, Tie, Units};
+use crate::order::Tie;
+use crate::sampling::{Cases, Units};
 use crate::{Result, exec};
 
 /// The most ranges that a number is cut into.
@@ -63,7 +67,8 @@ impl Condition {
             }
         };
         Ok(match features.get(name)? {
-            Values::Numbers(column) => {
+            Values::Numbers(numbers) => {
+                let column = numbers.view();
                 (0..column.len()).map(|row| is_within(column.get(row))).collect()
             }
             Values::Levels { levels, codes } => {
@@ -108,16 +113,12 @@ pub struct Audit {
 
 /// Searches levels, ranges, and conjunctions of up to three, for segments that are miscalibrated.
 ///
-/// With more than two classes it audits `class` against the rest, or else the top label.
-pub fn audit_segments(
-    data: &Data,
-    features: &Features,
-    class: Option<usize>,
-    alpha: f64,
-) -> Result<Audit> {
+/// The data must have features. With more than two classes it audits `class` against the rest, or else the top label.
+pub fn audit_segments(data: &Data, class: Option<usize>, alpha: f64) -> Result<Audit> {
     ensure!(
         alpha > 0.0 && alpha <= 1.0,
         BadOption,
+        in "alpha",
         "alpha must be above 0 and at most 1, got {alpha}"
     );
     ensure!(
@@ -125,15 +126,10 @@ pub fn audit_segments(
         BadOption,
         "there is no such class"
     );
-    crate::limits::check(
-        "the number of features",
-        features.columns.len(),
-        1,
-        crate::limits::FEATURES,
-    )?;
-    features.require_rows(data.len())?;
-    data.weights.require_known_cases("an audit")?;
+    let features = data.features()?;
+    data.info.weights.require_known_cases("an audit")?;
     exec::require_memory(data.len(), 160 + 4 * features.columns.len())?;
+    let data = &data.without_features();
     on_audited(data, class, |sample| audit(sample, features, alpha))
 }
 
@@ -161,48 +157,47 @@ struct Judge {
 impl Judge {
     /// A row as a plain case, if it can be one.
     fn as_counted(&self, row: &Tie) -> Option<Tie> {
-        match (self.outcome_weights, &self.units) {
+        match (self.outcome_weights, self.units.are_cases) {
             (Some(weights), _) => Some(sampled_chance(row, weights)),
-            (None, Units::Counted) => Some(*row),
+            (None, true) => Some(*row),
             _ => None,
         }
     }
 
-    fn subset(&self, rows: &[u32]) -> Cases {
-        let units = match &self.units {
-            Units::Clusters(ids, count) => {
-                Units::Clusters(rows.iter().map(|&row| ids[row as usize]).collect(), *count)
-            }
-            units => units.clone(),
-        };
-        Cases { rows: rows.iter().map(|&row| self.rows[row as usize]).collect(), units }
+    fn subset(&self, rows: &[u32]) -> Result<Cases> {
+        let units = self.units.take(rows.iter().map(|&row| row as usize))?;
+        Ok(Cases { rows: rows.iter().map(|&row| self.rows[row as usize]).collect(), units })
     }
 
-    fn deviate(&self, rows: &[u32]) -> f64 {
-        let own = self.subset(rows);
+    fn deviate(&self, rows: &[u32]) -> Result<f64> {
+        let own = self.subset(rows)?;
         if let Some(counted) =
             own.rows.iter().map(|row| self.as_counted(row)).collect::<Option<Vec<Tie>>>()
         {
             let (chances, cases): (Vec<f64>, Vec<f64>) =
                 counted.iter().map(|row| (row.score, row.weight)).unzip();
-            return Saddlepoint::of(&chances, &cases, counted.iter().map(|row| row.events).sum()).z;
+            return Ok(Saddlepoint::of(
+                &chances,
+                &cases,
+                counted.iter().map(|row| row.events).sum(),
+            )
+            .z);
         }
-        let (totals, mut sides) =
-            (own.units.totals(0, own.rows.iter().map(Tie::excess)), self.blank);
+        let (totals, mut sides) = (own.units.totals(own.rows.iter().map(Tie::excess)), self.blank);
         totals.iter().for_each(|&total| sides.add(total, 0.0));
         // Each of the two errs in one tail, and far out.
         let balance = sides.balance();
-        balance.z.signum()
+        Ok(balance.z.signum()
             * balance
                 .z
                 .abs()
-                .min(totals.iter().sum::<f64>().abs() / balance.variance.sqrt().max(1e-300))
+                .min(totals.iter().sum::<f64>().abs() / balance.variance.sqrt().max(1e-300)))
     }
 }
 
 fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
     let (all, total) = (sample.to_rows()?, sample.len());
-    let is_kept = |row: usize| sample.weights.get(row) > 0.0;
+    let is_kept = |row: usize| sample.info.weights.get(row) > 0.0;
     let columns =
         exec::map(&features.columns, 16 * total * features.columns.len(), |(name, values)| {
             let encoding = Encoding::of(name, values, |row| f64::from(is_kept(row)), RANGES, 1.0)?;
@@ -223,17 +218,17 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
     });
     let cases = Cases {
         rows: rows.collect(),
-        units: Units::new(&sample.weights, sample.weighted_clusters())?,
+        units: Units::of_weighted(&sample.info, sample.scores.names, total)?,
     };
     let mut blank = Sides::default();
     cases
         .units
-        .totals(0, cases.rows.iter().map(|row| row.weight))
+        .totals(cases.rows.iter().map(|row| row.weight))
         .into_iter()
         .for_each(|weight| blank.add(0.0, weight));
     let squares: f64 = cases
         .units
-        .totals(0, cases.rows.iter().map(Tie::excess))
+        .totals(cases.rows.iter().map(Tie::excess))
         .iter()
         .map(|total| total * total)
         .sum();
@@ -264,7 +259,7 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
     candidates.retain(|one| one.merit >= bar || one.spans.is_empty());
     let adjusted = |spans: &[Span], z: f64| ln_normal_tails(z.clamp(-1e6, 1e6)) + space.cost(spans);
     let mut judged = exec::map(candidates, 200 * total, |one| {
-        let z = judge.deviate(&space.rows(&one.spans));
+        let z = judge.deviate(&space.rows(&one.spans))?;
         Ok((adjusted(&one.spans, z), z > 0.0, one.spans))
     })?;
     judged.sort_by(|a, b| (a.0 as f32).total_cmp(&(b.0 as f32)));
@@ -276,12 +271,12 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
         let is_new = |z: f64| (z > 0.0) == *is_low && adjusted(spans, z) < alpha.ln();
         if segments.len() == MOST_SEGMENTS
             || 2 * fresh.len() < rows.len()
-            || !is_new(judge.deviate(&fresh))
+            || !is_new(judge.deviate(&fresh)?)
         {
             continue;
         }
         fresh.iter().for_each(|&row| is_explained[row as usize] = true);
-        let (own, unit) = (judge.subset(&rows), sample.weights.unit);
+        let (own, unit) = (judge.subset(&rows)?, sample.info.weights.unit);
         let condition = |span: &Span| {
             let condition = Condition::of_codes(&encodings[span.column], span.first, span.last);
             Condition {
@@ -291,16 +286,27 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
         };
         segments.push(Segment {
             conditions: spans.iter().map(condition).collect(),
-            n: if sample.weights.kind == WeightKind::Counts {
+            n: if sample.info.weights.kind == WeightKind::Counts {
                 own.total(|row| row.weight)
             } else {
                 rows.len() as f64
             },
             observed: unit * own.total(|row| row.events),
             expected: unit * own.total(|row| row.weight * row.score),
-            observed_expected: observed_expected(&own, 0.95),
+            observed_expected: ratio_among(sample, &all, &rows)?,
             p_value: ln_p.exp(),
         });
     }
     Ok(Audit { p_value: judged[0].0.exp().min(1.0), segments })
+}
+
+/// Observed over expected events among some of the weighted rows, `all`, with a 95% interval.
+fn ratio_among(sample: &Forecasts, all: &Rows, rows: &[u32]) -> Result<Estimate> {
+    let (kept, design) = (sample.kept_rows()?, Design::of(&sample.info, sample.scores.names)?);
+    let info = sample.info.take(&Vec::from_iter(rows.iter().map(|&row| kept[row as usize])))?;
+    let [x, y] =
+        [&all.x, &all.y].map(|list| Vec::from_iter(rows.iter().map(|&row| list[row as usize])));
+    let info = RowInfo { whole: Some(&design), ..info.view(0..rows.len())? };
+    let own = Forecasts::of_checked(&x, &y, info);
+    Ok(Slice::new(&own, None, false)?.evaluate(&ObservedExpected {})?.at(0.95))
 }

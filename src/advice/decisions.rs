@@ -6,7 +6,8 @@ use crate::data::{Data, Names, Scores, Weights};
 use crate::inference::{Resampler, Resampling, sorted};
 use crate::measure::Named;
 use crate::numeric::{dot, quantile};
-use crate::order::{Units, sort, sort_key};
+use crate::order::{sort, sort_key};
+use crate::sampling::Units;
 use crate::{Result, exec, limits};
 
 options! {
@@ -42,6 +43,7 @@ impl DecisionTask {
         ensure!(
             places.unwrap_or(0.0) <= cases,
             BadOption,
+            in "capacity",
             "capacity is {}, but there are only {cases} cases",
             places.unwrap_or(0.0)
         );
@@ -88,6 +90,7 @@ impl Plan {
             ensure!(
                 column.len() == gains.len(),
                 Shape,
+                in name,
                 "{name} has {} rows but the outcomes have {}",
                 column.len(),
                 gains.len()
@@ -169,9 +172,9 @@ pub fn compare_policies(
     resampling: Option<Resampling>,
 ) -> Result<Vec<Comparison>> {
     resampling.map_or(Ok(()), |resampling| resampling.check(limits::RESAMPLES))?;
-    ensure!(reference < policies.len(), BadOption, "reference must be one of the policies");
+    ensure!(reference < policies.len(), BadOption, in "reference", "reference must be one of the policies");
     let cases = outcomes.len();
-    ensure!(cases > 0, Shape, "{labels} is empty; give at least one row");
+    ensure!(cases > 0, Shape, in labels, "{labels} is empty; give at least one row");
     exec::require_memory(cases, 80 + 64 * policies.len())?;
     let halves = vec![0.5; cases];
     let scores = Scores::probabilities(&halves).named(Names {
@@ -180,16 +183,14 @@ pub fn compare_policies(
         clusters: "groups",
         ..Names::default()
     });
-    let data = Data::new(scores, outcomes.reborrow())?
-        .weighted(weights.as_ref().map(Weights::reborrow))?;
+    let data = Data::new(scores, outcomes)?.weighted(weights)?;
     let data = clusters.map_or(Ok(data), |clusters| data.clustered(clusters))?;
-    let weights = Vec::from_iter((0..cases).map(|row| data.weights.as_given(row)));
+    let weights = Vec::from_iter((0..cases).map(|row| data.info.weights.as_given(row)));
     let (size, mut known) =
         (weights.iter().sum::<f64>(), data.forecasts()?.to_rows()?.y.into_iter());
-    let outcomes =
-        Vec::from_iter((0..cases).map(|row| {
-            if data.weights.get(row) > 0.0 { known.next().unwrap_or(0.0) } else { 0.0 }
-        }));
+    let outcomes = Vec::from_iter((0..cases).map(|row| {
+        if data.info.weights.get(row) > 0.0 { known.next().unwrap_or(0.0) } else { 0.0 }
+    }));
     let gains: Vec<f64> = outcomes.iter().map(|y| task.benefit * y - task.cost).collect();
     let plans: Vec<Plan> = policies
         .iter()
@@ -202,10 +203,10 @@ pub fn compare_policies(
 
     let mut intervals = vec![None; plans.len()];
     if let Some(resampling) = resampling {
-        data.weights.require_known_cases("an interval")?;
-        let units = Units::new(&data.weights, clusters.map(<[u32]>::to_vec))?;
+        data.info.weights.require_known_cases("an interval")?;
+        let units = Units::of(&data.info, data.scores.names, 0..cases)?;
         // On the scale of the cases, so that no resample's total overflows.
-        let scaled = Vec::from_iter((0..cases).map(|row| data.weights.get(row)));
+        let scaled = Vec::from_iter((0..cases).map(|row| data.info.weights.get(row)));
         let law = Resampler::new(&scaled, &units);
         let draws = resampling.run(cases, |stream, counts| {
             law.draw(stream, counts)?;

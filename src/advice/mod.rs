@@ -1,7 +1,7 @@
 //! From figures to what to do: reports, the choice of a correction, and the value of decisions.
 
 mod audit;
-mod comparison;
+
 mod decisions;
 mod net_benefit;
 mod profile;
@@ -13,7 +13,7 @@ mod validation;
 #[cfg(feature = "python")]
 pub(crate) use audit::on_audited;
 pub use audit::{Audit, Condition, Requirement, Segment, audit_segments};
-pub use comparison::{Difference, Differences, compare_forecasts};
+
 pub use decisions::{Comparison, DecisionTask, Policy, compare_policies};
 pub use net_benefit::{NetBenefit, decision_curve};
 pub use profile::{Profile, Recommendation, profile};

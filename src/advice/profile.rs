@@ -4,12 +4,12 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::cv::{ClassFolds, cross_validate};
-use crate::data::{By, ClassSample, Data};
+use crate::data::{By, ClassSample, Data, RowInfo};
 use crate::loss::{ScoringRule, class_losses};
 use crate::measure::decomposition;
 use crate::methods::PerClass;
 use crate::methods::fitting::{Findings, FitClasses, TemperatureRules, fit_safe_temperature};
-use crate::order::Units;
+use crate::sampling::{Influence, Units, VarianceSum};
 
 const FOLDS: usize = 5;
 
@@ -42,7 +42,7 @@ pub struct Profile {
 
 /// Profiles a model's probabilities.
 pub fn profile(data: &Data) -> Result<Profile> {
-    data.weights.require_known_cases("the profile's advice")?;
+    data.info.weights.require_known_cases("the profile's advice")?;
     let parts = data.map_slices(By::Class, |_, class| decomposition(class, ScoringRule::Brier))?;
     Profile::of(&data.class_forecasts()?, parts.iter().map(|part| part.miscalibration).collect())
 }
@@ -55,7 +55,8 @@ impl Profile {
             miscalibration.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / classes;
         let spread = if mean > 0.0 { variance.sqrt() / mean } else { 0.0 };
         let size = sample.size();
-        let is_one_cluster = sample.clusters.is_some_and(|ids| ids.iter().all(|&id| id == ids[0]));
+        let is_one_cluster =
+            sample.info.clusters.is_some_and(|ids| ids.iter().all(|&id| id == ids[0]));
         if size < 2.0 || is_one_cluster {
             return Ok(Self {
                 miscalibration,
@@ -102,15 +103,19 @@ fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation
     let (size, losses_of) = (sample.size(), |method: usize| losses[method].iter().flatten());
     let means = [0, 1, 2].map(|method| losses_of(method).sum::<f64>() / size);
     let best = (0..3).min_by(|&a, &b| means[a].total_cmp(&means[b])).unwrap_or(0);
-    let units = Units::new(&sample.weights, folds.clusters.clone())?;
+    let ClassSample { info, scores, .. } = folds.all_held_out()?;
+    let units = Units::of_weighted(&RowInfo { strata: None, ..info }, scores.names, scores.rows())?;
+    let units = Units { are_cases: sample.info.is_simple_sample(), ..units };
     let is_close = |method: &usize| {
         let excess = means[*method] - means[best];
-        let rows = losses_of(*method).zip(losses_of(best)).zip(folds.weights());
-        let rows = rows.map(|((loss, least), &weight)| {
-            (weight, 0.0, [((loss - least) / weight - excess) / size; 2])
-        });
+        let mut sum = VarianceSum::new(&units);
+        sum.add(losses_of(*method).zip(losses_of(best)).enumerate().map(|(row, (loss, least))| {
+            let weight = info.weights.get(row);
+            let change = [((loss - least) / weight - excess) / size; 2];
+            Influence { row, weights: [weight, 0.0], change, leverage: [1.0 / size; 2] }
+        }));
         // The constant lets a gain that is only rounding count as none.
-        excess <= units.noise(0, folds.weights().len(), rows).variance.sqrt() + 1e-12
+        excess <= sum.finish().value.sqrt() + 1e-12
     };
     Ok((means, choices[(0..3).find(is_close).unwrap_or(best)]))
 }

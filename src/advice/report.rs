@@ -4,14 +4,16 @@ use serde::Serialize;
 
 use super::{Fault, Profile, Validation, Verdict};
 use crate::data::{By, Data, Forecasts};
+use crate::inference::statistics::{Auc, Slice};
 use crate::inference::{
-    Area, Estimate, SmoothReliability, Smoothing, Test, check_level, smooth_cases, test_cases,
+    Estimate, SmoothReliability, Smoothing, Test, check_level, smooth_cases, test_cases,
 };
 use crate::measure::{
     Decomposition, Reliability, ScoringRule, Smoothed, Sweep, debiased_square, plugin_error,
     smooth_calibration_error, sweep_ties,
 };
-use crate::order::{Cases, bins_of_ties, blocks_of_ties};
+use crate::order::{bins_of_ties, blocks_of_ties};
+use crate::sampling::Cases;
 use crate::{Result, exec, limits};
 
 options! {
@@ -67,26 +69,28 @@ pub struct Report {
 /// Measures binary forecasts in every way.
 pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards) -> Result<Report> {
     limits::check("n_bins", n_bins, 1, limits::BINS)?;
-    ensure!(alpha > 0.0 && alpha < 1.0, BadOption, "alpha must be between 0 and 1, got {alpha}");
+    ensure!(alpha > 0.0 && alpha < 1.0, BadOption, in "alpha", "alpha must be between 0 and 1, got {alpha}");
     check_level(level)?;
-    let cases = Cases::of(sample, "the report")?;
+    sample.info.weights.require_known_cases("the report")?;
+    let slice = Slice::new(sample, None, false)?;
+    let cases = slice.cases()?;
     let ties = cases.ties();
     let summary = sample.summary()?;
     exec::require_memory(ties.len(), 24)?;
-    let (blocks, validation) = (blocks_of_ties(&ties)?, Validation::of(sample, &cases, level)?);
+    let (blocks, validation) = (blocks_of_ties(&ties)?, Validation::of(&slice, level)?);
     let ((sweep, outline, curve), (bins, auc)) = exec::join(
         8 * ties.len(),
         || {
-            let curve = smooth_cases(&cases, Smoothing::default().level(level))?;
+            let curve = smooth_cases(cases, Smoothing::default().level(level))?;
             Ok((sweep_ties(&ties, 2.0)?, Reliability::outline(&ties, &blocks), curve))
         },
-        || Ok((bins_of_ties(&ties, n_bins), Area::intervals(&cases))),
+        || Ok((bins_of_ties(&ties, n_bins), slice.evaluate(&Auc {})?)),
     )?;
     Ok(Report {
         verdict: validation.verdict(validation.p_value, alpha),
-        faults: validation.faults(&cases, auc(1.0 - alpha), alpha),
+        faults: validation.faults(auc.at(1.0 - alpha), alpha),
         validation,
-        auc: auc(level),
+        auc: auc.at(level),
         log_loss: crate::loss::mean_score(sample, ScoringRule::LOG)?,
         curve,
         base_rate: summary.base_rate(),
@@ -94,7 +98,7 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
         decomposition: Decomposition::of_runs(sample, &blocks)?,
         outline,
         smooth: smooth_calibration_error(sample, None)?,
-        debiased: debiased_square(&bins, Some(&cases)).max(0.0).sqrt(),
+        debiased: debiased_square(&bins, Some(cases))?.max(0.0).sqrt(),
         plugin: plugin_error(&bins, 2.0),
         sweep,
         distinct: ties.len(),
@@ -134,7 +138,7 @@ pub fn class_report(data: &Data, standards: Standards) -> Result<ClassReport> {
         let (ties, is_testable) = (cases.ties(), cases.total(|row| row.variance()) >= TESTABLE);
         let p_value = is_testable.then(|| test_cases(&cases, Test::Bridge, 1).p_value);
         let error =
-            debiased_square(&bins_of_ties(&ties, standards.n_bins), Some(&cases)).max(0.0).sqrt();
+            debiased_square(&bins_of_ties(&ties, standards.n_bins), Some(&cases))?.max(0.0).sqrt();
         Ok((Decomposition::of_runs(class, &blocks_of_ties(&ties)?)?, error, p_value))
     })?;
     let p_values: Vec<f64> = figures.iter().filter_map(|class| class.2).collect();

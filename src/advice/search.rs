@@ -157,6 +157,8 @@ impl Space<'_> {
         let extend_all = |mut parents: Vec<Vec<Span>>| {
             parents.sort_unstable();
             parents.dedup();
+            // Each parent gives up to two candidates a column, which are then copied and sorted.
+            exec::require_memory(parents.len() * self.encodings.len(), 500)?;
             let work = parents.len() * self.terms.len() * self.encodings.len() / 4;
             Result::Ok(best(exec::map(parents, work, |spans| Ok(self.extend(&spans, 1)))?.concat()))
         };

@@ -6,9 +6,10 @@ use super::Validation;
 use crate::Result;
 use crate::data::{By, Data};
 use crate::inference::check_level;
+use crate::inference::statistics::Slice;
 use crate::loss::{ScoringRule, mean_score};
 use crate::numeric::tails::{binomial_tail, holm};
-use crate::order::{Bin, Cases};
+use crate::order::Bin;
 
 /// One slice's figures.
 #[derive(Clone, Debug, Serialize)]
@@ -34,18 +35,19 @@ pub struct TableRow {
 /// sampling weights or clusters, they count the independent cases of like precision.
 pub fn calibration_table(data: &Data, by: By, level: f64) -> Result<Vec<TableRow>> {
     check_level(level)?;
-    let mut rows = data.map_slices(by, |slice, sample| {
-        let cases = Cases::of(sample, "the table")?;
-        let sampled = crate::inference::as_sampled(&cases);
+    data.info.weights.require_known_cases("the table")?;
+    let mut rows = data.map_slices(by, |number, sample| {
+        let slice = Slice::new(sample, None, false)?;
+        let sampled = crate::inference::as_sampled(slice.cases()?);
         let (all, size) = (
             Bin::of(&sampled.rows, |row| row.into()),
-            sampled.effective_size(0..sampled.rows.len()),
+            sampled.effective_size(0..sampled.rows.len())?,
         );
         let (events, chance) =
             (all.events * (size / all.weight), (all.score_sum / all.weight).min(1.0));
         Ok(TableRow {
-            slice,
-            validation: Validation::of(sample, &cases, level)?,
+            slice: number,
+            validation: Validation::of(&slice, level)?,
             brier_score: mean_score(sample, ScoringRule::Brier)?,
             adjusted_p_value: f64::NAN,
             binomial_p_value: binomial_tail(events, size, chance),

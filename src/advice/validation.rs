@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use crate::Result;
-use crate::data::{Forecasts, WeightKind};
-use crate::inference::{Estimate, Test, coefficients, observed_expected, test_cases};
-use crate::order::{Cases, Noise};
+use crate::data::WeightKind;
+use crate::inference::statistics::{Intercept, ObservedExpected, Slice, Slope};
+use crate::inference::{Assessment, Estimate, Test, test_cases};
 
 /// How far from 0 the intercept of a calibrated model may be.
 const INTERCEPT_TOLERANCE: f64 = 0.2;
@@ -59,28 +59,30 @@ pub struct Validation {
     pub slope: Estimate,
     /// Of the default test.
     pub p_value: f64,
+    /// Of the ratio, the intercept and the slope, for intervals at other levels.
     #[serde(skip)]
-    noises: [Noise; 2],
+    assessments: [Assessment; 3],
 }
 
 impl Validation {
-    pub(super) fn of(sample: &Forecasts, cases: &Cases, level: f64) -> Result<Self> {
-        let ([intercept, slope], summary) = (coefficients(sample, Some(cases))?, sample.summary()?);
-        let (observed_expected, p_value) = crate::exec::join(
-            4 * cases.rows.len(),
-            || Ok(observed_expected(cases, level)),
+    pub(super) fn of(slice: &Slice, level: f64) -> Result<Self> {
+        let (sample, cases) = (slice.forecasts, slice.cases()?);
+        let (summary, slope) = (sample.summary()?, slice.evaluate(&Slope {})?);
+        let ((ratio, intercept), p_value) = crate::exec::join(
+            4 * sample.len(),
+            || Ok((slice.evaluate(&ObservedExpected {})?, slice.evaluate(&Intercept {})?)),
             || Ok(test_cases(cases, Test::Bridge, 1).p_value),
         )?;
-        let is_counted = sample.weights.kind == WeightKind::Counts;
+        let is_counted = sample.info.weights.kind == WeightKind::Counts;
         Ok(Self {
             n: if is_counted { summary.weight } else { cases.rows.len() as f64 },
-            observed: summary.events * sample.weights.unit,
-            expected: summary.score_sum * sample.weights.unit,
-            observed_expected,
-            intercept: Estimate::around(intercept.0, intercept.1, level),
-            slope: Estimate::around(slope.0, slope.1, level),
+            observed: summary.events * sample.info.weights.unit,
+            expected: summary.score_sum * sample.info.weights.unit,
+            observed_expected: ratio.at(level),
+            intercept: intercept.at(level),
+            slope: slope.at(level),
             p_value,
-            noises: [intercept.1, slope.1],
+            assessments: [ratio, intercept, slope],
         })
     }
 
@@ -96,23 +98,19 @@ impl Validation {
 
     /// The faults that are each beyond chance at `alpha`. Reversed scores explain all the rest.
     /// `auc` has its interval at that level.
-    pub(super) fn faults(&self, cases: &Cases, auc: Estimate, alpha: f64) -> Vec<Fault> {
+    pub(super) fn faults(&self, auc: Estimate, alpha: f64) -> Vec<Fault> {
         let runs_backwards = self.slope.value < 0.0 || self.slope.value.is_nan();
         if runs_backwards && auc.upper.max(auc.value) < 0.5 {
             return vec![Fault::Reversed];
         }
         let mut faults = Vec::new();
-        let is_shifted = match self.intercept.value.is_nan() {
-            true => {
-                let ratio = observed_expected(cases, 1.0 - alpha);
-                !(ratio.lower..=ratio.upper).contains(&1.0)
-            }
-            false => self.noises[0].p_value(self.intercept.value) < alpha,
-        };
+        let [ratio, intercept, slope] = self.assessments.map(|figure| figure.at(1.0 - alpha));
+        let is_shifted =
+            if intercept.value.is_nan() { ratio.excludes(1.0) } else { intercept.excludes(0.0) };
         if is_shifted {
             faults.push(if self.observed < self.expected { Fault::TooHigh } else { Fault::TooLow });
         }
-        if self.noises[1].p_value(self.slope.value - 1.0) < alpha {
+        if slope.excludes(1.0) {
             faults.push(if self.slope.value < 1.0 {
                 Fault::Overconfident
             } else {

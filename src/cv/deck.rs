@@ -8,7 +8,8 @@ use crate::{Result, exec};
 
 /// The rows to deal.
 pub(crate) enum Deck<'a, 'b> {
-    Binary(&'a Rows),
+    /// The rows' clusters, if they have any, are given in the same order.
+    Binary(&'a Rows, Option<&'a [u32]>),
     Classes(&'a ClassSample<'b>),
     /// Rows that these hashes tell apart, in place of their scores. None is thinned out.
     Hashed(&'a ClassSample<'b>, &'a [u64]),
@@ -17,7 +18,7 @@ pub(crate) enum Deck<'a, 'b> {
 impl Deck<'_, '_> {
     pub(super) fn len(&self) -> usize {
         match self {
-            Self::Binary(rows) => rows.x.len(),
+            Self::Binary(rows, _) => rows.x.len(),
             Self::Classes(sample) | Self::Hashed(sample, _) => sample.len(),
         }
     }
@@ -26,18 +27,18 @@ impl Deck<'_, '_> {
         exec::require_memory(self.len(), 128)?;
         let all = 0..self.len();
         Ok(match self {
-            Self::Binary(Rows { x, y, w }) => {
+            Self::Binary(Rows { x, y, w }, _) => {
                 all.map(|row| Card::new(row, y[row], x[row], w[row], seed)).collect()
             }
             Self::Classes(sample) => equal_rows::cards_of_classes(sample, seed)?,
             Self::Hashed(sample, hashes) => all
-                .filter(|&row| sample.weights.get(row) > 0.0)
+                .filter(|&row| sample.info.weights.get(row) > 0.0)
                 .map(|row| {
                     Card::new(
                         row,
                         sample.label(row),
                         (hashes[row] >> 11) as f64,
-                        sample.weights.get(row),
+                        sample.info.weights.get(row),
                         seed,
                     )
                 })
@@ -45,16 +46,31 @@ impl Deck<'_, '_> {
         })
     }
 
-    fn weights(&self) -> RowWeights<'_> {
+    pub(super) fn clusters(&self) -> Option<&[u32]> {
         match self {
-            Self::Binary(rows) => rows.sample(ScoreKind::Scores, Targets::Real).weights,
-            Self::Classes(sample) | Self::Hashed(sample, _) => sample.weights.reborrow(),
+            Self::Binary(_, clusters) => *clusters,
+            Self::Classes(sample) | Self::Hashed(sample, _) => sample.info.clusters,
+        }
+    }
+
+    /// The class that a row is stratified by.
+    pub(super) fn class(&self, row: usize) -> usize {
+        class_of(match self {
+            Self::Binary(rows, _) => rows.y[row],
+            Self::Classes(sample) | Self::Hashed(sample, _) => sample.label(row),
+        })
+    }
+
+    pub(super) fn weights(&self) -> RowWeights<'_> {
+        match self {
+            Self::Binary(rows, _) => rows.sample(ScoreKind::Scores, Targets::Real).info.weights,
+            Self::Classes(sample) | Self::Hashed(sample, _) => sample.info.weights,
         }
     }
 
     fn are_equal(&self, one: usize, other: usize) -> bool {
         match self {
-            Self::Binary(Rows { x, y, .. }) => (x[one], y[one]) == (x[other], y[other]),
+            Self::Binary(Rows { x, y, .. }, _) => (x[one], y[one]) == (x[other], y[other]),
             Self::Classes(sample) | Self::Hashed(sample, _) => {
                 let table = &sample.scores.table;
                 sample.label(one) == sample.label(other)
@@ -74,7 +90,7 @@ impl Deck<'_, '_> {
         }
         exec::require_memory(self.len(), 24)?;
         let marks = match self {
-            Self::Binary(rows) => {
+            Self::Binary(rows, _) => {
                 exec::from_fn(rows.x.len(), |row| mark(rows.x[row], rows.y[row]))?
             }
             Self::Classes(sample) => {
@@ -95,10 +111,10 @@ impl Deck<'_, '_> {
     /// The cards of the rows that a sieve drew.
     fn cards_of(&self, drawn: &[Drawn], seed: u64) -> Result<Vec<Card>> {
         let cards = match self {
-            Self::Binary(all) => {
+            Self::Binary(all, _) => {
                 let (x, y, w) =
                     drawn.iter().map(|one| (all.x[one.row], all.y[one.row], one.weight)).collect();
-                Deck::Binary(&Rows { x, y, w }).cards(seed)?
+                Deck::Binary(&Rows { x, y, w }, None).cards(seed)?
             }
             Self::Classes(sample) | Self::Hashed(sample, _) => {
                 let copy = sample.select(drawn.iter().map(|one| (one.row, one.weight)))?;
@@ -152,7 +168,7 @@ mod tests {
     fn dealt(rows: &Rows) -> HashMap<(u64, bool), [f64; 3]> {
         let mut weights = HashMap::<_, [f64; 3]>::new();
         for (fold, hand) in
-            Deck::Binary(rows).deal_by_content(3, MOST, 0).unwrap().iter().enumerate()
+            Deck::Binary(rows, None).deal_by_content(3, MOST, 0).unwrap().iter().enumerate()
         {
             for &(row, weight) in hand {
                 weights.entry((rows.x[row].to_bits(), rows.y[row] > 0.0)).or_default()[fold] +=

@@ -42,7 +42,7 @@ pub(super) fn scatter(content: f64, seed: u64) -> u64 {
 }
 
 pub(super) fn class_of(label: f64) -> usize {
-    (label + 0.5).clamp(0.0, limits::CLASSES as f64) as u32 as usize
+    (label + 0.5).clamp(0.0, (limits::CLASSES - 1) as f64) as u32 as usize
 }
 
 impl Card {

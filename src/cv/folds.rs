@@ -18,11 +18,9 @@ impl Folds {
     pub fn deal(deck: Deck, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;
         limits::check("the number of rows", deck.len(), 0, u32::MAX as usize)?;
-        let mut hands = match deck {
-            Deck::Classes(sample) | Deck::Hashed(sample, _) if sample.clusters.is_some() => {
-                deal_clusters(sample, count, most_cases, seed)?
-            }
-            _ => deck.deal_by_content(count, most_cases, seed)?,
+        let mut hands = match deck.clusters() {
+            Some(clusters) => deal_clusters(&deck, clusters, count, most_cases, seed)?,
+            None => deck.deal_by_content(count, most_cases, seed)?,
         };
         hands.retain(|hand| !hand.is_empty());
         // In row order, so that copying a fold reads memory in order.
@@ -50,20 +48,21 @@ impl Folds {
 }
 
 fn deal_clusters(
-    sample: &ClassSample,
+    deck: &Deck,
+    clusters: &[u32],
     count: usize,
     most_cases: usize,
     seed: u64,
 ) -> Result<Vec<Hand>> {
-    exec::require_memory(sample.len(), 160)?;
-    sample.needs_floor()?;
-    let rows = Vec::from_iter((0..sample.len()).filter(|&row| sample.weights.get(row) > 0.0));
-    let strata = Vec::from_iter(rows.iter().map(|&row| sample.label(row).round() as usize));
-    let clusters = sample.clusters.map(|ids| Vec::from_iter(rows.iter().map(|&row| ids[row])));
+    exec::require_memory(deck.len(), 160)?;
+    let weights = deck.weights();
+    let rows = Vec::from_iter((0..deck.len()).filter(|&row| weights.get(row) > 0.0));
+    let strata = Vec::from_iter(rows.iter().map(|&row| deck.class(row)));
+    let clusters = Vec::from_iter(rows.iter().map(|&row| clusters[row]));
     let (folds, mut hands) =
-        (assign_folds(&strata, clusters.as_deref(), count, seed)?, vec![Hand::new(); count]);
+        (assign_folds(&strata, Some(&clusters), count, seed)?, vec![Hand::new(); count]);
     for index in thin_folds(&folds, &strata, most_cases, seed) {
-        hands[folds[index] as usize].push((rows[index], sample.weights.get(rows[index])));
+        hands[folds[index] as usize].push((rows[index], weights.get(rows[index])));
     }
     Ok(hands)
 }
@@ -73,29 +72,29 @@ fn deal_clusters(
 pub(crate) struct ClassFolds {
     rows: ClassRows,
     starts: Vec<usize>,
-    /// Of the held-out rows, fold after fold.
-    pub clusters: Option<Vec<u32>>,
 }
 
 impl ClassFolds {
     /// Folds that hold about `most_cases` in all, if there are more.
     pub fn new(sample: &ClassSample, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
+        if sample.info.clusters.is_some() {
+            // The rows are copied below, so they must have been checked.
+            sample.needs_floor()?;
+        }
         let Folds { hands } = Folds::deal(Deck::Classes(sample), count, most_cases, seed)?;
         let twice = || hands.iter().cycle().take(2 * hands.len() - 1);
         let mut starts = vec![0];
         twice().for_each(|hand| starts.push(starts[starts.len() - 1] + hand.len()));
-        let clusters =
-            sample.clusters.map(|ids| hands.iter().flatten().map(|entry| ids[entry.0]).collect());
-        Ok(Self { rows: sample.select(twice().flatten().copied())?, starts, clusters })
+        Ok(Self { rows: sample.select(twice().flatten().copied())?, starts })
     }
 
     pub fn count(&self) -> usize {
         self.starts.len() / 2
     }
 
-    /// The weights of the held-out rows, fold after fold.
-    pub fn weights(&self) -> &[f64] {
-        &self.rows.weights[..self.starts[self.count()]]
+    /// The held-out rows, fold after fold.
+    pub fn all_held_out(&self) -> Result<ClassSample<'_>> {
+        self.rows.slice(0..self.starts[self.count()])
     }
 
     pub fn held_out(&self, fold: usize) -> Result<ClassSample<'_>> {

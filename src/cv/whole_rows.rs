@@ -24,6 +24,7 @@ pub fn assign_folds(
     ensure!(
         strata.iter().all(|&stratum| stratum < rows.max(limits::CLASSES)),
         Unsuitable,
+        in "strata",
         "strata must be numbered from 0"
     );
     exec::require_memory(rows, if groups.is_some() { 64 } else { 32 })?;
@@ -39,6 +40,7 @@ pub fn assign_folds(
         ensure!(
             groups.len() == rows,
             Shape,
+            in "groups",
             "groups has length {}, but there are {rows} rows",
             groups.len()
         );
@@ -91,6 +93,7 @@ fn by_group(
     ensure!(
         members.len() >= 2,
         Unsuitable,
+        in "groups",
         "groups holds only one group; cross-validation needs at least 2"
     );
     sort(&mut members, |&(hash, rows)| (!rows.len(), hash))?;

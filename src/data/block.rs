@@ -62,6 +62,12 @@ impl<'a> Block<'a> {
         [pad(self.x, self.x[start]), pad(self.y, self.y[start]), pad(self.w, 0.0)]
     }
 
+    /// Where each of its rows stands in the sample.
+    pub fn row_numbers(&self) -> impl Iterator<Item = usize> {
+        (0..self.x.len())
+            .map(|index| self.first + self.offsets.map_or(index, |own| own[index].into()))
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = (f64, f64, f64)> {
         self.x.iter().zip(self.y).zip(self.w).map(|((&x, &y), &w)| (x, y, w))
     }

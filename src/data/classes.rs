@@ -7,17 +7,18 @@ use fearless_simd::prelude::*;
 use ndarray::ArrayView2;
 
 use super::sample::spread_runs;
-use super::{BLOCK, Column, RowWeights, Sample, ScoreKind, Scores, Targets, Tile};
+use super::{
+    BLOCK, Column, OwnedRowInfo, RowInfo, RowWeights, Sample, ScoreKind, Scores, Targets, Tile,
+};
 use crate::exec::{self, LANES, Lanes};
 use crate::{Error, Result, numeric};
 
 /// Scores for each class, with each row's true class and weight.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ClassSample<'a> {
     pub(crate) scores: Scores<'a>,
     pub(super) labels: Column<'a>,
-    pub(crate) weights: RowWeights<'a>,
-    pub(crate) clusters: Option<&'a [u32]>,
+    pub(crate) info: RowInfo<'a>,
     /// The weight of each class.
     pub(crate) class_weights: Vec<f64>,
     size: f64,
@@ -50,7 +51,7 @@ pub(crate) struct ClassRows {
     pub columns: usize,
     pub kind: ScoreKind,
     pub labels: Vec<f64>,
-    pub weights: Vec<f64>,
+    pub info: OwnedRowInfo,
 }
 
 impl ClassRows {
@@ -62,13 +63,11 @@ impl ClassRows {
         let values = &self.values[rows.start * self.columns..rows.end * self.columns];
         let view =
             ArrayView2::from_shape((rows.len(), self.columns), values).expect("one row a label");
-        let weights = Some(&self.weights[rows.clone()])
-            .filter(|weights| weights.iter().any(|&weight| weight != 1.0));
         ClassSample::of(
             Scores::new(view, self.kind),
-            self.labels[rows].into(),
+            self.labels[rows.clone()].into(),
             Targets::Soft,
-            RowWeights::rescaled(weights),
+            self.info.view(rows)?,
         )
     }
 }
@@ -79,21 +78,20 @@ impl<'a> ClassSample<'a> {
         scores: Scores<'a>,
         labels: Column<'a>,
         binary_targets: Targets,
-        weights: RowWeights<'a>,
+        info: RowInfo<'a>,
     ) -> Result<Self> {
         let class_weights = if scores.classes() == 2 {
-            let summary = *Sample::of(scores, labels, binary_targets, weights).summary()?;
+            let summary = *Sample::of(scores, labels, binary_targets, info).summary()?;
             let non_events =
                 if summary.lowest_target < 1.0 { summary.weight - summary.events } else { 0.0 };
             vec![non_events, summary.events]
         } else {
-            weigh_classes(&scores, labels, &weights)?
+            weigh_classes(&scores, labels, &info.weights)?
         };
         Ok(Self {
             scores,
             labels,
-            weights,
-            clusters: None,
+            info,
             size: class_weights.iter().sum(),
             class_weights,
             needs_floor: OnceLock::new(),
@@ -115,9 +113,7 @@ impl<'a> ClassSample<'a> {
 
     /// The positive class against the other, where there are two.
     pub(crate) fn binary(&self) -> Sample<'a> {
-        let mut sample = Sample::of(self.scores, self.labels, Targets::Soft, self.weights);
-        sample.clusters = self.clusters;
-        sample
+        Sample::of(self.scores, self.labels, Targets::Soft, self.info)
     }
 
     /// The same rows with the scores unconverted, for a kernel that is exact on logits.
@@ -125,19 +121,6 @@ impl<'a> ClassSample<'a> {
         let (mut scores, class_weights) = (self.scores, self.class_weights.clone());
         scores.kind = scores.given;
         Self { scores, class_weights, needs_floor: OnceLock::new(), ..*self }
-    }
-
-    /// The same sample with a shorter lifetime, which `ndarray` does not coerce to.
-    pub(crate) fn reborrow(&self) -> ClassSample<'_> {
-        ClassSample {
-            scores: self.scores.reborrow(),
-            labels: self.labels.reborrow(),
-            weights: self.weights.reborrow(),
-            clusters: self.clusters,
-            class_weights: self.class_weights.clone(),
-            size: self.size,
-            needs_floor: self.needs_floor.clone(),
-        }
     }
 
     pub(crate) fn label(&self, row: usize) -> f64 {
@@ -212,8 +195,8 @@ impl<'a> ClassSample<'a> {
             if index % 64 == 63 {
                 exec::checkpoint()?;
             }
-            let given = self.weights.read(rows.clone(), &mut spare);
-            tile.load(&self.scores, rows.clone(), self.weights.has_zeros.then_some(given))?;
+            let given = self.info.weights.read(rows.clone(), &mut spare);
+            tile.load(&self.scores, rows.clone(), self.info.weights.has_zeros.then_some(given))?;
             let (labels, weights) = (&mut labels[..tile.stride], &mut weights[..tile.stride]);
             self.labels.copy(rows.clone(), &mut labels[..tile.rows]);
             weights[..tile.rows].copy_from_slice(given);
@@ -241,21 +224,24 @@ impl<'a> ClassSample<'a> {
     pub(crate) fn to_rows(&self, change: impl Fn(&mut Tile) + Sync) -> Result<ClassRows> {
         let (columns, kind) = (self.classes(), self.scores.kind);
         exec::require_memory(self.len(), 32 * (columns + 2))?;
-        let empty = || ClassRows { values: vec![], columns, kind, labels: vec![], weights: vec![] };
-        let parts = self.scan(empty, |out, rows| {
+        let parts = self.scan(<[Vec<f64>; 2]>::default, |[values, labels], rows| {
             change(rows.tile);
             for row in (0..rows.tile.rows).filter(|&row| rows.weights[row] > 0.0) {
-                out.values.extend(rows.tile.values[row..].iter().step_by(rows.tile.stride));
-                out.labels.push(rows.labels[row]);
-                out.weights.push(rows.weights[row]);
+                values.extend(rows.tile.values[row..].iter().step_by(rows.tile.stride));
+                labels.push(rows.labels[row]);
             }
         })?;
-        Ok(parts.into_iter().fold(empty(), |mut all, part| {
-            all.values.extend(part.values);
-            all.labels.extend(part.labels);
-            all.weights.extend(part.weights);
-            all
-        }))
+        let (values, labels) = parts.into_iter().map(|[values, labels]| (values, labels)).unzip();
+        let kept = Vec::from_iter((0..self.len()).filter(|&row| self.info.weights.get(row) > 0.0));
+        let weights = kept.iter().map(|&row| self.info.weights.get(row)).collect();
+        let info = self.info.take(&kept)?.reweighted(weights);
+        Ok(ClassRows {
+            values: exec::concat(values),
+            columns,
+            kind,
+            labels: exec::concat(labels),
+            info,
+        })
     }
 
     /// A copy of the given rows at the given weights. The scores must have been checked.
@@ -265,7 +251,8 @@ impl<'a> ClassSample<'a> {
         let labels = rows.iter().map(|&row| self.label(row)).collect();
         let (columns, kind) = (self.scores.columns(), self.scores.given);
         let values = self.scores.table.select(&rows)?;
-        let copy = ClassRows { values, columns, kind, labels, weights };
+        let info = self.info.take(&rows)?.reweighted(weights);
+        let copy = ClassRows { values, columns, kind, labels, info };
         if !self.scores.are_converted() {
             return Ok(copy);
         }
@@ -278,7 +265,7 @@ impl<'a> ClassSample<'a> {
     pub(crate) fn thinned(&self, count: usize) -> Option<ClassRows> {
         let rows = spread_runs(self.len(), count, 4).flatten();
         let rows = self
-            .select(rows.map(|row| (row, self.weights.get(row))).filter(|row| row.1 > 0.0))
+            .select(rows.map(|row| (row, self.info.weights.get(row))).filter(|row| row.1 > 0.0))
             .ok()?;
         let usable = !rows.labels.is_empty() && rows.sample().and_then(|s| s.needs_floor()).is_ok();
         usable.then_some(rows)

@@ -3,11 +3,15 @@
 use std::ops::Range;
 
 use half::{bf16, f16};
-use ndarray::{Array1, ArrayView1, s};
+use ndarray::{Array1, ArrayBase, ArrayView1, Ix1, ViewRepr, s};
 
 use crate::exec::Place;
 use crate::numeric::TWO_TO_52;
 use crate::{Error, Result, exec};
+
+/// `ndarray`'s `ArrayView` with its element type spelled out. Only in this form does the compiler
+/// let a struct that holds one stand in for the same struct with a shorter lifetime.
+pub(super) type View<'a, T, D> = ArrayBase<ViewRepr<&'a T>, D, T>;
 
 /// A number that is read as `f64`.
 pub(super) trait Number: Copy + Send + Sync {
@@ -107,7 +111,7 @@ macro_rules! column {
         #[derive(Clone, Copy, Debug)]
         pub enum Column<'a> {$(
             #[doc = concat!("Values of type `", stringify!($number), "`.")]
-            $variant(ArrayView1<'a, $number>),
+            $variant(View<'a, $number, Ix1>),
         )+}
 
         $(
@@ -148,9 +152,9 @@ macro_rules! column {
                 match self { $(Self::$variant(view) => Place::new(view.as_ptr(), view.strides()[0], row),)+ }
             }
 
-            /// The same view with a shorter lifetime, which `ndarray` does not coerce to.
-            pub(crate) fn reborrow(&self) -> Column<'_> {
-                match self { $(Self::$variant(view) => Column::$variant(view.view()),)+ }
+            /// Every `step`th value from `first` on.
+            pub(super) fn every(self, first: usize, step: usize) -> Self {
+                match self { $(Self::$variant(view) => Self::$variant(view.slice_move(s![first..;step])),)+ }
             }
         }
     };

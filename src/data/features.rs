@@ -78,17 +78,33 @@ impl From<&str> for Level {
 /// Levels, and each row's index among them.
 type Coded<'a> = (Cow<'a, [Level]>, Cow<'a, [u32]>);
 
+/// A column of numbers: the caller's own, or a copy of some of its rows.
+#[derive(Clone, Debug)]
+pub(crate) enum Numbers<'a> {
+    Borrowed(Column<'a>),
+    Owned(Vec<f64>),
+}
+
+impl Numbers<'_> {
+    pub fn view(&self) -> Column<'_> {
+        match self {
+            Self::Borrowed(column) => *column,
+            Self::Owned(values) => values.into(),
+        }
+    }
+}
+
 /// One column's values.
 #[derive(Clone, Debug)]
 pub(crate) enum Values<'a> {
-    Numbers(Column<'a>),
+    Numbers(Numbers<'a>),
     Levels { levels: Vec<Level>, codes: Cow<'a, [u32]> },
 }
 
 impl Values<'_> {
     fn len(&self) -> usize {
         match self {
-            Self::Numbers(column) => column.len(),
+            Self::Numbers(numbers) => numbers.view().len(),
             Self::Levels { codes, .. } => codes.len(),
         }
     }
@@ -97,7 +113,7 @@ impl Values<'_> {
     pub fn as_levels(&self, name: &str) -> Result<Coded<'_>> {
         let column = match self {
             Self::Levels { levels, codes } => return Ok((levels.into(), Cow::Borrowed(codes))),
-            Self::Numbers(column) => column,
+            Self::Numbers(numbers) => numbers.view(),
         };
         exec::require_memory(column.len(), 4)?;
         let (mut levels, mut known, mut small) = (Vec::new(), HashMap::new(), [u32::MAX; 1024]);
@@ -128,7 +144,10 @@ impl Values<'_> {
         let of_number =
             |number: f64| if number.is_nan() { 1 } else { (number as f32 + 0.0).to_bits().into() };
         match self {
-            Self::Numbers(column) => Box::new(move |row| of_number(column.get(row))),
+            Self::Numbers(numbers) => {
+                let column = numbers.view();
+                Box::new(move |row| of_number(column.get(row)))
+            }
             Self::Levels { levels, codes } => {
                 let of_text = |level: &Level| {
                     level.key().2.bytes().fold(0, |state, byte| hash(state, byte.into()))
@@ -178,7 +197,7 @@ impl<'a> Features<'a> {
         name: impl Into<Cow<'a, str>>,
         values: impl Into<Column<'a>>,
     ) -> Result<Self> {
-        self.with(name.into(), Values::Numbers(values.into()))
+        self.with(name.into(), Values::Numbers(Numbers::Borrowed(values.into())))
     }
 
     /// Adds numbers that only name categories.
@@ -187,7 +206,7 @@ impl<'a> Features<'a> {
         name: impl Into<Cow<'a, str>>,
         values: impl Into<Column<'a>>,
     ) -> Result<Self> {
-        let (name, values) = (name.into(), Values::Numbers(values.into()));
+        let (name, values) = (name.into(), Values::Numbers(Numbers::Borrowed(values.into())));
         let (levels, codes) = values.as_levels(&name)?;
         self.categories(name, levels.into_owned(), codes.into_owned())
     }
@@ -238,6 +257,24 @@ impl<'a> Features<'a> {
             );
         }
         Ok(())
+    }
+
+    /// A copy of the given rows.
+    pub(super) fn take(&self, rows: &[usize]) -> Result<Features<'static>> {
+        exec::require_memory(rows.len(), 8 * self.columns.len())?;
+        let columns = self.columns.iter().map(|(name, values)| {
+            let taken = match values {
+                Values::Numbers(numbers) => {
+                    Values::Numbers(Numbers::Owned(numbers.view().gather(rows)))
+                }
+                Values::Levels { levels, codes } => {
+                    let codes = rows.iter().map(|&row| codes[row]).collect();
+                    Values::Levels { levels: levels.clone(), codes }
+                }
+            };
+            (name.to_string().into(), taken)
+        });
+        Ok(Features { columns: columns.collect() })
     }
 
     /// A number for each row that depends on its values alone.

@@ -20,12 +20,19 @@ pub(crate) fn labels_from_one_hot(values: Column, classes: usize, name: &str) ->
             let marked = entries.iter().filter(|&&entry| entry != 0.0).count();
             match entries.iter().position(|&entry| entry == 1.0) {
                 Some(class) if marked == 1 => Ok(class as i32),
-                _ => refuse!(
-                    Unsuitable,
-                    "row {row} of {name} is not one-hot (a single 1 among zeros); give one label a \
+                _ if entries.iter().all(|&entry| entry == 0.0 || entry == 1.0) => refuse!(
+                        Unsuitable,
+                        in name => row,
+                        DeclareMultiLabel,
+                        "row {row} of {name} marks {marked} labels, so it is not one-hot (a single 1 among zeros)"
+                    ),
+                    _ => refuse!(
+                        Unsuitable,
+                        in name => row,
+                        "row {row} of {name} is not one-hot (a single 1 among zeros); give one label a \
                      row, and check that the labels and the scores are not swapped"
-                ),
-            }
+                    ),
+}
         });
             labels.collect::<Result<Vec<_>>>()
         },
@@ -64,6 +71,7 @@ impl Data<'_> {
         ensure!(
             numeric::tails::binomial_tail(below, below + equal, 0.5) >= LEVEL,
             Unsuitable,
+            in self.scores.names.labels,
             NameTheClasses,
             "{} seems to count from 1: none is 0, and the predicted class is the label less one in \
              {below} rows but the label in {equal}",

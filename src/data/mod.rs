@@ -4,15 +4,18 @@
 //! time as `f64`, so each kernel is written once, whatever the type and the layout.
 
 mod block;
+mod class_order;
 mod classes;
 mod column;
 mod columns;
 mod declared;
+mod design;
 mod features;
 #[cfg(feature = "python")]
 mod keys;
 mod labels;
 mod outcomes;
+mod row_info;
 mod rowwise;
 mod sample;
 mod scores;
@@ -24,15 +27,18 @@ mod weights;
 mod wide;
 
 pub(crate) use block::{BLOCK, Block};
+pub(crate) use class_order::ClassOrder;
 pub(crate) use classes::{ClassRows, ClassSample, LabelledTile};
 pub use column::Column;
 pub use declared::{Data, Forecasts, Task};
+pub(crate) use design::Design;
 pub(crate) use features::Values;
 pub use features::{Features, Level};
 #[cfg(feature = "python")]
 pub(crate) use keys::number_keys;
 #[cfg(feature = "python")]
 pub(crate) use labels::labels_from_one_hot;
+pub(crate) use row_info::{OwnedRowInfo, RowInfo};
 pub(crate) use rowwise::{exponentiate, normalize, softmax, softmax_rows, take_logs};
 pub(crate) use sample::{Rows, Sample, Targets, membership};
 pub(crate) use scores::SUM_SLACK;

@@ -5,7 +5,7 @@ use crate::{Error, Result, limits};
 
 impl Sample<'_> {
     fn weighted_rows(&self) -> impl Iterator<Item = usize> {
-        (0..self.len()).filter(|&row| self.weights.get(row) > 0.0)
+        (0..self.len()).filter(|&row| self.info.weights.get(row) > 0.0)
     }
 
     /// The error for the first bad row, once a fast check has found that there is one.
@@ -59,7 +59,7 @@ impl Sample<'_> {
         }
         let is_graded = |row| !is_label(self.scores.table.get(row, 0));
         let is_rate = |row| {
-            let events = self.weights.get(row) * self.targets.get(row);
+            let events = self.info.weights.get(row) * self.targets.get(row);
             (events - events.round()).abs() < 1e-9 * events.max(1e-300)
                 || is_label(self.targets.get(row))
         };
@@ -67,6 +67,7 @@ impl Sample<'_> {
         ensure!(
             self.weighted_rows().any(is_graded) || self.weighted_rows().all(is_rate),
             Unsuitable,
+            in scores,
             "{scores} holds only 0 and 1 while {labels} is continuous, so the arguments look swapped"
         );
         Ok(())

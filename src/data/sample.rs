@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use ndarray::ArrayView2;
 
 use super::scores::clamp_to_unit;
-use super::{BLOCK, Block, Column, RowWeights, ScoreKind, Scores, SummaryStatistics};
+use super::{BLOCK, Block, Column, RowInfo, RowWeights, ScoreKind, Scores, SummaryStatistics};
 
 use crate::exec::{self, LANES};
 use crate::{Result, limits, numeric};
@@ -42,8 +42,7 @@ pub struct Sample<'a> {
     pub(crate) scores: Scores<'a>,
     pub(super) targets: Column<'a>,
     pub(crate) target_kind: Targets,
-    pub(crate) weights: RowWeights<'a>,
-    pub(crate) clusters: Option<&'a [u32]>,
+    pub(crate) info: RowInfo<'a>,
     /// Whether this is one class of several, whose tasks already keep the threads busy.
     pub(crate) is_one_of_many: bool,
     summary: OnceLock<SummaryStatistics>,
@@ -69,7 +68,12 @@ impl Rows {
     pub fn sample(&self, kind: ScoreKind, targets: Targets) -> Sample<'_> {
         let weighted = self.w.iter().any(|&weight| weight != 1.0);
         let weights = RowWeights::rescaled(weighted.then_some(&self.w));
-        Sample::of(Scores::new(&self.x[..], kind), self.y[..].into(), targets, weights)
+        Sample::of(
+            Scores::new(&self.x[..], kind),
+            self.y[..].into(),
+            targets,
+            RowInfo::independent(weights),
+        )
     }
 }
 
@@ -78,20 +82,11 @@ impl<'a> Sample<'a> {
         scores: Scores<'a>,
         targets: Column<'a>,
         target_kind: Targets,
-        weights: RowWeights<'a>,
+        info: RowInfo<'a>,
     ) -> Self {
         let (summary, clean) = Default::default();
         let is_one_of_many = matches!(target_kind, Targets::Class(_));
-        Self {
-            scores,
-            targets,
-            target_kind,
-            weights,
-            clusters: None,
-            is_one_of_many,
-            summary,
-            clean,
-        }
+        Self { scores, targets, target_kind, info, is_one_of_many, summary, clean }
     }
 
     /// The number of rows, those of weight zero included.
@@ -192,12 +187,13 @@ impl<'a> Sample<'a> {
             if block.x.is_empty() {
                 continue;
             }
-            let is_plain = |summary: &SummaryStatistics| !self.weights.are_given() && !summary.soft;
+            let is_plain =
+                |summary: &SummaryStatistics| !self.info.weights.are_given() && !summary.soft;
             if let (Some(true), Some(summary)) = (self.clean.get(), self.summary.get()) {
                 step(&Block { is_plain: is_plain(summary), ..block });
                 continue;
             }
-            let mut summary = SummaryStatistics::of(&block, self.weights.are_given());
+            let mut summary = SummaryStatistics::of(&block, self.info.weights.are_given());
             if self.is_canonical(&summary) {
                 step(&Block { is_plain: is_plain(&summary), ..block });
             } else {
@@ -227,7 +223,7 @@ impl<'a> Sample<'a> {
         let (first, len) = (rows.start, rows.len());
         let [x, y, w, spare] = buffers.each_mut().map(|buffer| &mut buffer[..len]);
         let (mut drops_rows, are_logits) =
-            (self.weights.has_zeros, self.scores.given == ScoreKind::Logits);
+            (self.info.weights.has_zeros, self.scores.given == ScoreKind::Logits);
         let borrow = |column: Column<'a>| Some(&column.as_slice()?[rows.clone()]);
         let x_in_place = borrow(self.scores.table.column(0))
             .filter(|_| self.scores.columns() == 1 && !drops_rows && !are_logits);
@@ -248,7 +244,7 @@ impl<'a> Sample<'a> {
             numeric::to_probabilities(x);
         }
         let upcoming = [self.scores.table.column(0).place(rows.end), self.targets.place(rows.end)];
-        let weights = self.weights.read(rows, spare);
+        let weights = self.info.weights.read(rows, spare);
         if !drops_rows {
             return Block { first, upcoming, ..Block::new(x_in_place.unwrap_or(x), y, weights) };
         }
@@ -314,7 +310,7 @@ impl<'a> Sample<'a> {
             clamp_to_unit(&mut out.y);
         }
         let block = Block::new(&out.x, &out.y, block.w);
-        let summary = SummaryStatistics::of(&block, self.weights.are_given());
+        let summary = SummaryStatistics::of(&block, self.info.weights.are_given());
         let unsigned = summary.unsigned && !signed;
         self.is_canonical(&summary).then_some(SummaryStatistics { signed, unsigned, ..summary })
     }
@@ -327,23 +323,48 @@ impl<'a> Sample<'a> {
         let view = ArrayView2::from_shape((columns, rows.len()), &values).expect("a value a row");
         let targets = self.targets.gather(rows);
         let weights = self
+            .info
             .weights
             .are_given()
-            .then(|| Vec::from_iter(rows.iter().map(|&row| self.weights.get(row))));
+            .then(|| Vec::from_iter(rows.iter().map(|&row| self.info.weights.get(row))));
         let scores = self.scores.with_values(view.reversed_axes().into());
         let picked = Sample::of(
             scores,
             (&targets).into(),
             self.target_kind,
-            RowWeights::rescaled(weights.as_deref()),
+            RowInfo::independent(RowWeights::rescaled(weights.as_deref())),
         );
         picked.scan_rows(0..rows.len(), &mut step).map(drop)
     }
 
-    /// The cluster of each row of positive weight.
-    pub(crate) fn weighted_clusters(&self) -> Option<Vec<u32>> {
-        let rows = self.clusters?.iter().enumerate();
-        Some(rows.filter(|(row, _)| self.weights.get(*row) > 0.0).map(|(_, &id)| id).collect())
+    /// The numbers of the rows that kernels see.
+    pub(crate) fn kept_rows(&self) -> Result<Vec<usize>> {
+        exec::require_memory(self.len(), 16)?;
+        Ok(exec::concat(self.scan(Vec::new, |rows, block| rows.extend(block.row_numbers()))?))
+    }
+
+    /// The same rows with the scores unconverted, for a kernel that is exact on logits.
+    pub(crate) fn as_given(&self) -> Self {
+        let mut scores = self.scores;
+        scores.kind = scores.given;
+        Self::of(scores, self.targets, self.target_kind, self.info)
+    }
+
+    /// Writes the log odds of a block's rows. Logits are read again, since their probabilities may
+    /// have been rounded to 0 or 1. Other scores give `ln((p + floor) / (1 - p + floor))`.
+    pub(crate) fn log_odds(&self, block: &Block, floor: f64, out: &mut [f64]) {
+        if self.scores.given != ScoreKind::Logits {
+            return vectorized!(simd => for (p, out) in block.x.chunks(LANES).zip(out.chunks_mut(LANES)) {
+                let p = exec::load(simd, p, 0.5);
+                exec::store(numeric::ln(p + floor) - numeric::ln(numeric::one_minus(p) + floor), out);
+            });
+        }
+        let [mut logits, mut spare] = [[0.0; BLOCK]; 2];
+        let rows = block.first..self.len().min(block.first + BLOCK);
+        self.scores.copy_binary(rows.clone(), &mut logits[..rows.len()], &mut spare);
+        for (out, row) in out.iter_mut().zip(block.row_numbers()) {
+            *out = logits[row - block.first].clamp(-limits::MAGNITUDE, limits::MAGNITUDE);
+        }
     }
 
     /// The checked rows of positive weight, as a copy.

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use serde::{Deserialize, Serialize};
 
 use super::Table;
-use crate::{Error, Result, limits};
+use crate::{Cause, Error, Remedy, Result, limits};
 
 /// How far outside [0, 1] a probability may be. It is then clamped.
 /// The last digits admit 1.0001 when rounded to single precision.
@@ -34,23 +34,6 @@ impl ScoreKind {
         }
     }
 
-    fn check(self, value: f64, name: &str, position: &[usize]) -> Result<()> {
-        if self.range().contains(&value) || (self == Self::Logits && value == f64::NEG_INFINITY) {
-            return Ok(());
-        }
-        let rule = match self {
-            Self::Logits if value == f64::INFINITY => {
-                cause!("logits must be finite, or minus infinity to mask a class; clip them")
-            }
-            _ if !value.is_finite() => return Err(Error::not_finite(name, position, value)),
-            Self::Logits => cause!("logits have a limit of 1e100; rescale them"),
-            Self::Probabilities | Self::Scores => {
-                cause!(DeclareLogits, "probabilities lie in [0, 1]")
-            }
-        };
-        Err(Error::bad_value(name, position, value, rule))
-    }
-
     /// The score as a map takes it, or `None` if it needs the full checks.
     pub(crate) fn admit(self, value: f64) -> Option<f64> {
         let clamped = if self == Self::Probabilities { value.clamp(0.0, 1.0) } else { value };
@@ -66,11 +49,18 @@ pub struct Names<'a> {
     pub labels: &'a str,
     pub weights: &'a str,
     pub clusters: &'a str,
+    pub strata: &'a str,
 }
 
 impl Default for Names<'_> {
     fn default() -> Self {
-        Self { scores: "scores", labels: "labels", weights: "weights", clusters: "clusters" }
+        Self {
+            scores: "scores",
+            labels: "labels",
+            weights: "weights",
+            clusters: "clusters",
+            strata: "strata",
+        }
     }
 }
 
@@ -81,7 +71,7 @@ impl Default for Names<'_> {
 pub struct Scores<'a> {
     pub(crate) table: Table<'a>,
     /// What the table holds.
-    pub(super) given: ScoreKind,
+    pub(crate) given: ScoreKind,
     /// What a kernel is handed: the same, or the probabilities of logits.
     pub(crate) kind: ScoreKind,
     pub(crate) names: Names<'a>,
@@ -94,19 +84,6 @@ pub struct Scores<'a> {
 }
 
 impl<'a> Scores<'a> {
-    pub(crate) fn reborrow(&self) -> Scores<'_> {
-        let Self { given, kind, names, epsilon, event_first, is_trusted, .. } = *self;
-        Scores {
-            table: self.table.reborrow(),
-            given,
-            kind,
-            names,
-            epsilon,
-            event_first,
-            is_trusted,
-        }
-    }
-
     /// Scores of any kind.
     pub fn new(table: impl Into<Table<'a>>, kind: ScoreKind) -> Self {
         let table = table.into();
@@ -178,6 +155,7 @@ impl<'a> Scores<'a> {
         ensure!(
             self.given != ScoreKind::Scores,
             Unsuitable,
+            in self.names.scores,
             "{} only rank the cases, but this takes probabilities or logits",
             self.names.scores
         );
@@ -191,12 +169,12 @@ impl<'a> Scores<'a> {
     }
 
     /// Other values that are given and read as these are.
-    pub(super) fn with_values<'b>(&'b self, table: Table<'b>) -> Scores<'b> {
-        Scores { table, ..self.reborrow() }
+    pub(super) fn with_values(&self, table: Table<'a>) -> Self {
+        Self { table, ..*self }
     }
 
     /// Other values with the meaning and the precision of these, once read.
-    pub(super) fn of_same_kind<'b>(&'b self, table: Table<'b>) -> Scores<'b> {
+    pub(super) fn of_same_kind(&self, table: Table<'a>) -> Self {
         Scores::new(table, self.kind).named(self.names).rounded_to(self.epsilon)
     }
 
@@ -226,30 +204,71 @@ impl<'a> Scores<'a> {
         ensure!(
             columns == 1 || columns == 2,
             Shape,
+            in name,
             SliceByClass,
             "{name} has {columns} columns, but this takes binary scores, in one column or two"
         );
         Ok(())
     }
 
-    /// Refuses ten or more rows of "logits" that are all plainly probabilities.
+    /// Refuses "logits" that are all plainly probabilities, once the rows are too many for chance.
     pub(super) fn require_plausible_scale(&self) -> Result<()> {
         let (rows, columns) = self.table.dim();
-        if self.given != ScoreKind::Logits || rows < 10 || self.is_trusted {
+        // A few real log odds may all lie in [0, 1]. Rows of real logits do not also sum to 1.
+        let least_rows = if columns == 1 { 30 } else { 10 };
+        if self.given != ScoreKind::Logits || rows < least_rows || self.is_trusted {
             return Ok(());
         }
-        let other = Self { given: ScoreKind::Probabilities, ..*self };
         let is_missing = |row: usize| self.table.get(row, 0).is_nan();
-        let could_be = |row| other.check_row(row).is_ok() || is_missing(row);
+        let could_be = |row: usize| {
+            let values = || (0..columns).map(|column| self.table.get(row, column));
+            values().all(|value| ScoreKind::Probabilities.range().contains(&value))
+                && (columns == 1 || (values().sum::<f64>() - 1.0).abs() <= SUM_SLACK)
+        };
         let is_positive = |row| (0..columns).any(|column| self.table.get(row, column) > 0.0);
         ensure!(
-            !((0..rows).all(could_be) && (0..rows).any(is_positive)),
+            !((0..rows).all(|row| could_be(row) || is_missing(row)) && (0..rows).any(is_positive)),
             Unsuitable,
+            in self.names.scores,
             DeclareProbabilities,
             "{} is declared as logits, but every row is plainly probabilities",
             self.names.scores
         );
         Ok(())
+    }
+
+    /// What to suggest for "probabilities" outside [0, 1]. Declaring percentages or one column of
+    /// log probabilities to be logits would be accepted, and would give wrong results.
+    fn likely_remedy(&self) -> Remedy {
+        let (rows, columns) = self.table.dim();
+        let values =
+            (0..rows.min(1000)).flat_map(|row| (0..columns).map(move |column| (row, column)));
+        let (lowest, highest) = values
+            .map(|(row, column)| self.table.get(row, column))
+            .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), x| (low.min(x), high.max(x)));
+        match () {
+            () if lowest >= 0.0 && (2.0..=100.0).contains(&highest) => Remedy::DivideByHundred,
+            () if highest <= 0.0 && columns == 1 => Remedy::Exponentiate,
+            () => Remedy::DeclareLogits,
+        }
+    }
+
+    fn check_value(&self, value: f64, position: &[usize]) -> Result<()> {
+        let (kind, name) = (self.entry_kind(), self.names.scores);
+        if kind.range().contains(&value)
+            || (kind == ScoreKind::Logits && value == f64::NEG_INFINITY)
+        {
+            return Ok(());
+        }
+        let rule = match kind {
+            ScoreKind::Logits if value == f64::INFINITY => {
+                cause!("logits must be finite, or minus infinity to mask a class; clip them")
+            }
+            _ if !value.is_finite() => return Err(Error::not_finite(name, position, value)),
+            ScoreKind::Logits => cause!("logits have a limit of 1e100; rescale them"),
+            _ => Cause::new("probabilities lie in [0, 1]", Some(self.likely_remedy())),
+        };
+        Err(Error::bad_value(name, position, value, rule))
     }
 
     /// The slow statement of the rules. Fast checks call it to word their error.
@@ -259,17 +278,19 @@ impl<'a> Scores<'a> {
         for column in 0..columns {
             let value = self.table.get(row, column);
             let position = [row, if self.event_first { 1 - column } else { column }];
-            self.entry_kind().check(value, name, &position[..columns.min(2)])?;
+            self.check_value(value, &position[..columns.min(2)])?;
             (sum, top) = (sum + value, top.max(value));
         }
         ensure!(
             columns == 1 || top.is_finite(),
             Unsuitable,
+            in name => row,
             "row {row} of {name} masks every class; drop that row"
         );
         ensure!(
             columns == 1 || self.given == ScoreKind::Logits || (sum - 1.0).abs() <= SUM_SLACK,
             Unsuitable,
+            in name => row,
             DeclareLogits,
             "row {row} of {name} sums to {}, but class probabilities must sum to 1; normalise the rows",
             sum as f32

@@ -1,13 +1,13 @@
 //! The one loop over the binary problems that some data holds.
 
 use fearless_simd::prelude::*;
+use ndarray::ArrayView2;
 
 use super::columns::{RowSums, map_columns, strip_width};
 use super::{
-    Block, ClassSample, Column, Data, Forecasts, RowWeights, Sample, ScoreKind, Scores, Targets,
-    Task,
+    ClassSample, Column, Data, Design, Forecasts, RowInfo, Sample, ScoreKind, Scores, Targets, Task,
 };
-use crate::exec::{self, Lanes, Place};
+use crate::exec::{self, Lanes};
 use crate::{Error, Result, limits, numeric};
 
 /// A way to cut data into binary forecasts.
@@ -20,7 +20,7 @@ pub enum By<'a> {
     TopLabel,
     /// One slice: the mass of so many largest probabilities, as a forecast that the truth is among them.
     Top(usize),
-    /// Each class against the rest.
+    /// Each class against the rest, or each of independent labels.
     Class,
     /// [`By::Whole`] for the rows of each group. Groups are numbered from 0, and those
     /// without a weighted row have no slice.
@@ -34,18 +34,87 @@ impl Data<'_> {
         by: By,
         task: impl Fn(usize, &Forecasts) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let whole = |run: &dyn Fn(&Forecasts) -> Result<Vec<T>>| match self.task() {
-            Task::Binary => run(&self.forecasts()?),
-            Task::Multiclass => self.class_forecasts()?.with_top_label(1, run),
+        self.map_slices_of_data(by, |index, slice, _| task(index, slice))
+    }
+
+    /// The same, where `task` also gets the slice's whole rows, unless it is one class of several.
+    pub(crate) fn map_slices_of_data<T: Send>(
+        &self,
+        by: By,
+        task: impl Fn(usize, &Forecasts, Option<&Data>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let top = |data: &Data, k, index| {
+            data.class_forecasts()?.with_top_label(k, |slice| task(index, slice, Some(data)))
         };
-        let only = |slice: &Forecasts| Ok(vec![task(0, slice)?]);
+        let whole = |index, data: &Data, is_one_of_many| match data.task() {
+            Task::Multiclass => top(data, 1, index),
+            _ => {
+                let mut slice = data.forecasts()?;
+                slice.0.is_one_of_many = is_one_of_many;
+                task(index, &slice, Some(data))
+            }
+        };
         match by {
-            By::Whole => whole(&only),
-            By::TopLabel => self.class_forecasts()?.with_top_label(1, only),
-            By::Top(k) => self.class_forecasts()?.with_top_label(k, only),
-            By::Class => self.class_forecasts()?.map_classes(&task),
-            By::Group(codes) => whole(&|all| all.map_groups(codes, &task)),
+            By::Whole => Ok(vec![whole(0, self, false)?]),
+            By::TopLabel => Ok(vec![top(self, 1, 0)?]),
+            By::Top(k) => Ok(vec![top(self, k, 0)?]),
+            By::Class if self.task() == Task::MultiLabel => {
+                let (table, labels) = (self.scores.table, self.scores.columns());
+                limits::check("the number of groups", labels, 1, limits::GROUPS)?;
+                self.check()?;
+                exec::map(0..labels, 50 * self.labels.len(), |label| {
+                    let one =
+                        self.part(table.single(label), self.labels.every(label, labels), self.info);
+                    whole(label, &one, labels > 1)
+                })
+            }
+            By::Class => {
+                self.class_forecasts()?.map_classes(|class, slice| task(class, slice, None))
+            }
+            By::Group(codes) => self.map_groups(codes, whole),
         }
+    }
+
+    /// Runs `task` on a copy of each group's weighted rows, and tells it whether there are others.
+    fn map_groups<T: Send>(
+        &self,
+        codes: &[u32],
+        task: impl Fn(usize, &Data, bool) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let (rows, given, weights) = (self.len(), codes.len(), self.info.weights);
+        ensure!(given == rows, Shape, "the groups have length {given}, but there are {rows} rows");
+        let count = codes.iter().max().map_or(0, |last| *last as usize + 1);
+        limits::check("the number of groups", count, 1, limits::GROUPS)?;
+        exec::require_memory(rows, 40)?;
+        // A counting sort of the row numbers by group.
+        let sort = || {
+            let kept = || (0..rows).filter(|&row| !weights.has_zeros || weights.get(row) > 0.0);
+            let mut ends = vec![0; count];
+            kept().for_each(|row| ends[codes[row] as usize] += 1);
+            let mut order = vec![0; numeric::to_starts(&mut ends)];
+            for row in kept() {
+                let end = &mut ends[codes[row] as usize];
+                (order[*end], *end) = (row, *end + 1);
+            }
+            Ok((order, ends))
+        };
+        let check = || {
+            self.classes()?;
+            self.check().and_then(|()| Design::of(&self.info, self.scores.names))
+        };
+        let ((order, ends), design) = exec::join(4 * rows, sort, check)?;
+        let members =
+            |group: usize| &order[if group == 0 { 0 } else { ends[group - 1] }..ends[group]];
+        let groups = (0..count).filter(|&group| !members(group).is_empty());
+        exec::map(groups, 50 * rows, |group| {
+            let own = members(group);
+            let (values, labels) = (self.scores.table.select(own)?, self.labels.gather(own));
+            let table = ArrayView2::from_shape((own.len(), self.scores.columns()), &values)
+                .expect("whole rows were copied");
+            let info = self.info.take(own)?;
+            let info = RowInfo { whole: Some(&design), ..info.view(0..own.len())? };
+            task(group, &self.part(table.into(), (&labels).into(), info), count > 1)
+        })
     }
 }
 
@@ -75,14 +144,9 @@ impl ClassSample<'_> {
         let run = |class: usize, scores: Scores| {
             let labels =
                 narrow.as_deref().map(Column::from).or(unsigned.as_deref().map(Column::from));
-            let (scores, labels) = (
-                scores.of_same_kind(scores.table.reborrow()),
-                labels.unwrap_or(self.labels.reborrow()),
-            );
-            let mut sample =
-                Sample::of(scores, labels, Targets::Class(class), self.weights.reborrow());
-            sample.clusters = self.clusters;
-            let sample = Forecasts(sample);
+            let (scores, labels) =
+                (scores.of_same_kind(scores.table), labels.unwrap_or(self.labels));
+            let sample = Forecasts(Sample::of(scores, labels, Targets::Class(class), self.info));
             let result = task(class, &sample)?;
             // A task need not have read its class.
             if sums.is_some() {
@@ -105,7 +169,7 @@ impl ClassSample<'_> {
                 .zip(column.column(0).as_slice())
                 .for_each(|(sums, values)| sums.add(values));
             let Some(normalizers) = &normalizers else {
-                return run(class, self.scores.of_same_kind(column.reborrow()));
+                return run(class, self.scores.of_same_kind(column));
             };
             let mut values = column.column(0).to_vec(|logit| logit);
             vectorized!(simd => for (logits, sums) in values.chunks_mut(exec::LANES).zip(normalizers.chunks(exec::LANES)) {
@@ -192,74 +256,6 @@ impl ClassSample<'_> {
     ) -> Result<T> {
         let [tops, hits] = self.top_mass(k)?;
         let scores = self.scores.of_same_kind((&tops).into());
-        let mut sample = Sample::of(scores, (&hits).into(), Targets::Soft, self.weights.reborrow());
-        sample.clusters = self.clusters;
-        task(&Forecasts(sample))
-    }
-}
-
-impl Forecasts<'_> {
-    fn map_groups<T: Send>(
-        &self,
-        codes: &[u32],
-        task: &(impl Fn(usize, &Forecasts) -> Result<T> + Sync),
-    ) -> Result<Vec<T>> {
-        let rows = self.len();
-        ensure!(
-            codes.len() == rows,
-            Shape,
-            "the groups have length {}, but there are {rows} rows",
-            codes.len()
-        );
-        let count = codes.iter().max().map_or(0, |last| *last as usize + 1);
-        limits::check("the number of groups", count, 1, limits::GROUPS)?;
-        exec::require_memory(rows, 40)?;
-        let kept =
-            || (0..rows).filter(|&row| !self.weights.has_zeros || self.weights.get(row) > 0.0);
-        let mut sizes = vec![0; count];
-        kept().for_each(|row| sizes[codes[row] as usize] += 1);
-        let (starts, total) = (numeric::starts_of(&sizes), sizes.iter().sum());
-        // Gives the place of each weighted row in turn.
-        let placer = || {
-            let mut next = starts.clone();
-            kept().map(move |row| {
-                let place = &mut next[codes[row] as usize];
-                (std::mem::replace(place, *place + 1), row)
-            })
-        };
-        let grouped = |values: for<'b> fn(&Block<'b>) -> &'b [f64]| {
-            let mut parts = self.scan_in(
-                1,
-                || (vec![0.0; total], placer()),
-                |(out, places), block| {
-                    for (&value, (place, _)) in values(block).iter().zip(places) {
-                        // So many streams are more than the processor follows by itself.
-                        Place::new(out.as_ptr(), 1, place).prefetch(exec::LANES);
-                        out[place] = value;
-                    }
-                },
-            )?;
-            Ok(parts.swap_remove(0).0)
-        };
-        let (x, y) =
-            exec::join(4 * rows, || grouped(|block| block.x), || grouped(|block| block.y))?;
-        let mut w = vec![0.0; if self.weights.are_given() { total } else { 0 }];
-        placer().take(w.len()).for_each(|(place, row)| w[place] = self.weights.as_given(row));
-        let mut clusters = Vec::new();
-        if let Some(ids) = self.clusters {
-            clusters.resize(total, 0);
-            placer().for_each(|(place, row)| clusters[place] = ids[row]);
-        }
-        exec::map((0..count).filter(|&group| sizes[group] > 0), 50 * rows, |group| {
-            let rows = starts[group]..starts[group] + sizes[group];
-            let weights = match w.get(rows.clone()) {
-                Some(weights) => self.weights.of_part(weights)?,
-                None => RowWeights::NONE,
-            };
-            let scores = self.scores.of_same_kind(x[rows.clone()].into());
-            let mut sample = Sample::of(scores, y[rows.clone()].into(), Targets::Soft, weights);
-            (sample.clusters, sample.is_one_of_many) = (clusters.get(rows), count > 1);
-            task(group, &Forecasts(sample))
-        })
+        task(&Forecasts(Sample::of(scores, (&hits).into(), Targets::Soft, self.info)))
     }
 }

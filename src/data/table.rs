@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use half::{bf16, f16};
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Ix2};
 
-use super::column::{Column, Number, from_owners};
+use super::column::{Column, Number, View, from_owners};
 use crate::Result;
 use crate::exec::{self, LANES, Lanes, Place, transposed};
 
@@ -14,13 +14,13 @@ use crate::exec::{self, LANES, Lanes, Place, transposed};
 #[derive(Clone, Copy, Debug)]
 pub enum Table<'a> {
     /// Double precision.
-    F64(ArrayView2<'a, f64>),
+    F64(View<'a, f64, Ix2>),
     /// Single precision.
-    F32(ArrayView2<'a, f32>),
+    F32(View<'a, f32, Ix2>),
     /// Half precision.
-    F16(ArrayView2<'a, f16>),
+    F16(View<'a, f16, Ix2>),
     /// The top half of single precision.
-    Bf16(ArrayView2<'a, bf16>),
+    Bf16(View<'a, bf16, Ix2>),
 }
 
 /// The same expression for a view of any precision.
@@ -130,10 +130,6 @@ impl<'a> Table<'a> {
                 self.column(column).copy(rows.start + done..rows.end, &mut out[done..rows.len()]);
             }
         }
-    }
-
-    pub(crate) fn reborrow(&self) -> Table<'_> {
-        each!(self, view => view.view().into())
     }
 }
 

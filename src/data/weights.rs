@@ -56,10 +56,6 @@ impl<'a> Weights<'a> {
         Self::new(values, WeightKind::Sampling)
     }
 
-    pub(crate) fn reborrow(&self) -> Weights<'_> {
-        Weights::new(self.values.reborrow(), self.kind)
-    }
-
     /// Checks the values, and gives what they are taken to be.
     pub fn resolve(self, name: &str) -> Result<WeightKind> {
         Ok(WeightSummary::checked(self, name)?
@@ -77,6 +73,8 @@ pub(crate) struct RowWeights<'a> {
     column: Option<Column<'a>>,
     /// The given weight that counts as one row.
     pub unit: f64,
+    /// The least positive weight, rescaled.
+    pub least: f64,
     pub has_zeros: bool,
     /// Whether each weight is a number of copies.
     pub whole: bool,
@@ -169,11 +167,13 @@ impl WeightSummary {
         ensure!(
             summary.total.is_finite(),
             Unsuitable,
+            in name,
             "{name} adds up past the largest float; rescale it"
         );
         ensure!(
             kind != WeightKind::Counts || summary.total <= LARGEST_COUNT,
             Unsuitable,
+            in name,
             "{name} adds up past the limit of 1e15 for counts"
         );
         Ok(Some(summary))
@@ -198,6 +198,7 @@ impl<'a> RowWeights<'a> {
         mean: 1.0,
         column: None,
         unit: 1.0,
+        least: 1.0,
         has_zeros: false,
         whole: true,
         spans_widely: false,
@@ -209,12 +210,13 @@ impl<'a> RowWeights<'a> {
         ensure!(
             given == rows,
             Shape,
+            in name,
             "{name} has length {given}, but there are {rows} rows; give one weight a row"
         );
         let Some(summary) =
             WeightSummary::checked(weights, name)?.filter(|summary| summary.most > 0.0)
         else {
-            refuse!(Unsuitable, "{name} is all zero; give some row a positive weight");
+            refuse!(Unsuitable, in name, "{name} is all zero; give some row a positive weight");
         };
         let (kind, mean) = (summary.meaning(weights.kind), summary.total / summary.weighted_rows);
         let whole = matches!(kind, WeightKind::Counts | WeightKind::Undeclared);
@@ -229,6 +231,7 @@ impl<'a> RowWeights<'a> {
             mean,
             column: Some(weights.values),
             unit,
+            least: summary.least_positive / unit,
             has_zeros: summary.weighted_rows < rows as f64 || summary.least_positive / unit == 0.0,
             whole,
             spans_widely: summary.spans_widely(),
@@ -243,6 +246,7 @@ impl<'a> RowWeights<'a> {
         Self {
             kind: if whole { WeightKind::Counts } else { WeightKind::Sampling },
             column: Some(values.into()),
+            least: summary.least_positive,
             has_zeros: summary.weighted_rows < values.len() as f64,
             whole,
             spans_widely: summary.spans_widely(),
@@ -250,11 +254,11 @@ impl<'a> RowWeights<'a> {
         }
     }
 
-    /// Some of these weights, in the caller's units, with the meaning of the whole.
-    pub fn of_part<'b>(&'b self, weights: &'b [f64]) -> Result<RowWeights<'b>> {
-        let kind = if self.kind == WeightKind::Undeclared { WeightKind::Counts } else { self.kind };
-        let given = self.are_given().then(|| Weights::new(weights, kind));
-        Ok(RowWeights { kind: self.kind, ..RowWeights::new(given, weights.len(), self.name)? })
+    /// Some of a sample's weights, in the caller's units, with the meaning that the whole has.
+    pub fn of_part(weights: &'a [f64], kind: WeightKind) -> Result<Self> {
+        let read_as = if kind == WeightKind::Undeclared { WeightKind::Counts } else { kind };
+        let part = Self::new(Some(Weights::new(weights, read_as)), weights.len(), Self::NONE.name)?;
+        Ok(Self { kind, ..part })
     }
 
     pub fn are_given(&self) -> bool {
@@ -305,11 +309,13 @@ impl<'a> RowWeights<'a> {
             WeightKind::Counts | WeightKind::Sampling => Ok(()),
             WeightKind::Undeclared => refuse!(
                 Unsuitable,
+                in purpose,
                 DeclareWeights,
                 "{purpose} judges noise, and the whole numbers in {name} could count cases or weight a sample"
             ),
             WeightKind::Pooled => refuse!(
                 Unsuitable,
+                in purpose,
                 "{purpose} judges noise, but {name} comes from a summary of weights that were not \
                  declared as counts, so the number of cases is lost; use the rows themselves"
             ),
@@ -328,11 +334,5 @@ impl<'a> RowWeights<'a> {
             self.mean
         );
         Ok(())
-    }
-
-    pub fn reborrow(&self) -> RowWeights<'_> {
-        let Self { kind, name, mean, unit, has_zeros, whole, spans_widely, .. } = *self;
-        let column = self.column.as_ref().map(Column::reborrow);
-        RowWeights { kind, name, mean, column, unit, has_zeros, whole, spans_widely }
     }
 }

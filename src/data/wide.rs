@@ -116,7 +116,7 @@ impl ClassSample<'_> {
             |rows| {
                 exec::checkpoint()?;
                 let results = rows.step_by(step).map(|row| {
-                    let (logits, weight) = (table.column(row), self.weights.get(row));
+                    let (logits, weight) = (table.column(row), self.info.weights.get(row));
                     if weight == 0.0 {
                         return Ok(T::default());
                     }

@@ -1,4 +1,4 @@
-//! Saved calibrators. Version 2 only adds to version 1, which is frozen.
+//! Saved calibrators. Each version only adds to those before it, which are frozen.
 
 use std::path::Path;
 
@@ -58,6 +58,7 @@ fn version_of_steps(steps: &[Step]) -> u64 {
             parts.iter().map(|part| version_of_steps(&part.steps)).fold(1, u64::max)
         }
         Step::KeepLeader { steps } => version_of_steps(steps),
+        Step::Reweight { factors } if factors.contains(&0.0) => 3,
         Step::Reweight { .. } | Step::Smooth { shares: Some(_), .. } | Step::Refine(_) => 2,
     };
     steps.iter().map(version).fold(1, u64::max)

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 pub use state::Saved;
 
 /// The newest version that is read. A file gets the oldest version that can describe it.
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 
 /// Read first and alone, since a newer version may change everything else.
 #[derive(Deserialize)]

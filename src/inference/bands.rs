@@ -10,7 +10,8 @@ use super::{Resampler, Resampling, binomial_interval};
 use crate::data::{Data, Forecasts, Scores, Weights};
 use crate::map::{Curve, smoothing_line};
 use crate::numeric::RunningQuantile;
-use crate::order::{self, Cases, Run, Tie, Totals, blocks_of_points};
+use crate::order::{self, Run, Tie, Totals, blocks_of_points};
+use crate::sampling::Cases;
 use crate::{Result, exec, limits};
 
 /// A lower and an upper curve at each distinct forecast.
@@ -35,7 +36,7 @@ pub fn consistency_band<'a>(
     let sample = Data::unlabelled(forecasts, weights)?.forecasts()?;
     let cases = checked_cases(&sample, resampling)?;
     let ties = cases.ties();
-    if !Cases::are_counted(&sample) {
+    if !sample.info.is_simple_sample() {
         let curves = resampling.run(4 * cases.rows.len(), |stream, totals: &mut Vec<Totals>| {
             let drawn = cases
                 .rows
@@ -63,7 +64,7 @@ pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Ban
     let through_means =
         blocks.iter().map(|block| (block.mean_score(), block.rate() * slope + intercept));
     Curve::through(through_means).apply(&mut chances);
-    let mut band = if Cases::are_counted(sample) {
+    let mut band = if sample.info.is_simple_sample() {
         simulate(&ties, &chances, resampling)?
     } else {
         let weights = Vec::from_iter(cases.rows.iter().map(|row| row.weight));
@@ -88,7 +89,7 @@ pub fn confidence_band(sample: &Forecasts, resampling: Resampling) -> Result<Ban
     let mut start = 0;
     for (block, rows) in blocks.iter().zip(cases.ranges(&blocks)) {
         let end = ties.partition_point(|tie| tie.score <= block.high);
-        let size = cases.effective_size(rows);
+        let size = cases.effective_size(rows)?;
         let (low, high) =
             binomial_interval(block.events * (size / block.weight), size, resampling.level);
         band.lower.slice_mut(s![start..end]).mapv_inplace(|lower| lower.min(low));

@@ -4,10 +4,11 @@ use super::draws::{Resampler, binomial, stream};
 use super::interval::{interval_from_draws, mean, sorted};
 use super::{Interval, IntervalMethod, Resampling};
 use crate::data::{Data, Forecasts, Sample, ScoreKind, Scores, Targets};
-use crate::loss::class_losses;
+use crate::loss::row_losses;
 use crate::measure::{self, Gaps, IntervalRule, Metric, Residuals, ScoringRule};
 use crate::numeric::quantile;
-use crate::order::{Cases, Tie, Units};
+use crate::order::Tie;
+use crate::sampling::{Cases, Units};
 use crate::{Binning, Error, Result, exec, limits};
 
 /// BCa of the caller's own metric leaves out this many groups of cases in turn.
@@ -24,7 +25,7 @@ struct Cells {
 impl Cells {
     fn of(sample: &Sample) -> Result<Self> {
         let Cases { rows: ties, units } = Cases::of(sample, "the bootstrap")?;
-        if !Cases::are_counted(sample) {
+        if !sample.info.is_simple_sample() {
             let (forecasts, outcomes, counts) =
                 ties.iter().map(|row| (row.score, row.rate(), row.weight)).collect();
             return Ok(Self { forecasts, outcomes, counts, units });
@@ -52,7 +53,7 @@ pub fn bootstrap(
     resampling: Resampling,
 ) -> Result<Interval> {
     resampling.check(limits::RESAMPLES)?;
-    data.weights.require_known_cases("the bootstrap")?;
+    data.info.weights.require_known_cases("the bootstrap")?;
     exec::require_memory(data.len(), 160 + 8 * crate::num_threads())?;
     let (gaps, squared) = match metric.inner().interval_rule() {
         IntervalRule::Mean(score) => {
@@ -117,12 +118,12 @@ pub fn bootstrap_with<E: From<Error>>(
     resampling: Resampling,
 ) -> std::result::Result<Interval, E> {
     resampling.check(limits::RESAMPLES)?;
-    data.weights.require_known_cases("the bootstrap")?;
+    data.info.weights.require_known_cases("the bootstrap")?;
     measure::brier_score(data)?;
     exec::require_memory(data.len(), 8)?;
     let is_counted = data.weight_kind() == crate::WeightKind::Counts;
     let copies = |weight: f64| if is_counted { weight } else { f64::from(weight > 0.0) };
-    let counts = Vec::from_iter((0..data.len()).map(|row| copies(data.weights.get(row))));
+    let counts = Vec::from_iter((0..data.len()).map(|row| copies(data.info.weights.get(row))));
     let name = format!("the total of {}, for a metric of your own,", data.scores.names.weights);
     limits::check(
         &name,
@@ -141,14 +142,9 @@ pub fn bootstrap_with<E: From<Error>>(
     exec::require_memory(counts.iter().sum::<f64>() as usize, 72)?;
     let cases = listed(&counts);
     let (estimate, mut draws, mut drawn) = (metric(&cases)?, Vec::new(), Vec::new());
-    let clusters = data.clusters.map(|ids| cases.iter().map(|&row| ids[row]).collect());
-    let (units, ones) = (Units::new(&data.weights, clusters)?, vec![1.0; cases.len()]);
-    let (law, unit_count) = (
-        Resampler::new(&ones, &units),
-        if let Units::Clusters(_, count) = units { count } else { cases.len() },
-    );
-    let unit_of =
-        |case: usize| if let Units::Clusters(ids, _) = &units { ids[case] as usize } else { case };
+    let units = Units::of(&data.info, data.scores.names, cases.iter().copied())?;
+    let ones = vec![1.0; cases.len()];
+    let (law, unit_count) = (Resampler::new(&ones, &units), units.count(cases.len()));
     for resample in 0..resampling.resamples {
         law.draw(&mut stream(resampling.seed, resample), &mut drawn)?;
         draws.push(metric(&Vec::from_iter(listed(&drawn).into_iter().map(|case| cases[case])))?);
@@ -160,7 +156,8 @@ pub fn bootstrap_with<E: From<Error>>(
     };
     let mut jackknife = Vec::with_capacity(groups);
     for group in 0..groups {
-        let kept = cases.iter().enumerate().filter(|(case, _)| unit_of(*case) % groups != group);
+        let kept =
+            cases.iter().enumerate().filter(|(case, _)| units.of_row(*case) % groups != group);
         jackknife.push((metric(&Vec::from_iter(kept.map(|(_, &row)| row)))?, 1.0));
     }
     Ok(interval_from_draws(estimate, draws, &jackknife, method, resampling)?)
@@ -176,15 +173,13 @@ fn distinct_losses(data: &Data, score: ScoringRule) -> Result<(Vec<f64>, Vec<f64
             units,
         ));
     }
-    let mut losses = class_losses(&data.class_forecasts()?, &[], score)?;
-    losses.iter_mut().enumerate().for_each(|(row, loss)| *loss /= data.weights.get(row));
-    let mut by_loss = Sample::of(
+    let losses = row_losses(&data.class_forecasts()?, score)?;
+    let by_loss = Sample::of(
         Scores::new(&losses, ScoreKind::Scores),
         (&losses).into(),
         Targets::Real,
-        data.weights.reborrow(),
+        data.info,
     );
-    by_loss.clusters = data.clusters;
     let Cases { rows, units } = Cases::of(&by_loss, "the bootstrap")?;
     let (losses, counts) = rows.iter().map(|row| (row.score, row.weight)).unzip();
     Ok((losses, counts, units))
@@ -198,18 +193,14 @@ fn mean_interval(
     method: IntervalMethod,
     resampling: Resampling,
 ) -> Result<Interval> {
-    let (law, is_counted) = (Resampler::new(counts, units), matches!(units, Units::Counted));
+    let (law, is_counted) = (Resampler::new(counts, units), units.are_cases);
     // Each unit's total loss, and its weight.
     let values: Vec<[f64; 2]> = match is_counted {
         true => losses.iter().map(|&loss| [loss, 1.0]).collect(),
         false => {
             let totals =
-                units.totals(0, losses.iter().zip(counts).map(|(loss, weight)| loss * weight));
-            totals
-                .into_iter()
-                .zip(units.totals(0, counts.iter().copied()))
-                .map(Into::into)
-                .collect()
+                units.totals(losses.iter().zip(counts).map(|(loss, weight)| loss * weight));
+            totals.into_iter().zip(units.totals(counts.iter().copied())).map(Into::into).collect()
         }
     };
     let draws = resampling.run(values.len(), |stream, (): &mut ()| {
@@ -234,7 +225,7 @@ fn binned_norm(
     let mut start = 0;
     let bins = table.highs.iter().zip(table.weights).map(|(&high, weight)| {
         let end = cells.forecasts.partition_point(|&forecast| forecast <= high);
-        (std::mem::replace(&mut start, end)..end, weight / sample.weights.unit)
+        (std::mem::replace(&mut start, end)..end, weight / sample.info.weights.unit)
     });
     let bins: Vec<_> = bins.collect();
     Ok(move |residuals: &[f64]| {
@@ -264,7 +255,7 @@ fn error_interval(
         let resampled = norm(residuals);
         residuals.iter_mut().zip(&observed).for_each(|(residual, observed)| *residual -= observed);
         let noise = norm(residuals);
-        if !matches!(units, Units::Counted) {
+        if !units.are_cases {
             return Ok([resampled, noise, noise]);
         }
         // Rows without events show no noise when resampled. Fresh outcomes do.

@@ -6,12 +6,13 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::estimate::check_level;
+use super::estimate::{check_level, wilson_bound};
 use crate::data::Forecasts;
 use crate::map::Curve;
 use crate::numeric::running_sums;
 use crate::numeric::tails::critical_value;
-use crate::order::{Cases, Noise, Pooled, Tie};
+use crate::order::Tie;
+use crate::sampling::{Cases, Cells, Variance};
 use crate::{Result, exec};
 
 /// The curve is fitted at this many quantiles and as many even steps, and is linear between.
@@ -62,27 +63,26 @@ pub(crate) fn smooth_cases(
     Smoothing { span, level }: Smoothing,
 ) -> Result<SmoothReliability> {
     check_level(level)?;
-    ensure!(span > 0.0 && span <= 1.0, BadOption, "span must be above 0 and at most 1, got {span}");
+    ensure!(span > 0.0 && span <= 1.0, BadOption, in "span", "span must be above 0 and at most 1, got {span}");
     let mut cuts = Vec::from_iter(
         cases.rows.chunk_by(|a, b| a.score == b.score).map(|tie| tie[0].score).take(CELLS + 1),
     );
     if cuts.len() > CELLS {
         cuts = landmarks(&cases.rows, CELLS / 2);
     }
-    let pooled = Pooled::between(cases, &cuts)?;
-    let cells = &pooled.cells[..];
+    let binned = Cells::between(cases, &cuts)?;
+    let cells = &binned.cells[..];
     let before = running_sums(cells.iter().map(|cell| cell.weight));
     let predictions = landmarks(cells, POINTS.max((4.0 / span).min(400.0) as usize));
     let lines = exec::map(&predictions, 200 * cells.len(), |&at| {
         Ok(LocalLine::fit(cells, at, reach(cells, &before, at, span)))
     })?;
-    let noises = pooled.noises(&lines, LocalLine::influence)?;
-    let (event_rates, lower, upper): (Vec<f64>, _, _) = lines
+    let variances = binned.variances(&lines, LocalLine::influence)?;
+    let bands = lines
         .iter()
-        .zip(noises)
-        .map(|(line, noise)| line.with_band(&pooled, noise, level))
-        .collect();
-
+        .zip(variances)
+        .map(|(line, variance)| line.with_band(&binned, variance, level));
+    let (event_rates, lower, upper): (Vec<f64>, _, _) = bands.collect::<Result<_>>()?;
     let mut distances = Vec::from_iter(cells.iter().map(|cell| cell.score));
     Curve::through(predictions.iter().copied().zip(event_rates.iter().copied()))
         .apply(&mut distances);
@@ -214,25 +214,20 @@ impl LocalLine {
     }
 
     /// The fitted rate, and the ends of Wilson's interval for a count of like precision.
-    fn with_band(&self, pooled: &Pooled, noise: Noise, level: f64) -> (f64, f64, f64) {
+    fn with_band(&self, binned: &Cells, variance: Variance, level: f64) -> Result<(f64, f64, f64)> {
         let fitted = (self.rate - self.slope * self.mean).clamp(0.0, 1.0);
-        let size = match self.rate * (1.0 - self.rate) / noise.variance {
+        let size = match self.rate * (1.0 - self.rate) / variance.value {
             size if size.is_finite() && size >= 1.0 => size,
             _ => {
                 let total = |term: &dyn Fn(&Tie) -> f64| {
-                    pooled.cells[self.cells.clone()].iter().map(term).sum::<f64>()
+                    binned.cells[self.cells.clone()].iter().map(term).sum::<f64>()
                 };
-                pooled.effective_size(self.cells.clone())
+                binned.effective_size(self.cells.clone())?
                     / total(&|cell| cell.weight)
                     / total(&|cell| cell.weight * self.share(cell).powi(2))
             }
         };
-        let z = critical_value(level, noise.freedom);
-        let (centre, spread) = (
-            fitted * size + z * z / 2.0,
-            z * (size * fitted * (1.0 - fitted) + z * z / 4.0).sqrt(),
-        );
-        let end = |sign: f64| ((centre + sign * spread) / (size + z * z)).clamp(0.0, 1.0);
-        (fitted, end(-1.0).min(fitted), end(1.0).max(fitted))
+        let z = critical_value(level, variance.degrees_of_freedom);
+        Ok((fitted, wilson_bound(fitted, size, -z), wilson_bound(fitted, size, z)))
     }
 }

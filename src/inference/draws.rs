@@ -4,7 +4,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Binomial, Distribution};
 
-use crate::order::Units;
+use crate::sampling::Units;
 use crate::{Result, exec, limits, numeric};
 
 pub(crate) type Stream = Xoshiro256PlusPlus;
@@ -152,10 +152,10 @@ pub(crate) struct Resampler<'a> {
 
 impl<'a> Resampler<'a> {
     pub fn new(weights: &'a [f64], units: &'a Units) -> Self {
-        let law = match units {
-            Units::Counted => Multinomial::new(weights),
-            Units::Rows => Multinomial::Rows(weights.len()),
-            Units::Clusters(_, count) => Multinomial::Rows(*count),
+        let law = if units.are_cases {
+            Multinomial::new(weights)
+        } else {
+            Multinomial::Rows(units.count(weights.len()))
         };
         Self { law, weights, units }
     }
@@ -165,10 +165,10 @@ impl<'a> Resampler<'a> {
         drawn.resize(self.law.cells(), 0.0);
         let tally = &mut drawn[..];
         self.law.fold(stream, (), |(), cell, times| tally[cell] += times)?;
-        if let Units::Clusters(ids, _) = self.units {
-            *drawn = ids.iter().map(|&id| drawn[id as usize]).collect();
+        if let Some(clusters) = &self.units.clusters {
+            *drawn = clusters.ids.iter().map(|&id| drawn[id as usize]).collect();
         }
-        if !matches!(self.units, Units::Counted) {
+        if !self.units.are_cases {
             drawn.iter_mut().zip(self.weights).for_each(|(copies, weight)| *copies *= weight);
         }
         Ok(())
@@ -230,7 +230,7 @@ mod tests {
         const RESAMPLES: usize = 600;
         for cases in [4096, 8193, 10_000] {
             let (ones, mut drawn, mut totals) = (vec![1.0; cases], Vec::new(), vec![0.0; cases]);
-            let (law, mut squares) = (Resampler::new(&ones, &Units::Counted), 0.0);
+            let (law, mut squares) = (Resampler::new(&ones, &Units::CASES), 0.0);
             for resample in 0..RESAMPLES {
                 law.draw(&mut stream(1, resample), &mut drawn).unwrap();
                 assert_eq!(drawn.iter().sum::<f64>(), cases as f64);

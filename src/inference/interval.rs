@@ -6,7 +6,8 @@ use statrs::function::beta::inv_beta_reg;
 
 use super::Resampling;
 use crate::numeric::quantile;
-use crate::order::{Bin, Cases};
+use crate::order::Bin;
+use crate::sampling::Cases;
 use crate::{Binning, Forecasts, Result};
 
 /// How draws become an interval.
@@ -65,6 +66,7 @@ pub(super) fn interval_from_draws(
         !draws.is_empty()
             && draws.iter().chain(left_out).chain([&estimate]).all(|value| value.is_finite()),
         Unsuitable,
+        in "metric",
         "metric is not finite on the data or on a resample of it, so it has no interval"
     );
     let draws = sorted(draws);
@@ -123,9 +125,11 @@ pub fn binomial_interval(events: f64, cases: f64, level: f64) -> (f64, f64) {
         } else {
             // The beta function's series stops converging about here. Wilson's interval,
             // with a continuity correction, stands in.
-            let (z, events) = (Normal::standard().inverse_cdf(1.0 - tail), events - 0.5);
-            let spread = z * (events * (1.0 - events / cases) + z * z / 4.0).sqrt();
-            (events + z * z / 2.0 - spread) / (cases + z * z)
+            super::estimate::wilson_bound(
+                (events - 0.5).max(0.0) / cases,
+                cases,
+                Normal::standard().inverse_cdf(tail),
+            )
         }
     };
     (lower_end(events), 1.0 - lower_end(cases - events))
@@ -136,9 +140,9 @@ pub fn bin_intervals(sample: &Forecasts, binning: &Binning, level: f64) -> Resul
     super::check_level(level)?;
     let (cases, bins) = (Cases::of(sample, "an interval")?, binning.with_extremes(sample)?);
     let interval = |(bin, rows): (&Bin, _)| {
-        let size = cases.effective_size(rows);
+        let size = cases.effective_size(rows)?;
         let (lower, upper) = binomial_interval(bin.events * (size / bin.weight), size, level);
-        [if sample.weights.whole { bin.weight } else { bin.rows }, lower, upper]
+        Ok([if sample.info.weights.whole { bin.weight } else { bin.rows }, lower, upper])
     };
-    Ok(bins.iter().zip(cases.ranges(&bins)).map(interval).collect())
+    bins.iter().zip(cases.ranges(&bins)).map(interval).collect()
 }

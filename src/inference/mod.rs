@@ -2,18 +2,17 @@
 //!
 //! Each resample has its own random stream, so results do not depend on the threads.
 
-mod area;
 mod bands;
 mod bootstrap;
 mod curve;
 mod draws;
 mod estimate;
+mod evaluation;
 mod interval;
-mod slope;
+pub mod statistics;
 mod test;
 mod walk;
 
-pub(crate) use area::Area;
 pub use bands::{Band, confidence_band, consistency_band};
 pub use bootstrap::{bootstrap, bootstrap_with};
 pub(crate) use curve::smooth_cases;
@@ -21,10 +20,10 @@ pub use curve::{SmoothReliability, Smoothing, smooth_reliability};
 pub(crate) use draws::Resampler;
 pub use draws::Resampling;
 pub use estimate::Estimate;
-pub(crate) use estimate::{check_level, observed_expected};
+pub(crate) use estimate::{Assessment, check_level};
+pub use evaluation::{Difference, Evaluated, estimate};
 pub(crate) use interval::sorted;
 pub use interval::{Interval, IntervalMethod, bin_intervals, binomial_interval};
-pub(crate) use slope::coefficients;
-pub use slope::{Slope, calibration_slope};
+pub use statistics::{Coefficients, calibration_slope};
 pub(crate) use test::{Sides, as_sampled, outcome_weights, sampled_chance, test_cases};
 pub use test::{Test, TestResult, calibration_test};

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::walk::{Extent, Walk};
 use crate::data::Forecasts;
 use crate::numeric::tails::{Saddlepoint, chi_square_tail, ln_normal_tails, normal_tails};
-use crate::order::{Cases, Tie, Units, bins_of_ties};
+use crate::order::{Tie, bins_of_ties};
+use crate::sampling::{Cases, Units};
 use crate::{Result, limits};
 
 /// A test of calibration.
@@ -40,12 +41,12 @@ pub struct TestResult {
 /// Tests whether the forecasts are calibrated. Only Hosmer-Lemeshow uses `n_bins`.
 pub fn calibration_test(sample: &Forecasts, test: Test, n_bins: usize) -> Result<TestResult> {
     limits::check("n_bins", n_bins, 1, limits::BINS)?;
-    if test == Test::Spiegelhalter && Cases::are_counted(sample) {
+    if test == Test::Spiegelhalter && sample.info.is_simple_sample() {
         let sums = sample.sum(|block| spiegelhalter_sums(block.rows()))?;
         return Ok(of_normal(standardize(sums[0], sums[1])));
     }
     let cases = Cases::of(sample, "a test")?;
-    if test == Test::HosmerLemeshow && !Cases::are_counted(sample) {
+    if test == Test::HosmerLemeshow && !sample.info.is_simple_sample() {
         limits::check(
             "n_bins, with sampling weights or groups,",
             n_bins,
@@ -80,15 +81,16 @@ fn of_normal(statistic: f64) -> TestResult {
 pub(crate) fn as_sampled(cases: &Cases) -> Cow<'_, Cases> {
     let Some(weights) = outcome_weights(cases) else { return Cow::Borrowed(cases) };
     let unweighted = |row| sampled_chance(row, weights);
-    let rows = Cases { rows: cases.rows.iter().map(unweighted).collect(), units: Units::Counted };
-    Cow::Owned(Cases { rows: rows.ties().into_owned(), units: Units::Counted })
+    let rows = Cases { rows: cases.rows.iter().map(unweighted).collect(), units: Units::CASES };
+    Cow::Owned(Cases { rows: rows.ties().into_owned(), units: Units::CASES })
 }
 
 /// The weight of the rows without the event and of those with it, if each is one number.
 pub(crate) fn outcome_weights(cases: &Cases) -> Option<(f64, f64)> {
     let weight_of =
         |outcome: f64| cases.rows.iter().find(|row| row.rate() == outcome).map(|row| row.weight);
-    let [no, yes] = matches!(cases.units, Units::Rows).then(|| [weight_of(0.0), weight_of(1.0)])?;
+    let [no, yes] = (!cases.units.are_cases && cases.units.clusters.is_none())
+        .then(|| [weight_of(0.0), weight_of(1.0)])?;
     let (no, yes) = no.or(yes).zip(yes.or(no))?;
     cases
         .rows
@@ -111,8 +113,8 @@ pub(crate) fn sampled_chance(row: &Tie, (no, yes): (f64, f64)) -> Tie {
 /// The normal deviate of the excess of events in some rows, and the variance that goes with it.
 pub(crate) fn excess_of_events(cases: &Cases, rows: std::ops::Range<usize>) -> Saddlepoint {
     let own = &cases.rows[rows.clone()];
-    if !matches!(cases.units, Units::Counted) {
-        return balance(cases, rows, |_| 1.0);
+    if !cases.units.are_cases {
+        return balance(cases, |_| 1.0);
     }
     let (chances, counts): (Vec<f64>, Vec<f64>) =
         own.iter().map(|row| (row.score, row.weight)).unzip();
@@ -120,10 +122,8 @@ pub(crate) fn excess_of_events(cases: &Cases, rows: std::ops::Range<usize>) -> S
 }
 
 /// Whether the units' totals of `lean * (outcome - forecast)` balance.
-fn balance(cases: &Cases, rows: std::ops::Range<usize>, lean: impl Fn(f64) -> f64) -> Saddlepoint {
-    let totals = |term: &dyn Fn(&Tie) -> f64| {
-        cases.units.totals(rows.start, cases.rows[rows.clone()].iter().map(term))
-    };
+fn balance(cases: &Cases, lean: impl Fn(f64) -> f64) -> Saddlepoint {
+    let totals = |term: &dyn Fn(&Tie) -> f64| cases.units.totals(cases.rows.iter().map(term));
     let mut sides = Sides::default();
     let weights = totals(&|row| row.weight);
     for (total, weight) in totals(&|row| lean(row.score) * row.excess()).into_iter().zip(weights) {
@@ -197,8 +197,8 @@ fn spiegelhalter_sums(rows: impl Iterator<Item = (f64, f64, f64)>) -> [f64; 2] {
 
 /// Positive where forecasts are too extreme, and negative where they are too timid.
 fn spiegelhalter(cases: &Cases) -> f64 {
-    if !matches!(cases.units, Units::Counted) {
-        return balance(cases, 0..cases.rows.len(), |p| 1.0 - 2.0 * p).z;
+    if !cases.units.are_cases {
+        return balance(cases, |p| 1.0 - 2.0 * p).z;
     }
     let [excess, variance] =
         spiegelhalter_sums(cases.rows.iter().map(|row| (row.score, row.rate(), row.weight)));
@@ -216,7 +216,7 @@ fn hosmer_lemeshow(cases: &Cases, n_bins: usize) -> TestResult {
     /// Pearson's rule of thumb.
     const FEW_EXPECTED: f64 = 5.0;
     let bins = bins_of_ties(&cases.ties(), n_bins);
-    let (ranges, is_counted) = (cases.ranges(&bins), matches!(cases.units, Units::Counted));
+    let (ranges, is_counted) = (cases.ranges(&bins), cases.units.are_cases);
     if !is_counted {
         let errors =
             DVector::from_iterator(bins.len(), bins.iter().map(|bin| bin.events - bin.score_sum));

@@ -14,7 +14,8 @@ use super::test::standardize;
 use crate::exec::{LANES, Lanes};
 use crate::numeric::add_into;
 use crate::numeric::tails::normal_tails;
-use crate::order::{Cases, Tie, Units, by_group};
+use crate::order::{Tie, by_group};
+use crate::sampling::Cases;
 
 /// With this variance in the number of events, the normal limit holds far into the tails.
 const AMPLE_VARIANCE: f64 = 50.0;
@@ -63,7 +64,7 @@ impl Walk {
         let [end, variance, squares] = cases.rows.iter().fold([0.0; 3], |sums, row| {
             [sums[0] + row.excess(), sums[1] + row.variance(), sums[2] + row.variance().powi(2)]
         });
-        let is_counted = matches!(cases.units, Units::Counted);
+        let is_counted = cases.units.are_cases;
         let (lowest, highest, bridge) = (0.0, 0.0, 0.0);
         let mut walk = Self {
             end,
@@ -178,7 +179,7 @@ fn even_steps(cases: &Cases, variance: f64) -> Vec<Range<usize>> {
 /// all. So it is spread partly as calibration expects.
 pub(super) fn covariance(cases: &Cases, ranges: &[Range<usize>]) -> DMatrix<f64> {
     let seen = observed_covariance(cases, ranges);
-    if matches!(cases.units, Units::Counted) {
+    if cases.units.are_cases {
         return seen;
     }
     // Weights may depend on the outcome, so each is taken relative to its own outcome's.
@@ -202,7 +203,7 @@ pub(super) fn covariance(cases: &Cases, ranges: &[Range<usize>]) -> DMatrix<f64>
         let shares = DVector::from_iterator(ranges.len(), shares.iter().map(|both| both[side]));
         expected += &shares * (squares / shares.sum().max(1e-300));
     }
-    let totals = cases.units.totals(0, cases.rows.iter().map(Tie::excess));
+    let totals = cases.units.totals(cases.rows.iter().map(Tie::excess));
     let carriers = seen.sum().powi(2) / totals.iter().map(|total| total.powi(4)).sum::<f64>();
     // What clusters add to the rows' own variance is correlation, which only the data can show.
     let of_rows = ((of_outcomes[0][2] + of_outcomes[1][2]) / seen.sum()).min(1.0);
@@ -219,10 +220,10 @@ fn observed_covariance(cases: &Cases, ranges: &[Range<usize>]) -> DMatrix<f64> {
         let sums = ranges.iter().map(|rows| cases.rows[rows.clone()].iter().map(term).sum());
         DMatrix::from_diagonal(&DVector::from_iterator(ranges.len(), sums))
     };
-    let (ids, count) = match &cases.units {
-        Units::Counted => return diagonal(|row| row.variance()),
-        Units::Rows => return diagonal(|row| row.excess().powi(2)),
-        Units::Clusters(ids, count) => (ids, *count),
+    let (ids, count) = match &cases.units.clusters {
+        None if cases.units.are_cases => return diagonal(|row| row.variance()),
+        None => return diagonal(|row| row.excess().powi(2)),
+        Some(clusters) => (&clusters.ids, clusters.count),
     };
     let entries = ranges.iter().enumerate().flat_map(|(run, rows)| {
         cases.rows[rows.clone()].iter().map(move |row| (run, row.excess()))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BinaryMap, Refinement, check_coefficients, check_floor, smoothing_line};
 use crate::Result;
-use crate::data::{ScoreKind, Scores, Tile, normalize, softmax_rows, take_logs};
+use crate::data::{ClassOrder, ScoreKind, Scores, Tile, normalize, softmax_rows, take_logs};
 use crate::exec::{self, Lanes};
 use crate::limits::MAGNITUDE;
 
@@ -90,6 +90,38 @@ pub(crate) fn map_tiles(
         Ok(())
     })?;
     Ok(())
+}
+
+/// Puts the classes' parameters into the order of the caller's columns.
+pub(super) fn restore_order(steps: &mut [Step], order: &ClassOrder) {
+    for step in steps {
+        match step {
+            Step::Vector { scales, biases } => {
+                [scales, biases].into_iter().for_each(|list| order.restore(list))
+            }
+            Step::Matrix { matrix, biases } => {
+                let mut rows = Vec::from_iter(matrix.chunks(biases.len()).map(<[f64]>::to_vec));
+                rows.iter_mut().chain([biases]).for_each(|row| order.restore(row));
+                order.restore(&mut rows);
+                *matrix = rows.concat();
+            }
+            Step::PerClass { maps } => order.restore(maps),
+            Step::Reweight { factors: list } | Step::Smooth { shares: Some(list), .. } => {
+                order.restore(list)
+            }
+            Step::Refine(Refinement { steps, .. }) | Step::KeepLeader { steps } => {
+                restore_order(steps, order)
+            }
+            Step::Blend { parts } => {
+                parts.iter_mut().for_each(|part| restore_order(&mut part.steps, order))
+            }
+            Step::Log { .. }
+            | Step::Softmax { .. }
+            | Step::Positive { .. }
+            | Step::Normalize
+            | Step::Smooth { shares: None, .. } => {}
+        }
+    }
 }
 
 /// Checks that saved steps fit together, and end in probabilities.
@@ -261,7 +293,8 @@ impl Step {
             Self::Reweight { factors } => {
                 check_list("factors", factors, classes)?;
                 ensure!(
-                    factors.iter().all(|&factor| factor > 0.0),
+                    factors.iter().all(|&factor| factor >= 0.0)
+                        && factors.iter().any(|&factor| factor > 0.0),
                     Format,
                     "its factors are not positive"
                 );

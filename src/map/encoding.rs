@@ -63,7 +63,8 @@ impl Encoding {
     ) -> Result<Self> {
         let (given, codes) = match values {
             Values::Levels { levels, codes } => (levels, codes),
-            Values::Numbers(column) => {
+            Values::Numbers(numbers) => {
+                let column = numbers.view();
                 exec::require_memory(column.len(), 16)?;
                 let kept = (0..column.len()).filter(|&row| cases(row) > 0.0);
                 return Ok(Self::of_numbers(name, kept.map(|row| column.get(row)).collect(), bins));
@@ -139,8 +140,8 @@ impl Encoding {
     }
 
     pub(crate) fn reader<'a>(&'a self, values: &'a Values) -> Result<Reader<'a>> {
-        if let (Values::Numbers(column), Some(_)) = (values, &self.edges) {
-            return Ok(Reader::Numbers(self, column.reborrow()));
+        if let (Values::Numbers(numbers), Some(_)) = (values, &self.edges) {
+            return Ok(Reader::Numbers(self, numbers.view()));
         }
         let (levels, codes) = values.as_levels(&self.name)?;
         Ok(Reader::Levels(

@@ -36,6 +36,7 @@ pub use spline::{Basis, Link, Spline};
 pub(crate) use spline::{Polynomial, combine, evaluate};
 
 use crate::Result;
+use crate::data::ClassOrder;
 
 /// What a fit leaves. It holds no training rows beyond its own knots.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,15 +52,66 @@ pub enum Map {
 }
 
 impl Map {
+    /// The steps, without the one around them that only keeps the predicted class.
+    fn inner_steps(&self) -> &[Step] {
+        match self {
+            Self::Steps(steps) => {
+                if let [Step::KeepLeader { steps }] = &steps[..] {
+                    steps
+                } else {
+                    steps
+                }
+            }
+            _ => &[],
+        }
+    }
+
+    /// Puts the classes' parameters into the order of the caller's columns.
+    pub(crate) fn restore_order(&mut self, order: &ClassOrder) {
+        if let Self::Steps(steps) = self {
+            classes::restore_order(steps, order);
+        }
+    }
+
     /// What the logits are divided by, after temperature, vector or matrix scaling.
     pub fn temperature(&self) -> Option<f64> {
-        let Self::Steps(steps) = self else { return None };
-        let steps = if let [Step::KeepLeader { steps }] = &steps[..] { steps } else { steps };
-        let temperatures = steps.iter().filter_map(|step| match step {
+        let temperatures = self.inner_steps().iter().filter_map(|step| match step {
             Step::Softmax { temperature } => Some(*temperature),
             _ => None,
         });
         temperatures.reduce(|product, next| product * next)
+    }
+
+    /// The `f` in `ln(p + f)` of a map that starts from logarithms of probabilities. Otherwise 0.
+    pub fn floor(&self) -> f64 {
+        match (self, self.inner_steps()) {
+            (Self::Binary(BinaryMap::Logistic { floor, .. }), _)
+            | (_, [Step::Log { floor }, ..]) => *floor,
+            _ => 0.0,
+        }
+    }
+
+    /// After vector scaling the scales, or after matrix scaling the matrix row by row; and the biases.
+    pub fn affine(&self) -> Option<(&[f64], &[f64])> {
+        self.inner_steps().iter().find_map(|step| match step {
+            Step::Vector { scales: weights, biases } | Step::Matrix { matrix: weights, biases } => {
+                Some((&weights[..], &biases[..]))
+            }
+            _ => None,
+        })
+    }
+
+    /// The step function, after histogram binning.
+    pub fn step_function(&self) -> Option<&StepFunction> {
+        match self {
+            Self::Binary(BinaryMap::Steps { steps } | BinaryMap::Bins { steps }) => Some(steps),
+            _ => None,
+        }
+    }
+
+    /// The spline before its link, after a spline fit.
+    pub fn spline(&self) -> Option<&Spline> {
+        if let Self::Binary(BinaryMap::Spline { spline, .. }) = self { Some(spline) } else { None }
     }
 
     /// The knots, after any of the isotonic fits.

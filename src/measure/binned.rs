@@ -37,7 +37,7 @@ pub(super) fn gap(bin: &Bin) -> f64 {
 }
 
 pub(super) fn check_norm(norm: f64) -> Result<()> {
-    ensure!(norm >= 1.0, BadOption, "norm must be at least 1, got {norm}");
+    ensure!(norm >= 1.0, BadOption, in "norm", "norm must be at least 1, got {norm}");
     Ok(())
 }
 
@@ -97,7 +97,7 @@ pub fn bin_table(forecasts: &Forecasts, binning: &Binning) -> Result<BinTable> {
     let list = |figure: &dyn Fn(&Bin) -> f64| bins.iter().map(figure).collect();
     Ok(BinTable {
         counts: bins.iter().map(|bin| bin.rows as i64).collect(),
-        weights: list(&|bin| bin.weight * forecasts.weights.unit),
+        weights: list(&|bin| bin.weight * forecasts.info.weights.unit),
         lows: list(&|bin| bin.low),
         highs: list(&|bin| bin.high),
         predictions: list(&Bin::mean_score),

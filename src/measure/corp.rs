@@ -69,6 +69,7 @@ impl Decomposition {
             ensure!(
                 losses.len() == weights.len(),
                 Shape,
+                in "score",
                 "score must return one loss for each row"
             );
             *mean = crate::numeric::dot(&losses.to_finite("score(y, p)")?, weights)
@@ -78,6 +79,7 @@ impl Decomposition {
         ensure!(
             recalibrated <= forecasts.min(constant) + 1e-9 * recalibrated.abs().max(1e-3),
             Unsuitable,
+            in "score",
             "score is not a proper scoring rule with lower as better: recalibration raised it"
         );
         Ok(Self::new(forecasts, recalibrated, constant))
@@ -184,7 +186,7 @@ pub fn reliability(sample: &Forecasts) -> Result<Reliability> {
     Ok(Reliability {
         predictions: exec::from_fn(ties.len(), |index| ties[index].score)?.into(),
         probabilities: probabilities.into(),
-        weights: exec::from_fn(ties.len(), |index| ties[index].weight * sample.weights.unit)?
+        weights: exec::from_fn(ties.len(), |index| ties[index].weight * sample.info.weights.unit)?
             .into(),
     })
 }

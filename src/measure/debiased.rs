@@ -2,7 +2,8 @@
 
 use super::binned::gap;
 use super::{Gaps, IntervalRule, Measure};
-use crate::order::{Bin, Cases, Units, bins_of_ties};
+use crate::order::{Bin, bins_of_ties};
+use crate::sampling::Cases;
 use crate::{Binning, Forecasts, Result};
 
 options! {
@@ -17,12 +18,12 @@ options! {
 
 impl Measure for DebiasedError {
     fn value(&self, forecasts: &Forecasts) -> Result<f64> {
-        let square = if Cases::are_counted(forecasts) {
-            debiased_square(&Binning::Quantile(self.n_bins).occupied(forecasts)?, None)
+        let square = if forecasts.info.is_simple_sample() {
+            debiased_square(&Binning::Quantile(self.n_bins).occupied(forecasts)?, None)?
         } else {
             Binning::Quantile(self.n_bins).check()?;
             let cases = Cases::of(forecasts, "the debiased error")?;
-            debiased_square(&bins_of_ties(&cases.ties(), self.n_bins), Some(&cases))
+            debiased_square(&bins_of_ties(&cases.ties(), self.n_bins), Some(&cases))?
         };
         Ok(if self.squared { square } else { square.max(0.0).sqrt() })
     }
@@ -34,8 +35,8 @@ impl Measure for DebiasedError {
 }
 
 /// Counted cases need no `cases`.
-pub(crate) fn debiased_square(bins: &[Bin], cases: Option<&Cases>) -> f64 {
-    let cases = cases.filter(|cases| !matches!(cases.units, Units::Counted));
+pub(crate) fn debiased_square(bins: &[Bin], cases: Option<&Cases>) -> Result<f64> {
+    let cases = cases.filter(|cases| !cases.units.are_cases);
     let size = |bin: &Bin| if cases.is_some() { bin.rows } else { bin.weight };
     // One row cannot show its own noise, so such a bin joins its neighbour.
     let mut merged: Vec<Bin> = Vec::with_capacity(bins.len());
@@ -47,23 +48,23 @@ pub(crate) fn debiased_square(bins: &[Bin], cases: Option<&Cases>) -> f64 {
         }
     }
     let ranges = cases.map(|cases| cases.ranges(&merged)).unwrap_or_default();
-    let noise = |index: usize, bin: &Bin| {
+    let noise = |index: usize, bin: &Bin| -> Result<f64> {
         let Some(cases) = cases else {
-            return bin.rate() * (1.0 - bin.rate()) / (bin.weight - 1.0).max(1.0);
+            return Ok(bin.rate() * (1.0 - bin.rate()) / (bin.weight - 1.0).max(1.0));
         };
         // The squared total, less the units' own squares, holds only products of independent units.
-        let (rows, start) = (&cases.rows[ranges[index].clone()], ranges[index].start);
+        let Cases { rows, units } = cases.take(ranges[index].clone())?;
         let squares = |term: fn(&crate::order::Tie) -> f64| -> f64 {
-            cases.units.totals(start, rows.iter().map(term)).iter().map(|total| total * total).sum()
+            units.totals(rows.iter().map(term)).iter().map(|total| total * total).sum()
         };
         let pairs = bin.weight.powi(2) - squares(|row| row.weight);
         let products = (bin.events - bin.score_sum).powi(2) - squares(|row| row.excess());
-        gap(bin).powi(2) - if pairs > 1e-9 * bin.weight.powi(2) { products / pairs } else { 0.0 }
+        Ok(gap(bin).powi(2)
+            - if pairs > 1e-9 * bin.weight.powi(2) { products / pairs } else { 0.0 })
     };
-    let sum: f64 = merged
+    let terms = merged
         .iter()
         .enumerate()
-        .map(|(index, bin)| bin.weight * (gap(bin).powi(2) - noise(index, bin)))
-        .sum();
-    sum / merged.iter().map(|bin| bin.weight).sum::<f64>()
+        .map(|(index, bin)| Ok(bin.weight * (gap(bin).powi(2) - noise(index, bin)?)));
+    Ok(terms.sum::<Result<f64>>()? / merged.iter().map(|bin| bin.weight).sum::<f64>())
 }

@@ -22,17 +22,23 @@ impl Measure for MeanScore {
     }
 }
 
-/// The weighted mean loss of binary or class forecasts.
+/// The weighted mean loss of binary or class forecasts, or over all independent labels.
 pub fn mean_score(data: &Data, score: ScoringRule) -> Result<f64> {
+    if data.task() == crate::Task::MultiLabel {
+        return data.with_entries(|entries| mean_score(entries, score));
+    }
     match is_scored_as_binary(data, score) {
         true => loss::mean_score(&*data.forecasts()?, score),
         false => loss::mean_class_score(&data.class_forecasts()?, score),
     }
 }
 
-/// Of two columns, the Brier score takes the event's, and the log score the true class's own.
+/// Of two columns of probabilities, the log score takes the true class's own, which may have more
+/// digits than one less the other.
 pub(crate) fn is_scored_as_binary(data: &Data, score: ScoringRule) -> bool {
-    matches!((data.scores.columns(), score), (1, _) | (2, ScoringRule::Brier))
+    let are_logits = data.scores.given == crate::ScoreKind::Logits;
+    data.scores.columns() == 1
+        || (data.scores.columns() == 2 && (are_logits || score == ScoringRule::Brier))
 }
 
 /// The mean squared error, summed over the classes if there are over two.

@@ -10,7 +10,7 @@ use crate::{Result, exec, numeric};
 pub type Named<'a> = (Column<'a>, &'a str);
 
 fn keys((column, name): Named) -> Result<Vec<i64>> {
-    ensure!(column.len() > 0, Shape, "{name} is empty; give at least one row");
+    ensure!(column.len() > 0, Shape, in name, "{name} is empty; give at least one row");
     exec::require_memory(column.len(), 64)?;
     let mut keys = vec![0; column.len()];
     let are_finite = exec::fill(&mut keys, |rows, keys| {
@@ -35,6 +35,7 @@ fn require_same_length(first: Named, second: Named) -> Result<()> {
     ensure!(
         rows == others,
         Shape,
+        in first.1,
         "{} has {rows} rows but {} has {others}; they must have the same length",
         first.1,
         second.1
@@ -118,8 +119,8 @@ pub fn rank_inversion_rate(before: Table, after: Table) -> Result<f64> {
                 if columns == 1 { table.into() } else { format!("{table}[:, {column}]") }
             };
             let pairs = sorted_pairs(
-                (before.column(column).reborrow(), &name("before")),
-                (after.column(column).reborrow(), &name("after")),
+                (before.column(column), &name("before")),
+                (after.column(column), &name("after")),
             )?;
             let mut keys: Vec<i64> = pairs.into_iter().map(|pair| pair.1).collect();
             count_inversions(&mut keys, &mut vec![0; rows])
@@ -193,7 +194,7 @@ fn value_of(key: i64) -> f64 {
 
 /// The runs of at least `min_width` equal values, in the order given.
 pub fn plateaus(values: Named, min_width: usize) -> Result<Vec<Plateau>> {
-    ensure!(min_width >= 2, BadOption, "min_width must be at least 2, got {min_width}");
+    ensure!(min_width >= 2, BadOption, in "min_width", "min_width must be at least 2, got {min_width}");
     Ok(runs(&keys(values)?, min_width))
 }
 

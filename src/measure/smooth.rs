@@ -118,6 +118,7 @@ pub fn smooth_calibration_error(sample: &Forecasts, bandwidth: Option<f64>) -> R
         ensure!(
             valid,
             BadOption,
+            in "bandwidth",
             "bandwidth must be finite and at least {LEAST_BANDWIDTH}, got {bandwidth}"
         );
     }

@@ -41,7 +41,7 @@ pub struct Sweep {
 /// The sweep's error. Where even two bins fall, it is the error over those two.
 pub fn sweep_calibration_error(sample: &Forecasts, norm: f64) -> Result<Sweep> {
     check_norm(norm)?;
-    sample.weights.require_known_cases("the sweep")?;
+    sample.info.weights.require_known_cases("the sweep")?;
     sweep_ties(&order::ties(sample)?, norm)
 }
 

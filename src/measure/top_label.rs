@@ -10,6 +10,7 @@ pub fn top_label(data: &Data, k: usize) -> Result<(Array1<bool>, Array1<f64>)> {
     ensure!(
         hits.iter().all(|hit| hit.fract() == 0.0),
         Unsuitable,
+        in data.scores.names.labels,
         "{} holds soft outcomes, so a prediction is neither right nor wrong; give labels",
         data.scores.names.labels
     );

@@ -26,7 +26,7 @@ impl FitBinary for Beta {
         let regressions = Regressions::on(sample)?;
         let smooth_targets = regressions.extremes.are_separated();
         if smooth_targets {
-            sample.weights.require_plausible_size()?;
+            sample.info.weights.require_plausible_size()?;
         }
         let features = [Feature::LogPositive, Feature::LogNegative];
         let model = Logistic { features, smooth_targets, monotone: true, unit_slopes: false };

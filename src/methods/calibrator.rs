@@ -2,9 +2,9 @@
 
 use ndarray::{Array, Array1, ArrayView, AsArray, Dimension};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::fitting::{Engine, Findings};
+use super::fitting::{Engine, Findings, fit_map};
 use super::{Method, Trial, Warning};
 use crate::data::{Data, ScoreKind, Scores, Table};
 use crate::map::{
@@ -71,40 +71,25 @@ impl Calibrator {
     }
 
     pub(crate) fn fit_by(engine: Engine, method: &Method, data: &Data) -> Result<Self> {
-        let (needs, scores, mut findings) =
-            (method.inner().needs(), data.scores, Findings::default());
-        ensure!(
-            scores.kind != ScoreKind::Scores || !needs.scale,
-            Unsuitable,
-            "this method needs probabilities or logits"
-        );
-        if needs.size {
-            data.weights.require_plausible_size()?;
+        method.inner().check()?;
+        let (scores, mut findings) = (data.scores, Findings::default());
+        let (mut map, mut segments) = fit_map(engine, method.inner().needs(), data, &mut findings)?;
+        map.restore_order(&data.classes);
+        segments.iter_mut().for_each(|own| data.classes.restore(&mut own.corrections));
+        let mut labels = Vec::from_iter(data.classes.labels.iter().map(|label| json!(label)));
+        data.classes.restore(&mut labels);
+        if scores.event_first {
+            labels.reverse();
         }
-        let map = match engine {
-            Engine::Classes(engine) => {
-                let sample = data.classes()?;
-                if sample.classes() == 2 {
-                    findings.inspect(&sample.binary(), needs)?;
-                }
-                Map::Steps(engine.fit(&sample, &mut findings)?)
-            }
-            Engine::Binary(engine) => {
-                let sample = data.binary(needs.targets())?;
-                // Inspected afterwards, so that the fit's own first pass does the checking.
-                let map = engine.fit(&sample, &mut findings);
-                findings.inspect(&sample, needs)?;
-                Map::Binary(map?)
-            }
-        };
         let (input, n_columns, event_first) = (scores.kind, scores.columns(), scores.event_first);
-        let schema = Schema { input, n_columns, event_first, classes: None, columns: None };
+        let classes = (!labels.is_empty()).then_some(labels);
+        let schema = Schema { input, n_columns, event_first, classes, columns: None };
         let Findings { details, warnings } = findings;
         Ok(Self {
             method: Some(method.clone()),
             schema,
             map,
-            segments: None,
+            segments,
             origin: Origin::default(),
             details,
             warnings,
@@ -244,12 +229,14 @@ impl Calibrator {
             ensure!(
                 !is_row || columns == classes,
                 Shape,
+                in name,
                 "{name} is flat and has length {columns}, but after a fit on {classes} columns flat \
                  input is one row; give a batch as a matrix, and binary scores as one column of shape (n, 1)"
             );
             ensure!(
                 columns == classes || (columns == 1 && classes == 2 && !are_labels),
                 Shape,
+                in name,
                 "{name} has {columns} columns, but the calibrator was fitted on {classes} classes; give one column a class"
             );
         }

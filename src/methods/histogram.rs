@@ -16,6 +16,10 @@ options! {
 }
 
 impl Fit for Histogram {
+    fn check(&self) -> Result<()> {
+        self.binning.check()
+    }
+
     fn needs(&self) -> Needs {
         Needs { size: self.smoothing, ..Needs::SCALE_AND_SIZE }
     }

@@ -1,6 +1,5 @@
 //! Isotonic regression.
 
-use super::Method;
 use super::fitting::{Engine, Findings, Fit, FitBinary, Needs, finish_curve};
 use crate::data::{
     Column, Data, Names, RowWeights, Rows, Sample, ScoreKind, Scores, Targets, Weights,
@@ -28,6 +27,17 @@ options! {
 }
 
 impl Fit for Isotonic {
+    fn check(&self) -> Result<()> {
+        let (least, most) = self.bounds();
+        ensure!(
+            least <= most && least <= limits::MAGNITUDE && most >= -limits::MAGNITUDE,
+            BadOption,
+            in "y_min",
+            "y_min and y_max must be finite numbers in order, got {least} and {most}"
+        );
+        Ok(())
+    }
+
     fn needs(&self) -> Needs {
         Needs {
             rising: self.increasing == Some(true),
@@ -40,32 +50,20 @@ impl Fit for Isotonic {
     }
 }
 
-impl Method {
-    /// Refuses a method that can give NaN, where its output goes on to another step.
-    pub(super) fn require_an_answer_for(&self, parts: &str) -> Result<()> {
-        ensure!(
-            !matches!(self, Self::Isotonic(options) if options.out_of_bounds == OutOfBounds::Nan),
-            BadOption,
-            "an out_of_bounds of nan cannot give probabilities of several {parts}; use clip or raise"
-        );
-        Ok(())
+impl Isotonic {
+    fn bounds(&self) -> (f64, f64) {
+        (self.y_min.unwrap_or(f64::NEG_INFINITY), self.y_max.unwrap_or(f64::INFINITY))
     }
 }
 
 impl FitBinary for Isotonic {
     fn fit(&self, sample: &Sample, findings: &mut Findings) -> Result<BinaryMap> {
-        let (least, most) =
-            (self.y_min.unwrap_or(f64::NEG_INFINITY), self.y_max.unwrap_or(f64::INFINITY));
-        ensure!(
-            least <= most && least <= limits::MAGNITUDE && most >= -limits::MAGNITUDE,
-            BadOption,
-            "y_min and y_max must be finite numbers in order, got {least} and {most}"
-        );
         let increasing = self.increasing.map_or_else(|| ranks_agree(sample), Ok)?;
         if self.increasing.is_none() {
             findings.note("increasing", increasing);
         }
         let curve = finish_curve(isotonic_curve(sample, increasing)?, sample, self.smoothing)?;
+        let (least, most) = self.bounds();
         let curve = curve.map_values(|value| value.clamp(least, most));
         Ok(BinaryMap::Curve { curve, out_of_bounds: self.out_of_bounds })
     }
@@ -135,7 +133,7 @@ pub(crate) fn isotonic_regression_into<'a>(
     increasing: bool,
     out: &mut [f64],
 ) -> Result<()> {
-    ensure!(!out.is_empty(), Shape, "{} is empty; give at least one row", names.labels);
+    ensure!(!out.is_empty(), Shape, in names.labels, "{} is empty; give at least one row", names.labels);
     let Some(scores) = scores else {
         return in_given_order(targets, weights, names, increasing, out);
     };
@@ -170,15 +168,8 @@ fn in_given_order<'a>(
         exec::require_memory(rows, 8)?;
         let ranks: Vec<f64> = (0..rows).map(|rank| rank as f64).collect();
         let scores = Some(Scores::new(&ranks[..], ScoreKind::Scores));
-        let weights = weights.as_ref().map(Weights::reborrow);
-        return isotonic_regression_into(
-            targets.reborrow(),
-            scores,
-            weights,
-            names,
-            increasing,
-            out,
-        );
+        let weights = weights;
+        return isotonic_regression_into(targets, scores, weights, names, increasing, out);
     }
     let sign = if increasing { 1.0 } else { -1.0 };
     let blocks = if checked.are_given() {

@@ -42,12 +42,13 @@ pub use isotonic::{Isotonic, isotonic_regression};
 pub use matrix::Matrix;
 pub use nearly_isotonic::NearlyIsotonic;
 pub use per_class::PerClass;
+pub use per_label::PerLabel;
 pub use platt::Platt;
-pub use prior::{adjust_mean, adjust_prior, estimate_prior};
+pub use prior::{PriorShift, adjust_mean, adjust_prior, estimate_prior};
 #[cfg(feature = "python")]
 pub(crate) use prior::{adjust_mean_into, adjust_prior_into};
 pub use relaxed::Relaxed;
-pub use segments::Change;
+pub use segments::{Change, Segments};
 pub use spline::Spline;
 pub use temperature::Temperature;
 pub use vector::Vector;
@@ -64,11 +65,37 @@ one_of! {
         Matrix,
         NearlyIsotonic,
         PerClass,
+        PerLabel,
         Platt,
+        PriorShift,
         Relaxed,
+        Segments,
         Spline,
         Temperature,
         Vector,
         VennAbers,
+    }
+}
+
+impl Method {
+    /// Refuses options that no data could make valid, as every fit does first.
+    pub fn check(&self) -> crate::Result<()> {
+        self.inner().check()
+    }
+
+    /// Its fit, for use on each of several `parts`, classes or labels, whose outputs go on to another step.
+    fn binary_fit(&self, parts: &str) -> crate::Result<&dyn fitting::FitBinary> {
+        let fitting::Engine::Binary(fit) = self.inner().engine() else {
+            refuse!(
+                BadOption,
+                "the {parts} need a binary calibrator, such as Platt's or the centered isotonic one"
+            );
+        };
+        ensure!(
+            !matches!(self, Self::Isotonic(options) if options.out_of_bounds == crate::map::OutOfBounds::Nan),
+            BadOption,
+            "an out_of_bounds of nan cannot give probabilities of several {parts}; use clip or raise"
+        );
+        self.check().map(|()| fit)
     }
 }

@@ -35,6 +35,18 @@ options! {
 }
 
 impl Fit for NearlyIsotonic {
+    fn check(&self) -> Result<()> {
+        limits::check("cv", self.cv, 2, limits::FOLDS)?;
+        let lam = self.lam.unwrap_or(0.0);
+        ensure!(
+            (0.0..=f64::MAX).contains(&lam),
+            BadOption,
+            in "lam",
+            "lam must be a finite number from 0 up, got {lam}"
+        );
+        Ok(())
+    }
+
     fn needs(&self) -> Needs {
         Needs::of_curve(self.clip_output, self.smoothing || self.lam.is_none())
     }
@@ -46,20 +58,15 @@ impl Fit for NearlyIsotonic {
 
 impl FitBinary for NearlyIsotonic {
     fn fit(&self, sample: &Sample, findings: &mut Findings) -> Result<BinaryMap> {
-        limits::check("cv", self.cv, 2, limits::FOLDS)?;
         ensure!(
-            !sample.weights.spans_widely,
+            !sample.info.weights.spans_widely,
             Unsuitable,
+            in sample.scores.names.weights,
             "{} spans more than the limit of a factor of 1e12 for this method; set the lightest weights to 0",
             sample.scores.names.weights
         );
         let ties = order::ties(sample)?;
         let lam = self.lam.map_or_else(|| self.tuned_penalty(sample, &ties), Ok)?;
-        ensure!(
-            (0.0..=f64::MAX).contains(&lam),
-            BadOption,
-            "lam must be a finite number from 0 up, got {lam}"
-        );
         findings.note("lam", lam);
         Ok(finish_curve(nearly_isotonic_curve(&ties, lam)?, sample, self.smoothing)?.into())
     }

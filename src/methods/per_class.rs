@@ -19,6 +19,10 @@ options! {
 }
 
 impl Fit for PerClass {
+    fn check(&self) -> Result<()> {
+        self.each.binary_fit("classes").map(drop)
+    }
+
     fn needs(&self) -> Needs {
         Needs { size: self.smoothing || self.each.inner().needs().size, ..Needs::SCALE_AND_SIZE }
     }
@@ -30,13 +34,7 @@ impl Fit for PerClass {
 
 impl FitClasses for PerClass {
     fn fit(&self, sample: &ClassSample, _: &mut Findings) -> Result<Vec<Step>> {
-        let Engine::Binary(each) = self.each.inner().engine() else {
-            refuse!(
-                BadOption,
-                "each class needs a binary calibrator, such as the centered isotonic one"
-            );
-        };
-        self.each.require_an_answer_for("classes")?;
+        let each = self.each.binary_fit("classes")?;
         self.fit_with(sample, |_, class| each.fit(class, &mut Findings::default()))
     }
 }

@@ -6,14 +6,14 @@
 use fearless_simd::prelude::*;
 use nalgebra::{Matrix2, Vector2};
 
-use super::fitting::Engine;
-use super::{Calibrator, Method};
-use crate::data::{Data, Rows, ScoreKind, Targets};
+use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
+use super::{Method, Platt};
+use crate::data::{Data, Rows, ScoreKind, Targets, Task};
 use crate::exec::Lanes;
-use crate::map::{Map, label_log_odds};
+use crate::map::{Map, Segments, label_log_odds};
 use crate::numeric::Sigmoid;
 use crate::numeric::newton::{self, Quadratic, Tolerance};
-use crate::{Result, exec, limits};
+use crate::{Result, exec};
 
 const UPDATES: usize = 12;
 /// The range of the variances of an offset and of a slope.
@@ -70,28 +70,58 @@ impl Label {
     }
 }
 
-impl Calibrator {
-    /// Fits `labels` independent labels. `entries` has each row's labels in turn, one after another.
-    ///
-    /// `shared` is a binary method. The result takes a column for each label, and does not normalise.
-    pub fn fit_labels(shared: impl Into<Method>, entries: &Data, labels: usize) -> Result<Self> {
-        let shared = shared.into();
-        limits::check("the number of labels", labels, 1, limits::CLASSES)?;
+options! {
+    /// For [`Data::multi_label`]. The result takes a column for each label, and does not normalise.
+    PerLabel {
+        /// The binary method that all labels share.
+        shared: Box<Method> = Box::new(Platt::default().into()),
+    }
+}
+
+impl Fit for PerLabel {
+    fn check(&self) -> Result<()> {
+        self.shared.binary_fit("labels").map(drop)
+    }
+
+    fn needs(&self) -> Needs {
+        Needs { size: true, ..self.shared.inner().needs() }
+    }
+
+    fn engine(&self) -> Engine<'_> {
+        Engine::Data(self)
+    }
+}
+
+impl FitData for PerLabel {
+    fn fit(&self, data: &Data, findings: &mut Findings) -> Result<(Map, Option<Segments>)> {
+        let name = data.scores.names.labels;
         ensure!(
-            matches!(shared.inner().engine(), Engine::Binary(_)),
-            BadOption,
-            "labels share a binary calibrator, such as Platt's"
+            data.task() == Task::MultiLabel,
+            Shape,
+            "this method needs an outcome in {name} for each column of the scores"
         );
-        shared.require_an_answer_for("labels")?;
-        entries.weights.require_plausible_size()?;
-        let mut fitted = Self::fit(shared, entries)?;
-        let Map::Binary(shared) = fitted.map else {
+        Ok((
+            data.with_entries(|entries| {
+                self.fit_entries(entries, data.scores.columns(), findings)
+            })?,
+            None,
+        ))
+    }
+}
+
+impl PerLabel {
+    /// `entries` has each row's `labels` labels in turn.
+    fn fit_entries(&self, entries: &Data, labels: usize, findings: &mut Findings) -> Result<Map> {
+        let method = self.shared.inner();
+        let (Map::Binary(shared), _) = fit_map(method.engine(), method.needs(), entries, findings)?
+        else {
             unreachable!("a binary engine gives a binary map")
         };
         let mut all = entries.binary(Targets::Outcomes)?.to_rows()?;
-        let weighted = (0..entries.len()).filter(|&entry| entries.weights.get(entry) > 0.0).count();
+        let weighted =
+            (0..entries.len()).filter(|&entry| entries.info.weights.get(entry) > 0.0).count();
         ensure!(
-            all.x.len() == weighted && weighted % labels == 0 && entries.scores.columns() == 1,
+            all.x.len() == weighted,
             Shape,
             "every row needs a finite score for each of its {labels} labels"
         );
@@ -116,9 +146,7 @@ impl Calibrator {
             let slope = label.line[1].max(-1.0);
             [label.line[0] - slope * label.centre, 1.0 + slope]
         };
-        fitted.map = Map::Labels { shared, lines: each.iter().map(line).collect() };
-        fitted.schema.n_columns = labels;
-        Ok(fitted)
+        Ok(Map::Labels { shared, lines: each.iter().map(line).collect() })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Correcting probabilities for a change of base rate (Saerens, Latinne & Decaestecker 2002).
 
-use super::{Calibrator, Origin, Schema};
+use super::Calibrator;
+use super::fitting::{Engine, Findings, Fit, FitData, Needs};
 use crate::exec::Lanes;
 use crate::numeric::{ln, sum_lists};
 use fearless_simd::prelude::*;
@@ -8,13 +9,13 @@ use nalgebra::DVector;
 use ndarray::{Array, ArrayView, AsArray, Dimension};
 
 use crate::data::{Data, Rows, ScoreKind, Scores, Table, Weights};
-use crate::map::{Map, Step, apply_classes};
+use crate::map::{Map, Segments, Step, apply_classes};
 use crate::numeric::tails::Saddlepoint;
 use crate::{Result, exec};
 
 /// `p * to_prior / from_prior`, with rows normalised, in the shape of the probabilities.
 ///
-/// A prior has one share for each class, or for two classes only the positive one's.
+/// A prior has a share or a count for each class, or for two classes only the event's share.
 pub fn adjust_prior<'a, T: 'a, D: Dimension>(
     probabilities: impl AsArray<'a, T, D>,
     from_prior: &[f64],
@@ -37,37 +38,76 @@ pub(crate) fn adjust_prior_into(
     to_prior: &[f64],
     out: &mut [f64],
 ) -> Result<()> {
-    apply_classes(&[reweighting(from_prior, to_prior, scores.classes())?], scores, out)
+    apply_classes(&reweighting(from_prior, to_prior, scores.classes())?, scores, out)?;
+    scores.restore_order(out);
+    Ok(())
 }
 
-fn reweighting(from_prior: &[f64], to_prior: &[f64], classes: usize) -> Result<Step> {
-    let (from, to) =
-        (shares("from_prior", from_prior, classes)?, shares("to_prior", to_prior, classes)?);
-    Ok(Step::Reweight { factors: to.iter().zip(from).map(|(to, from)| to / from).collect() })
+fn reweighting(from_prior: &[f64], to_prior: &[f64], classes: usize) -> Result<Vec<Step>> {
+    let (from, to) = (old_shares(from_prior, classes)?, shares("to_prior", to_prior, classes)?);
+    let mut steps =
+        vec![Step::Reweight { factors: to.iter().zip(from).map(|(to, from)| to / from).collect() }];
+    // A row whose whole mass is on impossible classes comes out uniform, so those are zeroed again.
+    if to.contains(&0.0) {
+        steps.push(Step::Reweight {
+            factors: to.iter().map(|&share| f64::from(share > 0.0)).collect(),
+        });
+    }
+    Ok(steps)
+}
+
+options! {
+    /// [`adjust_prior`] as a calibrator. It does not use the labels.
+    PriorShift {
+        /// The classes' shares that the probabilities are calibrated for.
+        from_prior: Vec<f64> = Vec::new(),
+        /// Their shares in use. `None` takes those of [`estimate_prior`].
+        to_prior: Option<Vec<f64>> = None,
+    }
+}
+
+impl Fit for PriorShift {
+    fn needs(&self) -> Needs {
+        Needs { size: false, ..Needs::SCALE_AND_SIZE }
+    }
+
+    fn engine(&self) -> Engine<'_> {
+        Engine::Data(self)
+    }
+}
+
+impl FitData for PriorShift {
+    fn fit(&self, data: &Data, findings: &mut Findings) -> Result<(Map, Option<Segments>)> {
+        ensure!(
+            data.scores.kind == ScoreKind::Probabilities,
+            Unsuitable,
+            "a shift of the prior needs probabilities"
+        );
+        let classes = data.scores.classes();
+        let to_prior = match &self.to_prior {
+            Some(stated) => stated.clone(),
+            None => most_likely_shares(data, &self.from_prior)?
+                .split_off(classes - self.from_prior.len()),
+        };
+        let steps = reweighting(&self.from_prior, &to_prior, classes)?;
+        let mut reported =
+            shares("to_prior", &to_prior, classes)?.split_off(classes - to_prior.len());
+        data.classes.restore(&mut reported);
+        if data.scores.event_first {
+            reported.reverse();
+        }
+        findings.note("to_prior", reported);
+        Ok((Map::Steps(steps), None))
+    }
 }
 
 impl Calibrator {
-    /// [`adjust_prior`] as a calibrator of probabilities in so many columns.
+    /// A [`PriorShift`] between two known priors, for probabilities in so many columns. It needs no data.
     pub fn prior_shift(from_prior: &[f64], to_prior: &[f64], n_columns: usize) -> Result<Self> {
-        let map = Map::Steps(vec![reweighting(from_prior, to_prior, n_columns.max(2))?]);
-        let schema = Schema {
-            input: ScoreKind::Probabilities,
-            n_columns,
-            event_first: false,
-            classes: None,
-            columns: None,
-        };
-        let details = [("to_prior".into(), to_prior.into())].into_iter().collect();
-        let shift = Self {
-            method: None,
-            schema,
-            map,
-            segments: None,
-            origin: Origin::default(),
-            details,
-            warnings: Vec::new(),
-        };
-        shift.check().map(|()| shift)
+        crate::limits::check("the number of columns", n_columns, 1, crate::limits::CLASSES)?;
+        let unread_row = ndarray::Array2::<f64>::zeros((1, n_columns));
+        let method = PriorShift { from_prior: from_prior.into(), to_prior: Some(to_prior.into()) };
+        Self::fit(method, &Data::unlabelled(Scores::probabilities(&unread_row), None)?)
     }
 }
 
@@ -78,10 +118,14 @@ pub fn estimate_prior<'a>(
     weights: Option<Weights<'a>>,
     from_prior: &[f64],
 ) -> Result<Vec<f64>> {
+    most_likely_shares(&Data::unlabelled(probabilities, weights)?, from_prior)
+}
+
+fn most_likely_shares(data: &Data, from_prior: &[f64]) -> Result<Vec<f64>> {
     const MOST_STEPS: usize = 3000;
     const LEAST_SHARE: f64 = 1e-12;
-    let from = shares("from_prior", from_prior, probabilities.classes())?;
-    let sample = Data::unlabelled(probabilities, weights)?.class_forecasts()?;
+    let from = old_shares(from_prior, data.scores.classes())?;
+    let sample = data.class_forecasts()?;
     // The next shares, and the mean log likelihood of these.
     let step = |prior: &[f64]| {
         let parts = sample.scan(|| vec![0.0; from.len() + 1], |sums, rows| vectorized!(simd => for start in rows.tile.starts() {
@@ -122,31 +166,54 @@ pub fn estimate_prior<'a>(
     )
 }
 
+/// The shares that probabilities are divided by.
+fn old_shares(prior: &[f64], classes: usize) -> Result<Vec<f64>> {
+    let shares = shares("from_prior", prior, classes)?;
+    if let Some(index) = shares.iter().position(|&share| share < 1e-100) {
+        refuse!(
+            BadOption,
+            "from_prior[{index}] is {}, but a class's share in training must be above 0",
+            shares[index]
+        );
+    }
+    Ok(shares)
+}
+
+/// Each class's share, from shares or counts, or from the share of a binary event.
 fn shares(name: &str, prior: &[f64], classes: usize) -> Result<Vec<f64>> {
-    let shares = match *prior {
-        [positive] if classes == 2 => vec![1.0 - positive, positive],
-        _ => prior.to_vec(),
-    };
+    if let (&[event], 2) = (prior, classes) {
+        ensure!(
+            (1e-100..1.0).contains(&event),
+            BadOption,
+            in name,
+            "{name}[0] is {event}, but the event's share must be above 0 and below 1"
+        );
+        return Ok(vec![1.0 - event, event]);
+    }
     ensure!(
-        shares.len() == classes,
+        prior.len() == classes,
         Shape,
+        in name,
         "{name} has {} entries, but there are {classes} classes",
         prior.len()
     );
-    if let Some(index) = prior.iter().position(|&share| !(1e-100..1.0).contains(&share)) {
+    if let Some(index) = prior.iter().position(|entry| !(0.0..=1e100).contains(entry)) {
         refuse!(
             BadOption,
-            "{name}[{index}] is {}, but a class's share must be above 0 and below 1",
+            in name,
+            "{name}[{index}] is {}, but a class's share must be finite and not negative",
             prior[index]
         );
     }
-    let total: f64 = shares.iter().sum();
+    let (total, are_counts) =
+        (prior.iter().sum::<f64>(), prior.iter().all(|&entry| entry == 0.0 || entry >= 1.0));
     ensure!(
-        (total - 1.0).abs() <= 0.05 + 1e-6,
+        (total - 1.0).abs() <= crate::data::SUM_SLACK || (are_counts && total > 0.0),
         BadOption,
-        "{name} sums to {total}, but shares must sum to 1"
+        in name,
+        "{name} sums to {total}, but shares must sum to 1; or give each class's count"
     );
-    Ok(shares)
+    Ok(prior.iter().map(|entry| if are_counts { entry / total } else { *entry }).collect())
 }
 
 /// Binary probabilities with their log odds shifted until their weighted mean is `mean`.
@@ -170,10 +237,10 @@ pub(crate) fn adjust_mean_into(
     ensure!(
         (1e-100..1.0).contains(&mean),
         BadOption,
+        in "to_mean",
         "to_mean must be above 0 and below 1, got {mean}"
     );
-    let sample = Data::unlabelled(scores.reborrow(), weights.as_ref().map(Weights::reborrow))?
-        .forecasts()?;
+    let sample = Data::unlabelled(scores, weights)?.forecasts()?;
     let Rows { x, w, .. } = sample.to_rows()?;
     let Some(shift) = Saddlepoint::shift(&x, &w, mean * sample.summary()?.weight) else {
         refuse!(

@@ -19,6 +19,17 @@ options! {
 }
 
 impl Fit for Relaxed {
+    fn check(&self) -> Result<()> {
+        let step = self.min_increment;
+        ensure!(
+            step.abs() <= limits::MAGNITUDE,
+            BadOption,
+            in "min_increment",
+            "min_increment must be finite and under 1e100, got {step}"
+        );
+        Ok(())
+    }
+
     fn needs(&self) -> Needs {
         Needs::of_curve(self.clip_output, self.smoothing)
     }
@@ -39,11 +50,6 @@ impl FitBinary for Relaxed {
 /// The least-squares fit that rises by at least `step` from each distinct score to the next.
 /// With that ramp taken off the targets, it is an ordinary isotonic fit.
 fn relaxed_curve(sample: &Sample, step: f64, must_fit_unit_range: bool) -> Result<Curve> {
-    ensure!(
-        step.abs() <= limits::MAGNITUDE,
-        BadOption,
-        "min_increment must be finite and under 1e100, got {step}"
-    );
     let mut ties = order::ties(sample)?;
     exec::require_memory(ties.len(), 150)?;
     let steps = (ties.len() - 1) as f64;

@@ -43,6 +43,22 @@ options! {
 }
 
 impl Fit for Spline {
+    fn check(&self) -> Result<()> {
+        limits::check("degree", self.degree, 1, limits::DEGREE)?;
+        limits::check("n_knots", self.n_knots.unwrap_or(3), 3, limits::KNOTS)?;
+        limits::check("cv", self.cv, 2, limits::FOLDS)?;
+        limits::check("max_cv_samples", self.max_cv_samples.unwrap_or(2), 2, usize::MAX)?;
+        if let Some(alpha) = self.alpha {
+            ensure!(
+                (0.0..=limits::MAGNITUDE).contains(&alpha),
+                BadOption,
+                in "alpha",
+                "alpha must be a number from 0 up, got {alpha}"
+            );
+        }
+        Ok(())
+    }
+
     fn needs(&self) -> Needs {
         Needs::of_curve(self.clip_output, self.n_knots.is_none() || self.alpha.is_none())
     }
@@ -54,10 +70,6 @@ impl Fit for Spline {
 
 impl FitBinary for Spline {
     fn fit(&self, sample: &Sample, findings: &mut Findings) -> Result<BinaryMap> {
-        limits::check("degree", self.degree, 1, limits::DEGREE)?;
-        limits::check("n_knots", self.n_knots.unwrap_or(3), 3, limits::KNOTS)?;
-        limits::check("cv", self.cv, 2, limits::FOLDS)?;
-        limits::check("max_cv_samples", self.max_cv_samples.unwrap_or(2), 2, usize::MAX)?;
         let summary = sample.summary()?;
         ensure!(
             self.link == Link::Identity

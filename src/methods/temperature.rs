@@ -16,8 +16,19 @@ options! {
 }
 
 impl Fit for Temperature {
+    fn check(&self) -> Result<()> {
+        let bound = self.max_log_temperature;
+        ensure!(
+            bound > 0.0 && bound <= 400.0,
+            BadOption,
+            in "max_log_temperature",
+            "max_log_temperature must be above 0 and at most 400, got {bound}"
+        );
+        Ok(())
+    }
+
     fn needs(&self) -> Needs {
-        Needs { size: false, ..Needs::SCALE_AND_SIZE }
+        Needs { size: false, several_classes: false, ..Needs::SCALE_AND_SIZE }
     }
 
     fn engine(&self) -> Engine<'_> {

@@ -15,7 +15,7 @@ use crate::{Result, exec};
 pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Bin>> {
     let rows = sample.len();
     // A light row could vanish in the sums that the hulls are made of.
-    if sample.weights.spans_widely {
+    if sample.info.weights.spans_widely {
         exec::require_memory(rows, 150)?;
         return Ok(pav(&order::ties(sample)?, |tie| tie.into()));
     }

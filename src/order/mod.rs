@@ -2,12 +2,12 @@
 
 mod bins;
 mod blocks;
-mod cases;
+
 mod condense;
 mod grid;
 mod hull;
 mod pav;
-mod pooled;
+
 mod repeats;
 mod sorting;
 mod tally;
@@ -16,13 +16,13 @@ mod ties;
 pub use bins::Binning;
 pub(crate) use bins::{EqualMass, bins_of_ties, edge_tolerance, equal_width_bin, ties_near};
 pub(crate) use blocks::{blocks, blocks_among, blocks_of_ties};
-pub(crate) use cases::{Cases, Noise, Units};
+
 use condense::{SORT_BELOW, condense};
 pub(crate) use hull::blocks_of_points;
 pub(crate) use pav::{pav, pool_violators};
-pub(crate) use pooled::Pooled;
+
 pub(crate) use sorting::{by_group, sort};
-pub(crate) use ties::{Tie, ties};
+pub(crate) use ties::{Row, Tie, sorted_buckets, ties};
 
 /// The totals of consecutive items, and the index after the last.
 #[derive(Clone, Copy, Debug, Default)]

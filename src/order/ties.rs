@@ -18,7 +18,7 @@ pub(crate) struct Tie {
 
 impl Tie {
     #[inline(always)]
-    pub(super) fn of_row(score: f64, target: f64, weight: f64) -> Self {
+    pub fn of_row(score: f64, target: f64, weight: f64) -> Self {
         Self { score: score + 0.0, weight, events: weight * target, rows: 1.0 }
     }
 
@@ -27,6 +27,12 @@ impl Tie {
         self.weight += other.weight;
         self.events += other.events;
         self.rows += other.rows;
+    }
+
+    /// The weight of its non-events, and of its events.
+    #[inline(always)]
+    pub fn by_outcome(&self) -> [f64; 2] {
+        [self.weight - self.events, self.events]
     }
 
     /// Its events, less those that its score expects.
@@ -53,7 +59,7 @@ pub(crate) fn ties(sample: &Sample) -> Result<Vec<Tie>> {
     }
     let summary = sample.summary()?;
     let is_plain =
-        !sample.weights.are_given() && !summary.soft && sample.target_kind != Targets::Real;
+        !sample.info.weights.are_given() && !summary.soft && sample.target_kind != Targets::Real;
     if is_plain && summary.lowest >= 0.0 {
         ties_of::<Packed>(sample)
     } else {
@@ -62,7 +68,7 @@ pub(crate) fn ties(sample: &Sample) -> Result<Vec<Tie>> {
 }
 
 /// A row in the form in which it is sorted.
-pub(super) trait Row: Copy + Send + Sync {
+pub(crate) trait Row: Copy + Send + Sync {
     /// `place` counts the weighted rows before it.
     fn new(score: f64, target: f64, weight: f64, place: usize) -> Self;
     fn key(&self) -> i64;
@@ -108,7 +114,7 @@ impl Row for Packed {
 }
 
 /// Deals the rows into ordered buckets that fit the cache, and gives each to `finish`, sorted.
-pub(super) fn sorted_buckets<R: Row, T: Send>(
+pub(crate) fn sorted_buckets<R: Row, T: Send>(
     sample: &Sample,
     finish: impl Fn(Vec<R>) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
@@ -133,8 +139,8 @@ pub(super) fn sorted_buckets<R: Row, T: Send>(
     let mut before = 0;
     let states = exec::split(rows, parts).map(|part| {
         let place = before;
-        before += if sample.weights.has_zeros {
-            part.filter(|&row| sample.weights.get(row) > 0.0).count()
+        before += if sample.info.weights.has_zeros {
+            part.filter(|&row| sample.info.weights.get(row) > 0.0).count()
         } else {
             part.len()
         };

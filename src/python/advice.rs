@@ -2,22 +2,30 @@
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict};
 
-use super::arrays::{AnyColumn, NamedColumn, PyData, PyWeights};
-use super::convert::{Floats, Object, Plain, Progress, run_watched, to_python};
-use super::measure::diagram;
+use super::arrays::{AnyColumn, NamedColumn, PyData, PyRowInfo, PyWeights, ids};
+use super::convert::{Object, Plain, Progress, run_watched, to_python};
+use super::measure::Diagram;
 use crate::By;
 use crate::advice::{self, DecisionTask, Policy, Standards};
 use crate::inference::Resampling;
+
+/// A report's figures, and the diagram that goes with them.
+#[derive(IntoPyObject)]
+pub struct Reported<'py> {
+    figures: Object<'py>,
+    outline: Diagram<'py>,
+}
 
 #[pyfunction]
 pub fn report<'py>(
     py: Python<'py>,
     data: PyData,
     standards: Plain<Standards>,
-) -> PyResult<(Object<'py>, [Floats<'py>; 3])> {
+) -> PyResult<Reported<'py>> {
     let report = data.forecasts(py, |forecasts| advice::report(forecasts, standards.0))?;
-    Ok((to_python(py, &report)?, diagram(py, report.outline)))
+    Ok(Reported { figures: to_python(py, &report)?, outline: Diagram::of(py, report.outline) })
 }
 
 #[pyfunction]
@@ -25,9 +33,12 @@ pub fn class_report<'py>(
     py: Python<'py>,
     data: PyData,
     standards: Plain<Standards>,
-) -> PyResult<(Object<'py>, [Floats<'py>; 3])> {
+) -> PyResult<Reported<'py>> {
     let report = data.run(py, |data| advice::class_report(data, standards.0))?;
-    Ok((to_python(py, &report)?, diagram(py, report.top_label.outline)))
+    Ok(Reported {
+        figures: to_python(py, &report)?,
+        outline: Diagram::of(py, report.top_label.outline),
+    })
 }
 
 #[pyfunction]
@@ -35,20 +46,27 @@ pub fn profile<'py>(py: Python<'py>, data: PyData) -> PyResult<Object<'py>> {
     to_python(py, &data.run(py, advice::profile)?)
 }
 
-/// Each policy is its rule, its predictions and its tie breaker.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct PyPolicy<'py> {
+    rule: String,
+    predictions: Option<NamedColumn<'py>>,
+    tie_breaker: Option<NamedColumn<'py>>,
+}
+
 #[pyfunction]
 #[allow(clippy::too_many_arguments, reason = "they are those of the Python call")]
 pub fn compare_policies<'py>(
     py: Python<'py>,
     outcomes: AnyColumn,
-    design: (Option<PyWeights>, Option<PyReadonlyArray1<u32>>),
+    info: PyRowInfo,
     task: Plain<DecisionTask>,
-    policies: Vec<(String, Option<NamedColumn>, Option<NamedColumn>)>,
+    policies: Vec<PyPolicy>,
     reference: usize,
     resampling: Option<Plain<Resampling>>,
     progress: Progress,
 ) -> PyResult<Object<'py>> {
-    let policies = policies.iter().map(|(rule, predictions, tie_breaker)| {
+    let policies = policies.iter().map(|PyPolicy { rule, predictions, tie_breaker }| {
         match (rule.as_str(), predictions) {
             ("rank", Some(scores)) => {
                 Policy::Rank(scores.view(), tie_breaker.as_ref().map(NamedColumn::view))
@@ -60,8 +78,7 @@ pub fn compare_policies<'py>(
     });
     let (outcomes, policies, resampling) =
         (outcomes.view(), Vec::from_iter(policies), resampling.map(|plain| plain.0));
-    let weights = design.0.as_ref().map(PyWeights::view);
-    let clusters = design.1.as_ref().map(|ids| ids.as_slice()).transpose()?;
+    let (weights, clusters) = (info.weights.as_ref().map(PyWeights::view), ids(&info.clusters)?);
     to_python(
         py,
         &run_watched(py, progress, || {
@@ -78,16 +95,15 @@ pub fn compare_policies<'py>(
     )
 }
 
-/// Each column's name and values. Without `groups`, the slices are the classes.
+/// Without `groups`, the slices are the classes.
 #[pyfunction]
 pub fn calibration_table<'py>(
     py: Python<'py>,
     data: PyData,
     groups: Option<PyReadonlyArray1<u32>>,
     level: f64,
-) -> PyResult<Vec<(String, Floats<'py>)>> {
-    let by =
-        groups.as_ref().map(|codes| codes.as_slice()).transpose()?.map_or(By::Class, By::Group);
+) -> PyResult<Bound<'py, PyDict>> {
+    let by = ids(&groups)?.map_or(By::Class, By::Group);
     let rows = data.run(py, |data| advice::calibration_table(data, by, level))?;
     let mut columns = Vec::new();
     let mut add = |name: String, value: &dyn Fn(&advice::TableRow) -> f64| {
@@ -109,21 +125,7 @@ pub fn calibration_table<'py>(
     add("adjusted_p_value".into(), &|row| row.adjusted_p_value);
     add("binomial_p_value".into(), &|row| row.binomial_p_value);
     add("jeffreys_p_value".into(), &|row| row.jeffreys_p_value);
-    Ok(columns)
-}
-
-#[pyfunction]
-pub fn compare_forecasts<'py>(
-    py: Python<'py>,
-    model: PyData,
-    reference: PyData,
-    level: f64,
-) -> PyResult<Object<'py>> {
-    let parse = model.parser()?;
-    to_python(
-        py,
-        &reference.run(py, |reference| advice::compare_forecasts(&parse()?, reference, level))?,
-    )
+    columns.into_py_dict(py)
 }
 
 #[pyfunction]

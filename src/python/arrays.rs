@@ -7,8 +7,10 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
 use super::convert::{Plain, Progress, run_watched};
+use super::segments::PyFeatures;
 use crate::{
-    Column, Data, Forecasts, Names, Result, ScoreKind, Scores, Table, WeightKind, Weights,
+    Column, Data, Features, Forecasts, Level, Names, Result, ScoreKind, Scores, Table, WeightKind,
+    Weights,
 };
 
 /// A guard that keeps an array borrowed. Python has already fixed its alignment and byte order.
@@ -97,31 +99,53 @@ impl<'a> From<ndarray::ArrayView2<'a, Bfloat16>> for Table<'a> {
 
 /// What Python's calls name their scores and their labels.
 pub fn names<'a>(scores: &'a str, labels: &'a str) -> Names<'a> {
-    Names { scores, labels, weights: "sample_weight", clusters: "groups" }
+    Names { scores, labels, weights: "sample_weight", clusters: "groups", strata: "strata" }
 }
 
 /// `calibre._data.Scores`.
 #[derive(FromPyObject)]
-pub struct PyScores<'py>(pub AnyTable<'py>, Plain<ScoreKind>, PyBackedStr, Option<f64>, bool, bool);
+pub struct PyScores<'py> {
+    pub values: AnyTable<'py>,
+    scale: Plain<ScoreKind>,
+    name: PyBackedStr,
+    epsilon: Option<f64>,
+    event_first: bool,
+    is_trusted: bool,
+}
 
 impl PyScores<'_> {
     pub fn view<'a>(&'a self, labels: &'a str) -> Scores<'a> {
-        let Self(table, kind, name, epsilon, event_first, is_trusted) = self;
-        let scores = Scores::new(table.view(), kind.0).named(names(name, labels));
-        let scores = epsilon.map_or(scores, |epsilon| scores.rounded_to(epsilon));
-        let scores = if *is_trusted { scores.trusted() } else { scores };
-        if *event_first { scores.with_event_first() } else { scores }
+        let scores = Scores::new(self.values.view(), self.scale.0).named(names(&self.name, labels));
+        let scores = self.epsilon.map_or(scores, |epsilon| scores.rounded_to(epsilon));
+        let scores = if self.is_trusted { scores.trusted() } else { scores };
+        if self.event_first { scores.with_event_first() } else { scores }
     }
 }
 
 /// `calibre._data.Weights`.
 #[derive(FromPyObject)]
-pub struct PyWeights<'py>(AnyColumn<'py>, Plain<WeightKind>);
+pub struct PyWeights<'py> {
+    values: AnyColumn<'py>,
+    kind: Plain<WeightKind>,
+}
 
 impl PyWeights<'_> {
     pub fn view(&self) -> Weights<'_> {
-        Weights::new(self.0.view(), self.1.0)
+        Weights::new(self.values.view(), self.kind.0)
     }
+}
+
+/// `calibre._data.RowInfo`.
+#[derive(FromPyObject)]
+pub struct PyRowInfo<'py> {
+    pub weights: Option<PyWeights<'py>>,
+    pub clusters: Option<PyReadonlyArray1<'py, u32>>,
+    strata: Option<PyReadonlyArray1<'py, u32>>,
+    features: Option<PyFeatures<'py>>,
+}
+
+pub fn ids<'a>(codes: &'a Option<PyReadonlyArray1<u32>>) -> PyResult<Option<&'a [u32]>> {
+    Ok(codes.as_ref().map(|codes| codes.as_slice()).transpose()?)
 }
 
 /// `calibre._data.Data`.
@@ -130,19 +154,65 @@ pub struct PyData<'py> {
     labels: AnyColumn<'py>,
     labels_name: PyBackedStr,
     scores: PyScores<'py>,
-    weights: Option<PyWeights<'py>>,
-    clusters: Option<PyReadonlyArray1<'py, u32>>,
+    info: PyRowInfo<'py>,
+    class_levels: Option<Vec<Level>>,
+    positions: Option<Vec<usize>>,
+    is_multi_label: bool,
+}
+
+/// The parts of a [`Data`], borrowed from Python and not yet checked, which needs no GIL.
+pub struct Unchecked<'a> {
+    labels: Column<'a>,
+    scores: Scores<'a>,
+    weights: Option<Weights<'a>>,
+    clusters: Option<&'a [u32]>,
+    strata: Option<&'a [u32]>,
+    features: Option<Features<'a>>,
+    classes: Option<&'a [Level]>,
+    positions: Option<&'a [usize]>,
+    is_multi_label: bool,
+}
+
+impl Unchecked<'_> {
+    pub fn data(&self) -> Result<Data<'_>> {
+        let Self {
+            labels,
+            scores,
+            weights,
+            clusters,
+            strata,
+            ref features,
+            classes,
+            positions,
+            is_multi_label,
+        } = *self;
+        let data = if is_multi_label {
+            Data::multi_label(scores, labels)
+        } else {
+            Data::new(scores, labels)
+        };
+        let data = data?.weighted(weights)?;
+        let data = clusters.map_or(Ok(data), |clusters| data.clustered(clusters))?;
+        let data = strata.map_or(Ok(data), |strata| data.stratified(strata))?;
+        let data = features.as_ref().map_or(Ok(data), |features| data.with_features(features))?;
+        let data = classes.map_or(Ok(data), |classes| data.with_classes(classes))?;
+        positions.map_or(Ok(data), |positions| data.gathered_from(positions))
+    }
 }
 
 impl PyData<'_> {
-    /// What parses the data, to be called without the GIL.
-    pub fn parser<'a>(&'a self) -> PyResult<impl FnOnce() -> Result<Data<'a>> + Send> {
-        let (scores, labels) = (self.scores.view(&self.labels_name), self.labels.view());
-        let weights = self.weights.as_ref().map(PyWeights::view);
-        let clusters = self.clusters.as_ref().map(|codes| codes.as_slice()).transpose()?;
-        Ok(move || {
-            let data = Data::new(scores, labels)?.weighted(weights)?;
-            clusters.map_or(Ok(data), |clusters| data.clustered(clusters))
+    pub fn borrow(&self) -> PyResult<Unchecked<'_>> {
+        let PyRowInfo { weights, clusters, strata, features } = &self.info;
+        Ok(Unchecked {
+            labels: self.labels.view(),
+            scores: self.scores.view(&self.labels_name),
+            weights: weights.as_ref().map(PyWeights::view),
+            clusters: ids(clusters)?,
+            strata: ids(strata)?,
+            features: features.as_ref().map(PyFeatures::view).transpose()?,
+            classes: self.class_levels.as_deref(),
+            positions: self.positions.as_deref(),
+            is_multi_label: self.is_multi_label,
         })
     }
 
@@ -152,8 +222,8 @@ impl PyData<'_> {
         progress: Progress,
         work: impl FnOnce(&Data) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let parse = self.parser()?;
-        run_watched(py, progress, || work(&parse()?))
+        let parts = self.borrow()?;
+        run_watched(py, progress, || work(&parts.data()?))
     }
 
     pub fn run<T: Send>(

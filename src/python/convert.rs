@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Remedy, Result};
 
+pyo3::import_exception!(calibre._errors, InputError);
+
 pub type Object<'py> = Bound<'py, PyAny>;
 pub type Floats<'py> = Bound<'py, PyArray1<f64>>;
 /// A function of the steps done and in all.
@@ -23,13 +25,20 @@ fn in_python(remedy: Remedy) -> &'static str {
     match remedy {
         Remedy::DeclareLogits => "for logits or margins, pass from_logits=True",
         Remedy::DeclareProbabilities => "leave out from_logits=True, or pass the logits themselves",
+        Remedy::DivideByHundred => "for percentages, divide them by 100",
+        Remedy::Exponentiate => {
+            "for log probabilities pass np.exp of them, since only log odds count as logits"
+        }
+        Remedy::DeclareMultiLabel => {
+            "for independent labels, use evaluate with by=\"label\", or PerLabelCalibrator"
+        }
         Remedy::DeclareWeights => {
             "say which, with calibre.counts(w) or calibre.sampling_weights(w)"
         }
         Remedy::NameTheEvent => "for another pair of labels pass pos_label",
         Remedy::NameTheClasses => "pass classes to give each column's label",
         Remedy::SliceByClass => {
-            "for multiclass scores use top_label, the classwise functions or PerClassCalibrator"
+            "for multiclass scores use evaluate, top_label, the classwise functions or PerClassCalibrator"
         }
     }
 }
@@ -41,13 +50,15 @@ impl From<Error> for PyErr {
             Error::Io { path, source } => os_error(path, &source),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-            Error::BadValue { .. }
-            | Error::Shape(_)
-            | Error::BadOption(_)
-            | Error::Unsuitable(_)
-            | Error::Limit { .. }
-            | Error::Format(_)
-            | Error::NotConverged(_) => PyValueError::new_err(message),
+            Error::NotConverged(_) => PyValueError::new_err(message),
+            _ => {
+                let (argument, position) = error.location();
+                InputError::new_err((
+                    message,
+                    argument.map(str::to_owned),
+                    (!position.is_empty()).then_some(position),
+                ))
+            }
         }
     }
 }
@@ -134,6 +145,6 @@ impl<'py, T: DeserializeOwned> FromPyObject<'_, 'py> for Plain<T> {
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         pythonize::depythonize(&object)
             .map(Self)
-            .map_err(|error| PyValueError::new_err(error.to_string()))
+            .map_err(|error| InputError::new_err(error.to_string()))
     }
 }

@@ -2,6 +2,7 @@
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict};
 use serde::Deserialize;
 
 use super::arrays::{AnyColumn, PyData};
@@ -40,11 +41,21 @@ fn each<T: Send>(
     data.run(py, |data| data.map_slices(by.0.of(data)?, |_, slice| task(slice)))
 }
 
-pub fn diagram(
-    py: Python<'_>,
-    Reliability { predictions, probabilities, weights }: Reliability,
-) -> [Floats<'_>; 3] {
-    [predictions, probabilities, weights].map(|list| list.into_pyarray(py))
+#[derive(IntoPyObject)]
+pub struct Diagram<'py> {
+    prediction_values: Floats<'py>,
+    event_probabilities: Floats<'py>,
+    prediction_weights: Floats<'py>,
+}
+
+impl<'py> Diagram<'py> {
+    pub fn of(py: Python<'py>, diagram: Reliability) -> Self {
+        Self {
+            prediction_values: diagram.predictions.into_pyarray(py),
+            event_probabilities: diagram.probabilities.into_pyarray(py),
+            prediction_weights: diagram.weights.into_pyarray(py),
+        }
+    }
 }
 
 #[pyfunction]
@@ -62,27 +73,41 @@ pub fn bin_table<'py>(
     py: Python<'py>,
     data: PyData,
     binning: Plain<Binning>,
-) -> PyResult<(Bound<'py, PyArray1<i64>>, [Floats<'py>; 5])> {
+) -> PyResult<Bound<'py, PyDict>> {
     let BinTable { counts, weights, lows, highs, predictions, rates } =
         data.forecasts(py, |forecasts| measure::bin_table(forecasts, &binning.0))?;
-    Ok((
-        counts.into_pyarray(py),
-        [weights, lows, highs, predictions, rates].map(|list| list.into_pyarray(py)),
-    ))
+    let names = [
+        "bin_weights",
+        "bin_score_minimums",
+        "bin_score_maximums",
+        "bin_prediction_means",
+        "bin_event_rates",
+    ];
+    let table = [("bin_counts", counts.into_pyarray(py))].into_py_dict(py)?;
+    for (name, list) in names.into_iter().zip([weights, lows, highs, predictions, rates]) {
+        table.set_item(name, list.into_pyarray(py))?;
+    }
+    Ok(table)
 }
 
 #[pyfunction]
-pub fn sweep_error(py: Python, data: PyData, norm: f64) -> PyResult<(f64, usize)> {
-    let sweep =
-        data.forecasts(py, |forecasts| measure::sweep_calibration_error(forecasts, norm))?;
-    Ok((sweep.error, sweep.n_bins))
+pub fn sweep_error<'py>(py: Python<'py>, data: PyData, norm: f64) -> PyResult<Object<'py>> {
+    to_python(
+        py,
+        &data.forecasts(py, |forecasts| measure::sweep_calibration_error(forecasts, norm))?,
+    )
 }
 
 #[pyfunction]
-pub fn smooth_error(py: Python, data: PyData, bandwidth: Option<f64>) -> PyResult<(f64, f64)> {
-    let smooth =
-        data.forecasts(py, |forecasts| measure::smooth_calibration_error(forecasts, bandwidth))?;
-    Ok((smooth.error, smooth.bandwidth))
+pub fn smooth_error<'py>(
+    py: Python<'py>,
+    data: PyData,
+    bandwidth: Option<f64>,
+) -> PyResult<Object<'py>> {
+    to_python(
+        py,
+        &data.forecasts(py, |forecasts| measure::smooth_calibration_error(forecasts, bandwidth))?,
+    )
 }
 
 #[pyfunction]
@@ -95,14 +120,25 @@ pub fn decompositions<'py>(
     to_python(py, &each(py, data, by, |slice| measure::decomposition(slice, score.0))?)
 }
 
+#[derive(IntoPyObject)]
+pub struct RecalibratedRows<'py> {
+    outcomes: Floats<'py>,
+    forecasts: Floats<'py>,
+    recalibrated: Floats<'py>,
+    weights: Floats<'py>,
+    base_rate: f64,
+}
+
 #[pyfunction]
 pub fn recalibrated<'py>(
     py: Python<'py>,
     data: PyData,
     by: Plain<Slices>,
-) -> PyResult<Vec<([Floats<'py>; 4], f64)>> {
+) -> PyResult<Vec<RecalibratedRows<'py>>> {
     let convert = |Recalibrated { outcomes, forecasts, recalibrated, weights, base_rate }| {
-        ([outcomes, forecasts, recalibrated, weights].map(|list| list.into_pyarray(py)), base_rate)
+        let [outcomes, forecasts, recalibrated, weights] =
+            [outcomes, forecasts, recalibrated, weights].map(|list| list.into_pyarray(py));
+        RecalibratedRows { outcomes, forecasts, recalibrated, weights, base_rate }
     };
     Ok(each(py, data, by, measure::recalibrated)?.into_iter().map(convert).collect())
 }
@@ -122,10 +158,10 @@ pub fn reliabilities<'py>(
     py: Python<'py>,
     data: PyData,
     by: Plain<Slices>,
-) -> PyResult<Vec<[Floats<'py>; 3]>> {
+) -> PyResult<Vec<Diagram<'py>>> {
     Ok(each(py, data, by, measure::reliability)?
         .into_iter()
-        .map(|slice| diagram(py, slice))
+        .map(|slice| Diagram::of(py, slice))
         .collect())
 }
 

@@ -20,13 +20,12 @@ mod _core {
 
     #[pymodule_export]
     use super::advice::{
-        calibration_table, class_report, compare_forecasts, compare_policies, decision_curve,
-        profile, report,
+        calibration_table, class_report, compare_policies, decision_curve, profile, report,
     };
     #[pymodule_export]
     use super::inference::{
         bin_intervals, bootstrap, bootstrap_with, calibration_slope, calibration_test,
-        confidence_band, consistency_band, smooth_reliability,
+        confidence_band, consistency_band, estimate, smooth_reliability,
     };
     #[pymodule_export]
     use super::measure::{
@@ -42,14 +41,14 @@ mod _core {
     };
     #[pymodule_export]
     use super::rows::{
-        adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores,
-        estimate_prior, from_one_hot, interpolate, isotonic_regression, number_keys,
-        require_labels_from_zero, spline_design, squared_error, thin_folds, weight_kind,
+        adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores, from_one_hot,
+        interpolate, isotonic_regression, number_keys, require_labels_from_zero, spline_design,
+        squared_error, thin_folds, weight_kind,
     };
     #[pymodule_export]
     use super::segments::{
         audit_segments, audited_scores, condition_mask, describe_segments, fingerprint,
-        fit_segments, transform_case, transform_segments,
+        transform_case, transform_segments,
     };
     #[pymodule_export]
     use super::summary::{Monitor, Summary};

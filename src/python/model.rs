@@ -1,19 +1,83 @@
 //! The binding of a fitted calibrator.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use numpy::{IntoPyArray, PyArrayDyn};
 use pyo3::prelude::*;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::arrays::{AnyColumn, AnyTable, PyData};
 use super::convert::{Floats, Object, Plain, Progress, filled, run, to_python};
+use super::rows::PyRows;
+use crate::map::{BinaryMap, Curve, Link, Map, OutOfBounds, Spline, StepFunction};
 use crate::methods::{Origin, PerClass, Warning};
 use crate::{Calibrator, Method, Scores};
 
 type Array<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
-type ClassRows<'py> = (usize, [Floats<'py>; 3]);
+
 type Names = Plain<Option<Vec<Value>>>;
+
+/// A per-class fit that leaves the classes to Python, and the rows of each class that needs a fit.
+#[derive(IntoPyObject)]
+struct Frame<'py> {
+    model: Model,
+    rows: BTreeMap<usize, PyRows<'py>>,
+}
+
+/// The fitted numbers that the Python classes show. A map has only those of its own kind.
+#[derive(Serialize)]
+struct Parameters<'a> {
+    kind: &'a str,
+    /// Whether it can give only probabilities.
+    is_bounded: bool,
+    out_of_bounds: OutOfBounds,
+    floor: f64,
+    temperature: Option<f64>,
+    intercept: Option<f64>,
+    slopes: Option<&'a [f64]>,
+    weights: Option<&'a [f64]>,
+    biases: Option<&'a [f64]>,
+    curve: Option<&'a Curve>,
+    step_function: Option<&'a StepFunction>,
+    spline: Option<&'a Spline>,
+}
+
+impl<'a> Parameters<'a> {
+    fn of(map: &'a Map) -> Self {
+        let (kind, is_bounded, out_of_bounds) = match map {
+            Map::Binary(BinaryMap::Curve { curve, out_of_bounds }) => {
+                ("binary", curve.y.iter().all(|y| (0.0..=1.0).contains(y)), *out_of_bounds)
+            }
+            Map::Binary(binary) => (
+                "binary",
+                !matches!(binary, BinaryMap::Spline { link: Link::Identity, clip: false, .. }),
+                OutOfBounds::Clip,
+            ),
+            Map::Steps(_) => ("steps", true, OutOfBounds::Clip),
+            Map::Labels { .. } => ("labels", true, OutOfBounds::Clip),
+        };
+        let ((intercept, slopes), (weights, biases)) =
+            (map.coefficients().unzip(), map.affine().unzip());
+        let (floor, temperature) = (map.floor(), map.temperature());
+        let (curve, step_function, spline) = (map.curve(), map.step_function(), map.spline());
+        Self {
+            kind,
+            is_bounded,
+            out_of_bounds,
+            floor,
+            temperature,
+            intercept,
+            slopes,
+            weights,
+            biases,
+            curve,
+            step_function,
+            spline,
+        }
+    }
+}
 
 #[pyclass(frozen, module = "calibre._core")]
 pub struct Model(pub(super) Calibrator);
@@ -31,33 +95,22 @@ impl Model {
         data.run_watched(py, progress, |data| Calibrator::fit(method.0, data).map(Self))
     }
 
-    /// The frame of a per-class fit, and each class's scores, targets and weights.
+    /// Refuses a method whose options no data could make valid.
     #[staticmethod]
-    fn frame<'py>(
-        py: Python<'py>,
-        options: Plain<PerClass>,
-        data: PyData,
-    ) -> PyResult<(Self, Vec<ClassRows<'py>>)> {
+    fn check(method: Plain<Method>) -> PyResult<()> {
+        Ok(method.0.check()?)
+    }
+
+    #[staticmethod]
+    fn frame<'py>(py: Python<'py>, options: Plain<PerClass>, data: PyData) -> PyResult<Frame<'py>> {
         let (frame, classes) = data.run(py, |data| Calibrator::frame(options.0, data))?;
-        let arrays = classes.into_iter().map(|(class, rows)| {
-            (class, [rows.x, rows.y, rows.w].map(|list| list.into_pyarray(py)))
-        });
-        Ok((Self(frame), arrays.collect()))
+        let rows = classes.into_iter().map(|(class, rows)| (class, PyRows::of(py, rows))).collect();
+        Ok(Frame { model: Self(frame), rows })
     }
 
     #[staticmethod]
     fn from_json(py: Python, text: &str) -> PyResult<Self> {
         run(py, || Calibrator::from_json(text).map(Self))
-    }
-
-    #[staticmethod]
-    fn fit_labels(
-        py: Python,
-        shared: Plain<Method>,
-        entries: PyData,
-        labels: usize,
-    ) -> PyResult<Self> {
-        entries.run(py, |entries| Calibrator::fit_labels(shared.0, entries, labels).map(Self))
     }
 
     #[staticmethod]
@@ -133,22 +186,17 @@ impl Model {
 
     /// Each warning's text, and whether it is about reversed scores.
     #[getter]
-    fn warnings(&self) -> Vec<(String, bool)> {
+    fn warnings(&self) -> BTreeMap<String, bool> {
         self.0
             .warnings()
             .iter()
-            .map(|warning| (warning.to_string(), *warning == Warning::ReversedScores))
+            .map(|one| (one.to_string(), *one == Warning::ReversedScores))
             .collect()
     }
 
     #[getter]
     fn n_columns(&self) -> usize {
         self.0.schema.n_columns
-    }
-
-    #[getter]
-    fn temperature(&self) -> Option<f64> {
-        self.0.map.temperature()
     }
 
     #[getter]
@@ -172,8 +220,8 @@ impl Model {
     }
 
     #[getter]
-    fn map<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        to_python(py, &self.0.map)
+    fn parameters<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        to_python(py, &Parameters::of(&self.0.map))
     }
 
     #[getter]

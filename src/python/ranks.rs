@@ -43,17 +43,29 @@ pub fn plateaus(
         .collect())
 }
 
-/// Each plateau's rows, value, and first and last score.
+#[derive(IntoPyObject)]
+pub struct ScorePlateau {
+    rows: usize,
+    value: f64,
+    low: f64,
+    high: f64,
+}
+
 #[pyfunction]
 pub fn plateaus_by_score(
     py: Python,
     scores: NamedColumn,
     outputs: NamedColumn,
-) -> PyResult<Vec<(usize, f64, f64, f64)>> {
+) -> PyResult<Vec<ScorePlateau>> {
     let (scores, outputs) = (scores.view(), outputs.view());
     let plateaus = run(py, || measure::plateaus_by_score(scores, outputs))?;
     Ok(plateaus
         .iter()
-        .map(|(run, low, high)| (run.last - run.first + 1, run.value, *low, *high))
+        .map(|&(run, low, high)| ScorePlateau {
+            rows: run.last - run.first + 1,
+            value: run.value,
+            low,
+            high,
+        })
         .collect())
 }

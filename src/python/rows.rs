@@ -7,10 +7,10 @@ use pyo3::prelude::*;
 
 use super::arrays::{AnyColumn, AnyTable, PyData, PyScores, PyWeights, names};
 use super::convert::{Floats, Object, filled, run, to_python};
-use crate::data::{Targets, labels_from_one_hot};
+use crate::data::{Rows, Targets, labels_from_one_hot};
 use crate::loss::{ScoringRule, mean_score};
 use crate::map::{Basis, BinaryMap, Curve, apply_binary};
-use crate::{Data, ScoreKind, Scores, Task, cv, methods};
+use crate::{ScoreKind, Scores, cv, methods};
 
 type List<'py, T> = Bound<'py, PyArray1<T>>;
 type Array<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
@@ -45,7 +45,9 @@ pub fn adjust_prior<'py>(
     to_prior: Vec<f64>,
 ) -> Array<'py> {
     let scores = p.view("y");
-    filled(py, p.0.shape(), |out| methods::adjust_prior_into(&scores, &from_prior, &to_prior, out))
+    filled(py, p.values.shape(), |out| {
+        methods::adjust_prior_into(&scores, &from_prior, &to_prior, out)
+    })
 }
 
 #[pyfunction]
@@ -56,18 +58,7 @@ pub fn adjust_mean<'py>(
     mean: f64,
 ) -> Array<'py> {
     let (scores, weights) = (p.view("y"), weights.as_ref().map(PyWeights::view));
-    filled(py, p.0.shape(), |out| methods::adjust_mean_into(scores, weights, mean, out))
-}
-
-#[pyfunction]
-pub fn estimate_prior(
-    py: Python,
-    p: PyScores,
-    weights: Option<PyWeights>,
-    from_prior: Vec<f64>,
-) -> PyResult<Vec<f64>> {
-    let (scores, weights) = (p.view("y"), weights.as_ref().map(PyWeights::view));
-    run(py, || methods::estimate_prior(scores, weights, &from_prior))
+    filled(py, p.values.shape(), |out| methods::adjust_mean_into(scores, weights, mean, out))
 }
 
 #[pyfunction]
@@ -158,6 +149,23 @@ pub fn thin_folds<'py>(
     Ok(py.detach(|| cv::thin_folds(folds, strata, most, seed)).into_pyarray(py))
 }
 
+#[derive(IntoPyObject)]
+pub struct PyRows<'py> {
+    scores: Floats<'py>,
+    targets: Floats<'py>,
+    weights: Floats<'py>,
+}
+
+impl<'py> PyRows<'py> {
+    pub fn of(py: Python<'py>, Rows { x, y, w }: Rows) -> Self {
+        Self {
+            scores: x.into_pyarray(py),
+            targets: y.into_pyarray(py),
+            weights: w.into_pyarray(py),
+        }
+    }
+}
+
 fn targets(are_real: bool) -> Targets {
     if are_real { Targets::Real } else { Targets::Outcomes }
 }
@@ -165,9 +173,8 @@ fn targets(are_real: bool) -> Targets {
 /// Checks every row.
 #[pyfunction]
 pub fn check(py: Python, data: PyData, real_targets: bool) -> PyResult<()> {
-    data.run(py, |data: &Data| match data.task() {
-        Task::Binary => data.binary(targets(real_targets))?.summary().map(drop),
-        Task::Multiclass => data.classes()?.needs_floor().map(drop),
+    data.run(py, |data| {
+        if real_targets { data.binary(Targets::Real)?.summary().map(drop) } else { data.check() }
     })
 }
 
@@ -177,9 +184,9 @@ pub fn checked_rows<'py>(
     py: Python<'py>,
     data: PyData,
     real_targets: bool,
-) -> PyResult<[Floats<'py>; 3]> {
+) -> PyResult<PyRows<'py>> {
     let rows = data.run(py, |data| data.binary(targets(real_targets))?.to_rows())?;
-    Ok([rows.x, rows.y, rows.w].map(|list| list.into_pyarray(py)))
+    Ok(PyRows::of(py, rows))
 }
 
 /// The event's checked score for each row, or if `as_pairs` both classes' probabilities.

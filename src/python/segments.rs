@@ -5,12 +5,14 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString};
 
+use serde_json::json;
+
 use super::arrays::{AnyColumn, AnyTable, PyData};
-use super::convert::{Object, Plain, Progress, filled, run, to_python};
+use super::convert::{Object, Plain, filled, run, to_python};
 use super::model::Model;
 use crate::advice::{self, Condition};
-use crate::methods::Auto;
-use crate::{Calibrator, Features, Level, Method};
+
+use crate::{Features, Level};
 
 impl<'py> FromPyObject<'_, 'py> for Level {
     type Error = PyErr;
@@ -38,7 +40,7 @@ enum PyValues<'py> {
 pub struct PyFeatures<'py>(Vec<(PyBackedStr, PyValues<'py>)>);
 
 impl PyFeatures<'_> {
-    fn view(&self) -> PyResult<Features<'_>> {
+    pub fn view(&self) -> PyResult<Features<'_>> {
         self.0.iter().try_fold(Features::default(), |features, (name, values)| {
             Ok(match values {
                 PyValues::Levels(levels, codes) => {
@@ -49,23 +51,6 @@ impl PyFeatures<'_> {
             })
         })
     }
-}
-
-#[pyfunction]
-pub fn fit_segments(
-    py: Python,
-    method: Plain<Method>,
-    data: PyData,
-    features: PyFeatures,
-    progress: Progress,
-) -> PyResult<Model> {
-    let (features, options) = (
-        features.view()?,
-        if let Method::Auto(options) = method.0 { options } else { Auto::default() },
-    );
-    data.run_watched(py, progress, |data| {
-        Calibrator::fit_segments(options, data, &features).map(Model)
-    })
 }
 
 #[pyfunction]
@@ -89,35 +74,30 @@ pub fn transform_case(
     Ok(model.0.transform_case(&scores, &values.extract::<Vec<Level>>()?)?)
 }
 
-/// The features' names, those that are categories, and for each change its condition.
 #[pyfunction]
 pub fn describe_segments<'py>(py: Python<'py>, model: &Model) -> PyResult<Object<'py>> {
     let encodings = model.0.segments().map_or(&[][..], |segments| &segments.features);
     let changes = model.0.changes().unwrap_or_default().into_iter().filter_map(|change| {
-        Some((
-            Condition::of_codes(
-                encodings.get(change.feature).filter(|one| change.code < one.unseen())?,
-                change.code,
-                change.code,
-            ),
-            change,
-        ))
+        let encoding = encodings.get(change.feature).filter(|one| change.code < one.unseen())?;
+        Some(json!({ "condition": Condition::of_codes(encoding, change.code, change.code), "change": change }))
     });
     let names = Vec::from_iter(encodings.iter().map(|one| &one.name));
-    let categories = encodings.iter().filter(|one| one.edges.is_none()).map(|one| &one.name);
-    to_python(py, &(names, Vec::from_iter(categories), Vec::from_iter(changes)))
+    let categories =
+        Vec::from_iter(encodings.iter().filter(|one| one.edges.is_none()).map(|one| &one.name));
+    to_python(
+        py,
+        &json!({ "names": names, "categories": categories, "changes": Vec::from_iter(changes) }),
+    )
 }
 
 #[pyfunction]
 pub fn audit_segments<'py>(
     py: Python<'py>,
     data: PyData,
-    features: PyFeatures,
     column: Option<usize>,
     alpha: f64,
 ) -> PyResult<Object<'py>> {
-    let features = features.view()?;
-    to_python(py, &data.run(py, |data| advice::audit_segments(data, &features, column, alpha))?)
+    to_python(py, &data.run(py, |data| advice::audit_segments(data, column, alpha))?)
 }
 
 #[pyfunction]
@@ -145,9 +125,9 @@ pub fn audited_scores<'py>(
     column: Option<usize>,
 ) -> PyResult<super::convert::Floats<'py>> {
     let scores = data.run(py, |data| {
-        advice::on_audited(data, column, |sample| {
+        advice::on_audited(&data.without_features(), column, |sample| {
             let mut scores = sample.to_rows()?.x.into_iter();
-            let score = |row| (sample.weights.get(row) > 0.0).then(|| scores.next()).flatten();
+            let score = |row| (sample.info.weights.get(row) > 0.0).then(|| scores.next()).flatten();
             Ok(Vec::from_iter((0..sample.len()).map(score).map(|score| score.unwrap_or(f64::NAN))))
         })
     })?;

@@ -1,12 +1,29 @@
 //! The bindings of a summary and a monitor. Python's locks guard them.
 
-use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::arrays::PyData;
-use super::convert::{Floats, Object, Plain, run, to_python};
+use super::convert::{Object, Plain, run, to_python};
+use super::rows::PyRows;
 use crate::Saved;
+use crate::data::Rows;
 use crate::stream::{CalibrationMonitor, ScoreSummary, WeightedRows};
+
+#[derive(IntoPyObject)]
+struct SummaryRows<'py> {
+    rows: PyRows<'py>,
+    weight_kind: Object<'py>,
+    epsilon: f64,
+}
+
+#[derive(IntoPyObject)]
+struct Status<'py> {
+    alpha: f64,
+    cases: f64,
+    e_value: f64,
+    alarm_at: Option<f64>,
+    drift: Object<'py>,
+}
 
 #[pyclass(module = "calibre._core")]
 pub struct Summary(ScoreSummary);
@@ -48,18 +65,12 @@ impl Summary {
         run(py, || self.0.absorb(&other.0))
     }
 
-    fn rows<'py>(
-        &self,
-        py: Python<'py>,
-        column: Option<usize>,
-    ) -> PyResult<([Floats<'py>; 3], Object<'py>, f64)> {
+    fn rows<'py>(&self, py: Python<'py>, column: Option<usize>) -> PyResult<SummaryRows<'py>> {
         let WeightedRows { outcomes, scores, weights, weight_kind, epsilon } =
             column.map_or_else(|| self.0.top_label_rows(), |column| self.0.rows(column))?;
-        Ok((
-            [outcomes, scores, weights].map(|list| list.into_pyarray(py)),
-            to_python(py, &weight_kind)?,
-            epsilon,
-        ))
+        let rows =
+            PyRows::of(py, Rows { x: scores.to_vec(), y: outcomes.to_vec(), w: weights.to_vec() });
+        Ok(SummaryRows { rows, weight_kind: to_python(py, &weight_kind)?, epsilon })
     }
 
     #[getter]
@@ -89,12 +100,15 @@ impl Monitor {
         data.run(py, |data| next.update(data)).map(|()| Self(next))
     }
 
-    /// Its alpha, cases, e-value, the cases at the alarm, and the drift.
-    fn status<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        to_python(
-            py,
-            &(self.0.alpha(), self.0.cases(), self.0.e_value(), self.0.alarm_at(), self.0.drift()),
-        )
+    fn status<'py>(&self, py: Python<'py>) -> PyResult<Status<'py>> {
+        let (own, drift) = (&self.0, to_python(py, &self.0.drift())?);
+        Ok(Status {
+            alpha: own.alpha(),
+            cases: own.cases(),
+            e_value: own.e_value(),
+            alarm_at: own.alarm_at(),
+            drift,
+        })
     }
 
     fn history(&self) -> Vec<[f64; 2]> {

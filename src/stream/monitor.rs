@@ -99,6 +99,7 @@ impl CalibrationMonitor {
         ensure!(
             alpha > 0.0 && alpha < 1.0,
             BadOption,
+            in "alpha",
             "alpha must be between 0 and 1, got {alpha}"
         );
         Ok(monitor)
@@ -107,9 +108,9 @@ impl CalibrationMonitor {
     /// Takes a batch of independent cases; of more than two classes, their top label.
     /// After an error it is as it was.
     pub fn update(&mut self, data: &Data) -> Result<()> {
-        data.weights.require_known_cases("a monitor")?;
+        data.info.weights.require_known_cases("a monitor")?;
         ensure!(
-            data.weight_kind() == WeightKind::Counts && data.clusters.is_none(),
+            data.weight_kind() == WeightKind::Counts && data.info.clusters.is_none(),
             Unsuitable,
             "a monitor's guarantee needs independent cases, so it takes counts, but no sampling weights or groups"
         );

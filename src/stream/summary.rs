@@ -107,7 +107,7 @@ impl From<Tally> for Occupied {
 }
 
 fn cells_of(sample: &Forecasts) -> Result<Tally> {
-    let (count, unit) = (cell_number(1.0, EVEN_CELLS - 1) + 1, sample.weights.unit);
+    let (count, unit) = (cell_number(1.0, EVEN_CELLS - 1) + 1, sample.info.weights.unit);
     let epsilon = sample.scores.epsilon;
     let parts = exec::tasks_for(sample.len() / 16).min(8);
     // A few rows are listed. Clearing and searching a whole grid would cost more.

@@ -1,5 +1,6 @@
 """The only code that reads a container, a label or a shape. Rust checks the values."""
 
+from calibre._data.alignment import require_aligned
 from calibre._data.arrays import (
     FLOAT_TYPES,
     Array,
@@ -28,9 +29,11 @@ from calibre._data.declared import (
     event_scores,
     scale_of,
 )
-from calibre._data.labels import Classes, binary_labels, codes, factorize, label_array
+from calibre._data.labels import Classes, binary_labels, factorize, label_array
 from calibre._data.names import require_order
+from calibre._data.row_info import RowInfo
 from calibre._data.weights import Weights, counts, declare, sampling_weights, weights
+from calibre._errors import InputError
 
 __all__ = [
     "FLOAT_TYPES",
@@ -38,8 +41,10 @@ __all__ = [
     "Classes",
     "Data",
     "Floats",
+    "InputError",
     "Margins",
     "Reading",
+    "RowInfo",
     "Scale",
     "Scores",
     "Weights",
@@ -47,7 +52,6 @@ __all__ = [
     "binary_data",
     "binary_labels",
     "class_data",
-    "codes",
     "column",
     "column_names",
     "column_of_any",
@@ -61,6 +65,7 @@ __all__ = [
     "listed",
     "plain",
     "refuse_missing",
+    "require_aligned",
     "require_order",
     "rounding_of",
     "sampling_weights",

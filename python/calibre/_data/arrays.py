@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from calibre._data import tensors
+from calibre._errors import InputError, InputTypeError
 
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
@@ -39,9 +40,10 @@ def as_array(values: ArrayLike, name: str) -> Array:
             if array.ndim and isinstance(first, list | np.ndarray):
                 return np.array(array.ravel().tolist())
     except (TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(
+        raise InputError(
             f"{name} cannot be read as an array: {error}. If its rows are ragged, with different "
-            "numbers of classes, pad logits with -inf or probabilities with 0"
+            "numbers of classes, pad logits with -inf or probabilities with 0",
+            name,
         ) from error
     return array
 
@@ -62,8 +64,10 @@ def is_missing(value: object) -> bool:
 
 
 def refuse_missing(name: str, position: ArrayLike, value: object) -> NoReturn:
-    raise ValueError(
-        f"{name}{np.atleast_1d(position).tolist()} is missing ({value}); drop or fill in that row"
+    raise InputError(
+        f"{name}{np.atleast_1d(position).tolist()} is missing ({value}); drop or fill in that row",
+        name,
+        np.atleast_1d(position).tolist(),
     )
 
 
@@ -83,14 +87,16 @@ def _to_float64(array: Array, name: str) -> Floats:
         if array.dtype.kind == "O" and is_missing(value):
             refuse_missing(name, position, value)
         place = f"{name}{list(position)}" if position else name
-        raise TypeError(
+        raise InputTypeError(
             f"{place} is {plain(value)!r:.60}, but it must be a real number; text is never parsed, "
-            "so convert it first"
+            "so convert it first",
+            name,
+            position or None,
         )
     try:
         return np.require(array, np.float64, "A")
     except OverflowError as error:
-        raise ValueError(f"{name} holds a number too large for float64") from error
+        raise InputError(f"{name} holds a number too large for float64", name) from error
 
 
 def floats(values: ArrayLike, name: str) -> Array:
@@ -135,9 +141,10 @@ def table(values: ArrayLike, name: str) -> Array:
     """Scores of shape (n,) or (n, K)."""
     array = floats(values, name)
     if array.ndim not in (1, 2):
-        raise ValueError(
+        raise InputError(
             f"{name} must have shape (n,) or (n, K), got shape "
-            f"{array.shape}{FLATTEN * (array.ndim > 2)}"
+            f"{array.shape}{FLATTEN * (array.ndim > 2)}",
+            name,
         )
     return array
 
@@ -147,7 +154,7 @@ def flat(array: Array, name: str) -> Array:
         return array
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
-    raise ValueError(f"{name} must have one value a row, shape (n,), got shape {array.shape}")
+    raise InputError(f"{name} must have one value a row, shape (n,), got shape {array.shape}", name)
 
 
 def column_of_any(values: ArrayLike, name: str) -> Array:
@@ -174,14 +181,15 @@ def listed(values: ArrayLike, name: str) -> list[float]:
 
 
 def column_names(table: object) -> list[Any] | None:
-    """The column names of a data frame or an Arrow table."""
+    """The column names of a data frame or an Arrow table, or the fields of a polars struct."""
     if type(table) is np.ndarray:
         return None
     # Asked of the type, since a frame also answers to the names of its columns.
     for attribute in ("column_names", "columns"):
         if hasattr(type(table), attribute):
             return [plain(name) for name in getattr(table, attribute)]
-    return None
+    fields = getattr(getattr(table, "dtype", None), "fields", None)
+    return [field.name for field in fields] if isinstance(fields, list) else None
 
 
 def plain(value: Any) -> Any:

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from calibre import _limits
-from calibre._data import arrays
+from calibre._data import arrays, limits
 from calibre._data.arrays import Array
 from calibre._data.keys import has_nulls_or_text, levels_of, named_columns
+from calibre._errors import InputError, InputTypeError
 
 #: Levels and each row's index among them; or numbers, and whether they only name categories.
 Values: TypeAlias = tuple[list[Any], Array] | tuple[Array, bool]
@@ -39,14 +39,16 @@ def columns_of(table: Any) -> dict[str, Any]:
         if matrix.dtype.names:
             return {name: matrix[name] for name in matrix.dtype.names}
         if matrix.ndim != 2:
-            raise ValueError(
-                f"features must be a table, a dict of columns or a matrix, got shape {matrix.shape}"
+            raise InputError(
+                "features must be a table, a dict of columns or a matrix, got shape "
+                f"{matrix.shape}",
+                "features",
             )
-        _limits.check("the number of features", matrix.shape[1], _limits.FEATURES)
+        limits.check("the number of features", matrix.shape[1], limits.FEATURES)
         columns = dict(enumerate(matrix.T))
     named = {str(name): column for name, column in columns.items()}
     if len(named) < len(columns):
-        raise ValueError("two features have the same name as text; make the names distinct")
+        raise InputError("two features have the same name as text; make the names distinct")
     return named
 
 
@@ -71,17 +73,19 @@ def read_features(
         )
     }
     if unknown := coded - columns.keys():
-        raise ValueError(
-            f"categorical lists {min(unknown)!r}, but features has {list(columns)[:20]}"
+        raise InputError(
+            f"categorical lists {min(unknown)!r}, but features has {list(columns)[:20]}",
+            "categorical",
         )
     if wanted is not None:
         if missing := [name for name in wanted if name not in columns]:
-            raise ValueError(
+            raise InputError(
                 f"features has no column {missing[0]!r}, which is needed; it has "
-                f"{list(columns)[:20]}"
+                f"{list(columns)[:20]}",
+                "features",
             )
         columns = {name: columns[name] for name in wanted}
-    _limits.check("the number of features", len(columns), _limits.FEATURES)
+    limits.check("the number of features", len(columns), limits.FEATURES)
     return Features(
         (name, _values(column, name, name in coded, name in fitted_categories))
         for name, column in columns.items()
@@ -106,7 +110,7 @@ def _values(column: Any, name: str, is_coded: bool, was_category: bool) -> Value
     if array.dtype.kind in "iuf" and not is_long:
         return arrays.column(array, f"the feature {name!r}"), is_coded
     levels, codes = levels_of(column, f"the feature {name!r}")
-    levels = [_level(value) for value in levels]
+    levels = [_feature_level(value) for value in levels]
     if (
         not is_category
         and all(type(value) in (int, float, type(None)) for value in levels)
@@ -117,15 +121,20 @@ def _values(column: Any, name: str, is_coded: bool, was_category: bool) -> Value
     return levels, codes
 
 
-def _level(value: Any) -> Any:
+def _feature_level(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.timedelta):
-        raise TypeError(
+        raise InputTypeError(
             f"a feature holds the time {value}; pass a number or a category, such as its month"
         )
     if isinstance(value, decimal.Decimal):
         return float(value)
     if isinstance(value, str) and not value.isascii():
         _require_unicode(value)
+    return as_level(value)
+
+
+def as_level(value: Any) -> Any:
+    """A value in a type that the extension holds: as it is, or else as text."""
     is_held = isinstance(value, str | float | None) or (
         isinstance(value, int) and abs(value) < 2**63
     )
@@ -136,6 +145,7 @@ def _require_unicode(text: str) -> None:
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        raise ValueError(
-            f"features holds {text!r:.60}, which is not valid Unicode; check how it was decoded"
+        raise InputError(
+            f"features holds {text!r:.60}, which is not valid Unicode; check how it was decoded",
+            "features",
         ) from error

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from calibre import _core
 from calibre._data import arrays
 from calibre._data.arrays import Array
+from calibre._errors import InputError, InputTypeError
 
 
 def named_columns(table: Any) -> dict[Any, Any] | None:
@@ -18,7 +19,9 @@ def named_columns(table: Any) -> dict[Any, Any] | None:
         return dict(table)
     columns = arrays.column_names(table)
     if columns is not None and len(set(columns)) < len(columns):
-        raise ValueError(f"the columns {columns[:10]} repeat a name; make them distinct")
+        raise InputError(f"the columns {columns[:10]} repeat a name; make them distinct")
+    if columns is not None and hasattr(table, "struct") and not hasattr(type(table), "columns"):
+        table = table.struct.unnest()
     return None if columns is None else {name: table[name] for name in columns}
 
 
@@ -41,6 +44,14 @@ def distinct(array: Array) -> tuple[Array, Array]:
     return ordered, ranks.astype(np.uint32)[codes]
 
 
+def in_order(values: Iterable[Any]) -> list[Any]:
+    """Sorted, also if their types cannot be compared."""
+    try:
+        return sorted(values)
+    except TypeError:
+        return sorted(values, key=repr)
+
+
 def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
     """The distinct values in order, with None for missing last, and each row's index among them."""
     try:
@@ -51,15 +62,12 @@ def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
             found, codes = _distinct(column, name)
         hash(tuple(found))
     except (TypeError, NotImplementedError) as error:
-        raise TypeError(f"{name} must hold one number or text a row: {error}") from error
+        raise InputTypeError(f"{name} must hold one number or text a row: {error}", name) from error
     used = np.zeros(len(found), bool)
     used[codes] = True
     found = [None if arrays.is_missing(value) else arrays.plain(value) for value in found]
     present: set[Any] = {value for value, is_used in zip(found, used, strict=True) if is_used}
-    try:
-        levels = sorted(present - {None})
-    except TypeError:
-        levels = sorted(present - {None}, key=repr)
+    levels = in_order(present - {None})
     if (ordered := getattr(getattr(column, "dtype", None), "categories", None)) is not None:
         levels = [value for value in list(ordered) if value in present]
     levels += [None] * (None in present)
@@ -76,7 +84,7 @@ def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
     if np.ma.is_masked(column):
         array = np.array(column.tolist(), object)
     if array.ndim != 1:
-        raise ValueError(f"{name} must hold one value a row, got shape {array.shape}")
+        raise InputError(f"{name} must hold one value a row, got shape {array.shape}", name)
     if array.dtype.kind in "iub" and len(array) and array.min() >= 0 and array.max() < 2**16:
         kept = np.arange(int(array.max()) + 1).astype(array.dtype)
         return kept.tolist(), array.astype(np.intp, copy=False)
@@ -93,7 +101,13 @@ def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
 def has_nulls_or_text(column: Any) -> bool:
     """Whether NumPy would lose something of a column, or make objects of it."""
     if not hasattr(column, "null_count"):
-        return bool(np.ma.is_masked(column))
+        # NumPy would turn pandas' nullable integers into floats, which cannot tell long ones apart.
+        is_nullable = getattr(getattr(column, "dtype", None), "kind", None) in ("i", "u")
+        return bool(
+            column.hasnans
+            if is_nullable and hasattr(column, "hasnans")
+            else np.ma.is_masked(column)
+        )
     nulls = column.null_count() if callable(column.null_count) else column.null_count
     kind = str(getattr(column, "dtype", None) or column.type).lower()
     is_held = kind.startswith(("int", "uint", "float", "double")) and not kind.endswith("128")
@@ -118,15 +132,16 @@ def groups_of(by: Any, rows: int) -> tuple[dict[str, list[Any]], Array]:
     columns = named_columns(by)
     columns = {own if own and isinstance(own, str) else "group": by} if columns is None else columns
     if not columns:
-        raise ValueError("by has no columns")
+        raise InputError("by has no columns", "by")
     if len(set(map(str, columns))) < len(columns):
-        raise ValueError("two columns of by have the same name as text; make the names distinct")
+        raise InputError("two columns of by have the same name as text; make the names distinct")
     keys: dict[str, list[Any]] = {}
     for name, column in columns.items():
         levels, codes = levels_of(column, "by")
         if len(codes) != rows:
-            raise ValueError(
-                f"by has {len(codes)} rows but y_true has {rows}; they must have the same length"
+            raise InputError(
+                f"by has {len(codes)} rows but y_true has {rows}; they must have the same length",
+                "by",
             )
         if not keys:
             keys, groups = {str(name): levels}, codes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core
-from calibre._data import arrays, names
+from calibre._data import arrays, names, tensors
 from calibre._data.arrays import Array
-from calibre._data.keys import distinct, first_seen, numbered
+from calibre._data.keys import distinct, first_seen, in_order, named_columns, numbered
+from calibre._errors import InputError, InputTypeError
 
 Classes = Iterable[Any] | None
 
@@ -25,24 +27,39 @@ def factorize(array: Array, name: str) -> tuple[list[Any], Array]:
         try:
             labels, codes = numbered(array.tolist())
         except TypeError as error:
-            raise TypeError(f"{name} must hold one label a row: {error}") from error
+            raise InputTypeError(f"{name} must hold one label a row: {error}", name) from error
     for code, label in enumerate(labels):
         if arrays.is_missing(label):
             arrays.refuse_missing(name, np.argmax(codes == code), label)
     return [arrays.plain(label) for label in labels], codes
 
 
-def codes(groups: ArrayLike | None) -> Array | None:
-    """Each row's group as a number that does not depend on the order of the rows."""
+def codes(groups: Any, name: str) -> Array | None:
+    """Each row's key, of one column or several, as a number that does not depend on row order."""
     if groups is None:
         return None
-    array = arrays.column_of_any(groups, "groups")
+    columns = named_columns(groups)
+    if columns is None and getattr(groups, "ndim", 1) == 2:
+        columns = dict(enumerate(arrays.as_array(groups, name).T))
+    if columns is None:
+        return _column_codes(groups, name)
+    # In the order of the names, so that the order of the columns changes no fold.
+    each = [_column_codes(columns[key], name) for key in in_order(columns)]
+    if len({len(one) for one in each}) != 1:
+        raise InputError(f"{name} must have one or more columns, all of the same length", name)
+    return functools.reduce(
+        lambda first, second: distinct(first.astype(np.uint64) << 32 | second)[1], each
+    )
+
+
+def _column_codes(column: ArrayLike, name: str) -> Array:
+    array = arrays.column_of_any(column, name)
     if array.dtype.kind in "biuf":
         values, found = distinct(array)
         # NaN sorts last, and is refused below.
         if not np.isnan(values[-1:]).any():
             return found
-    labels, found = factorize(array, "groups")
+    labels, found = factorize(array, name)
     order = sorted(range(len(labels)), key=lambda code: repr(labels[code]))
     return np.argsort(order).astype(np.uint32)[found]
 
@@ -71,7 +88,7 @@ def binary_labels(
     `columns` names the scores' two columns, which named one-hot labels are matched to.
     """
     if pos_label is not None and np.ndim(pos_label) != 0:  # type: ignore[arg-type]
-        raise TypeError(f"pos_label must be one label, got {pos_label!r}")
+        raise InputTypeError(f"pos_label must be one label, got {pos_label!r}", "pos_label")
     given = arrays.as_array(y, name)
     array = _flat_labels(y, given, name)
     if given.shape[1:] == (2,) and (own := names.given_names(y)):
@@ -85,9 +102,10 @@ def binary_labels(
         if arrays.is_numeric(array):
             return arrays.column(array, name), None
         labels, _ = factorize(array, name)
-        raise ValueError(
+        raise InputError(
             f"{name}[0] is {arrays.plain(array[0])!r}, but binary labels must be bools, 0 and 1, "
-            f"or -1 and 1; pass pos_label to say which of {labels[:5]} is the event"
+            f"or -1 and 1; pass pos_label to say which of {labels[:5]} is the event",
+            name,
         )
     if array.dtype.kind not in "OTUS" and array.size:
         # Two comparisons settle the usual case far sooner than hashing every label.
@@ -98,9 +116,10 @@ def binary_labels(
     labels, codes = factorize(array, name)
     others = [label for label in labels if label != pos_label]
     if len(others) > 1 or any(isinstance(o, str) != isinstance(pos_label, str) for o in others):
-        raise ValueError(
+        raise InputError(
             f"{name} holds the labels {labels[:5]}, but with pos_label={pos_label!r} it may hold "
-            "only that and one other label"
+            "only that and one other label",
+            name,
         )
     is_positive = np.array([label == pos_label for label in labels], dtype=np.uint8)
     return is_positive[codes], [*others, arrays.plain(pos_label)] if others else None
@@ -111,24 +130,30 @@ def _by_order(array: Array, order: list[Any], name: str) -> Array:
     position = {label: index for index, label in enumerate(order)}
     for code, label in enumerate(labels):
         if label not in position:
-            raise ValueError(
+            raise InputError(
                 f"{name}[{np.argmax(codes == code)}] is {label!r}, which is not among the classes "
-                f"{order[:10]}; classes must list every label, in the order of the columns"
+                f"{order[:10]}; classes must list every label, in the order of the columns",
+                name,
             )
     return np.array([position[label] for label in labels], dtype=np.int32)[codes]
 
 
 def checked_classes(classes: Iterable[Any], count: int, columns: list[Any] | None) -> list[Any]:
-    if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
-        raise TypeError(f"classes must be a list in the order of the columns, got {classes!r}")
-    order = [arrays.plain(label) for label in classes]
+    if isinstance(classes, str | set | frozenset) or not (
+        isinstance(classes, Iterable) or tensors.is_tensor(classes)
+    ):
+        raise InputTypeError(
+            f"classes must be a list in the order of the columns, got {classes!r}", "classes"
+        )
+    order = [arrays.plain(label) for label in tensors.on_host(classes)]
     if len(order) != count or len(set(order)) != count:
-        raise ValueError(
-            f"classes must hold {count} distinct labels, one for each column, got {order[:10]}"
+        raise InputError(
+            f"classes must hold {count} distinct labels, one for each column, got {order[:10]}",
+            "classes",
         )
     places = names.match(order, columns)[0] if columns else [None]
     if None not in places and names.contradicts(places, range(count)):
-        raise ValueError(
+        raise InputError(
             f"the columns are named {columns}, in another order than classes={order}; "
             "reorder one of them"
         )
@@ -145,7 +170,7 @@ def _one_hot_labels(
     y: ArrayLike, given: Array, count: int, known: list[Any] | None, name: str
 ) -> Array:
     if given.shape[1] != count:
-        raise ValueError(f"one-hot {name} has {given.shape[1]} columns for {count} classes")
+        raise InputError(f"one-hot {name} has {given.shape[1]} columns for {count} classes")
     array, own = _flat_labels(y, given, name), names.given_names(y)
     places = names.match_names(own, known or range(count)) if own else [None]
     if None not in places:
@@ -155,10 +180,11 @@ def _one_hot_labels(
     return array
 
 
-def _partly_matched(name: str, labels: list[Any], columns: list[Any]) -> ValueError:
-    return ValueError(
+def _partly_matched(name: str, labels: list[Any], columns: list[Any]) -> InputError:
+    return InputError(
         f"{name} holds the labels {labels[:10]}, which only partly match the columns' names "
-        f"{columns[:10]}; pass classes to give each column's label"
+        f"{columns[:10]}; pass classes to give each column's label",
+        name,
     )
 
 
@@ -177,15 +203,17 @@ def _positional_order(labels: list[Any], count: int, name: str) -> list[Any] | N
     if all(are_numbers):
         return None
     if any(are_numbers):
-        raise ValueError(
+        raise InputError(
             f"{name} holds {labels[are_numbers.index(False)]!r} beside labels that are column "
             f"numbers (0 to {count - 1}). If the labels count from 1, pass classes to give each "
-            "column's label; if that is a label to ignore, such as padding, drop its rows"
+            "column's label; if that is a label to ignore, such as padding, drop its rows",
+            name,
         )
     if len(labels) != count or len({isinstance(label, str) for label in labels}) > 1:
-        raise ValueError(
+        raise InputError(
             f"{name} has {len(labels)} distinct labels, such as {labels[:5]}, for {count} columns; "
-            "pass classes to give each column's label"
+            "pass classes to give each column's label",
+            name,
         )
     return sorted(labels)
 

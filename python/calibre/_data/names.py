@@ -8,14 +8,21 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from calibre._data.arrays import column_names
+from calibre._errors import InputError
 
 _TRUTH = {"false": "0", "true": "1"}
+#: Names of two columns that say which is for the label 1.
+_EVENT_AND_OTHER = ("yes", "no"), ("positive", "negative"), ("pos", "neg")
 _WHOLE_FLOAT = re.compile(r"(?<=\d)\.0+$")
 
 
-def given_names(table: object) -> list[Any] | None:
+def given_names(table: Any) -> list[Any] | None:
     """The names of two or more columns, unless they are pandas' or polars' own numbering."""
     names = column_names(table)
+    if names and len(names) == 1 and hasattr(type(table), "to_series"):
+        # A polars frame of one struct.
+        names = column_names(table.to_series())
+
     if not names or len(names) < 2 or len(set(names)) < len(names):
         return None
     numbers = range(len(names))
@@ -74,17 +81,26 @@ def event_is_first(names: list[Any], event: Any, other: Any, name: str) -> bool 
     """
     pairs = [[1, 0], [1, -1]] if event is None else [[event, other]]
     places = min((match(pair, names)[0] for pair in pairs), key=lambda p: p.count(None))
+    if places == [None, None] and event is None:
+        spelled = (match(pair, names)[0] for pair in _EVENT_AND_OTHER)
+        places = next((both for both in spelled if None not in both), places)
     if places == [None, None]:
         return None
     if event is None and None in places and contradicts(places, [1, 0]):
-        raise ValueError(
+        raise InputError(
             f"{name} has the columns {names}, which only partly match the labels 0 and 1; "
-            "pass the event's column alone"
+            "pass the event's column alone",
+            name,
         )
     return places[0] == 0 or places[1] == 1
 
 
-def require_order(names: list[Any], columns: list[Any] | None, classes: list[Any]) -> None:
+def require_order(
+    names: list[Any],
+    columns: list[Any] | None,
+    classes: list[Any],
+    whose: tuple[str, str] = ("X", "the calibrator was fitted on"),
+) -> None:
     """Refuse columns whose names stand in another order than a fit's columns or classes."""
     if names == columns or (names == list(range(len(names))) and not columns):
         return
@@ -94,7 +110,8 @@ def require_order(names: list[Any], columns: list[Any] | None, classes: list[Any
         if None in places:
             places = [position.get(name) for name in fitted]
         if contradicts(places, range(len(fitted))):
-            raise ValueError(
-                f"X has the columns {names[:10]}, but the calibrator was fitted on the order "
-                f"{fitted[:10]}; put the columns in that order"
+            raise InputError(
+                f"{whose[0]} has the columns {names[:10]}, but {whose[1]} the order "
+                f"{fitted[:10]}; put the columns in that order",
+                whose[0],
             )

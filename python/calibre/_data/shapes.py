@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _limits, _options
+from calibre import _options
 from calibre._data import arrays, tensors
+from calibre._data.alignment import require_aligned
 from calibre._data.arrays import Array, Floats
-from calibre._data.declared import Data, Reading, Scale
-from calibre._data.labels import codes
-from calibre._data.weights import weights
+from calibre._errors import InputError
 
 
 def _kept(X: Any, name: str) -> Any:
@@ -25,7 +24,9 @@ def _kept(X: Any, name: str) -> Any:
 def class_axis_last(X: Any, class_axis: int) -> Any:
     scores, axis = _kept(X, "X"), _options.integer(class_axis, "class_axis")
     if not -scores.ndim <= axis < scores.ndim:
-        raise ValueError(f"class_axis is {axis}, but X has shape {tuple(scores.shape)}")
+        raise InputError(
+            f"class_axis is {axis}, but X has shape {tuple(scores.shape)}", "class_axis"
+        )
     return scores.movedim(axis, -1) if tensors.is_tensor(scores) else np.moveaxis(scores, axis, -1)
 
 
@@ -59,6 +60,7 @@ def flatten(
     >>> flatten([[1, -100]], [[[0.1, 0.9], [0.5, 0.5]]], class_axis=-1, ignore=-100)
     (array([1]), array([[0.1, 0.9]]))
     """
+    require_aligned({"y": y, "X": X}, has_rows=False)
     labels = arrays.as_array(y, "y")
     scores = _kept(X, "X") if class_axis is None else class_axis_last(X, class_axis)
     row = () if class_axis is None else (scores.shape[-1],)
@@ -66,48 +68,13 @@ def flatten(
     if class_axis is not None and labels.ndim == scores.ndim and labels.shape[class_axis] == 1:
         labels = labels.squeeze(class_axis)
     if labels.shape != positions:
-        raise ValueError(
+        raise InputError(
             f"y has shape {labels.shape}, but with class_axis={class_axis} the scores need "
-            f"{positions}"
+            f"{positions}",
+            "y",
         )
     if isinstance(ignore, set | frozenset):
         ignore = list(ignore)
     if ignore is not None and not (kept := ~np.isin(labels, np.asarray(ignore))).all():
         return labels[kept], scores[kept]
     return labels.reshape(-1), scores.reshape(labels.size, *row)
-
-
-def label_entries(
-    y: ArrayLike,
-    X: ArrayLike,
-    scale: Scale,
-    names: tuple[str, str],
-    sample_weight: ArrayLike | None,
-    groups: ArrayLike | None = None,
-    pos_label: object = None,
-) -> tuple[Data, int]:
-    """Independent labels of shape (n, L) as binary data, row after row; and L."""
-    outcomes, scores = arrays.as_array(y, names[0]), arrays.table(X, names[1])
-    if scores.ndim != 2 or outcomes.shape != scores.shape:
-        raise ValueError(
-            f"for independent labels, {names[0]} and {names[1]} both have shape (n, L); got "
-            f"{outcomes.shape} and {scores.shape}"
-        )
-    _limits.check("the number of labels", scores.shape[1], _limits.CLASSES)
-    own, theirs = (list(map(str, arrays.column_names(one) or [])) for one in (y, X))
-    if own != theirs and sorted(own) == sorted(theirs):
-        raise ValueError(
-            f"{names[0]} and {names[1]} have their columns in different orders; reorder them"
-        )
-    count, given, clusters = scores.shape[1], weights(sample_weight), codes(groups)
-    for name, values in ("sample_weight", given and given.values), ("groups", clusters):
-        if values is not None and len(values) != len(scores):
-            raise ValueError(f"{name} has length {len(values)}, but there are {len(scores)} rows")
-    reading = Reading(
-        False, scale, None, pos_label, False, (f"{names[0]}.ravel()", f"{names[1]}.ravel()")
-    )
-    data = reading.read(outcomes.ravel(), scores.ravel(), None)
-    return data._replace(
-        weights=given and given._replace(values=given.values.repeat(count)),
-        clusters=None if clusters is None else clusters.repeat(count),
-    ), count

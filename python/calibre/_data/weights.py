@@ -65,11 +65,14 @@ def declare(values: Array, kind: Kind) -> Array:
     return values.view(_CLASSES.get(kind, np.ndarray))
 
 
+def kind_of(sample_weight: object) -> Kind:
+    return sample_weight.kind if isinstance(sample_weight, _Declared) else "undeclared"
+
+
 def weights(sample_weight: ArrayLike | None) -> Weights | None:
     if sample_weight is None:
         return None
-    kind = sample_weight.kind if isinstance(sample_weight, _Declared) else "undeclared"
-    return Weights(column(sample_weight, "sample_weight"), kind)
+    return Weights(column(sample_weight, "sample_weight"), kind_of(sample_weight))
 
 
 def _checked(w: ArrayLike, kind: Kind) -> Array:

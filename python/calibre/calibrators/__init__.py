@@ -13,8 +13,8 @@ from calibre.calibrators.isotonic import (
 from calibre.calibrators.logistic import BetaCalibrator, PlattCalibrator
 from calibre.calibrators.per_class import PerClassCalibrator
 from calibre.calibrators.per_label import PerLabelCalibrator
-from calibre.calibrators.prior import PriorShift
-from calibre.calibrators.scaling import MatrixScaler, TemperatureScaler, VectorScaler, adjust_prior
+from calibre.calibrators.prior import PriorShift, adjust_prior
+from calibre.calibrators.scaling import MatrixScaler, TemperatureScaler, VectorScaler
 from calibre.calibrators.segments import SegmentCalibrator
 from calibre.calibrators.spline import SplineBasis, SplineCalibrator
 

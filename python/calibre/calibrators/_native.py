@@ -6,17 +6,17 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import FLOAT_TYPES, Array, Data, Floats, Reading, Scale, shapes, tensors
-from calibre._estimator import clone
 from calibre.base import BaseCalibrator
+from calibre.base._estimator import clone
 
+T = TypeVar("T")
 #: The classes that a saved file may name.
 SAVED_CLASSES: dict[str, type[NativeCalibrator]] = {}
 
@@ -46,12 +46,12 @@ class NativeCalibrator(BaseCalibrator):
     _fit: Fit | None = None
 
     classes: _data.Classes = None
+    progress: bool = False
 
     def __init_subclass__(cls) -> None:
-        if (
-            cls.__module__.startswith("calibre.calibrators.")
-            and "._" not in f"{cls.__module__}.{cls.__name__}"
-        ):
+        package, _, module = cls.__module__.rpartition(".")
+        is_public = "_" not in (module[0], cls.__name__[0]) and module != "persistence"
+        if package == "calibre.calibrators" and is_public:
             SAVED_CLASSES[cls.__name__] = cls
 
     def _method(self) -> dict[str, Any]:
@@ -70,20 +70,53 @@ class NativeCalibrator(BaseCalibrator):
     def _flags(self, *names: str) -> dict[str, bool]:
         return {name: _options.flag(getattr(self, name), name) for name in names}
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        return self._fit_data(self._read(X, y, sample_weight), X)
-
-    fit.__doc__ = BaseCalibrator.fit.__doc__
-
-    def _fit_data(
-        self, data: Data, X: object, progress: Callable[[int, int], None] | None = None
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Any = None,
     ) -> Self:
-        return self._keep(_core.Model.fit(self._method(), data, progress), data, X)
+        """Learn the map from scores to probabilities. Returns self.
+
+        A failed fit changes nothing.
+
+        Parameters
+        ----------
+        X
+            The model's scores for rows that it was not trained on.
+        y
+            The true labels, or for two classes also soft targets in [0, 1].
+        sample_weight
+            `counts` or `sampling_weights`. Plain whole numbers are taken as counts.
+        groups
+            Names the rows that are not independent. A fit that has folds keeps each group in one.
+        """
+        return self._fit_data(self._read(X, y, sample_weight, groups=groups), X)
+
+    def fit_transform(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **columns: Any
+    ) -> Floats:
+        """Fit, then return the calibrated probabilities of the same rows. Keywords are those of
+        `fit`.
+
+        These look better calibrated than new rows will. To measure the result, use
+        `cross_val_calibrate`.
+        """
+        known = {"features": columns["features"]} if "features" in columns else {}
+        return self.fit(X, y, sample_weight, **columns).transform(X, **known)
+
+    def _fit_data(self, data: Data, X: object) -> Self:
+        if self.progress is False:
+            return self._keep(_core.Model.fit(self._method(), data, None), data, X)
+        with _options.progress_bar(self.progress, "step") as show:
+            return self._keep(_core.Model.fit(self._method(), data, show), data, X)
 
     def _keep(
         self, model: _core.Model, data: Data, X: object, parts: dict[int, Any] | None = None
     ) -> Self:
-        for message, is_reversed in model.warnings:
+        for message, is_reversed in model.warnings.items():
             _options.warn(message, _options.ReversedScoresWarning if is_reversed else UserWarning)
         fit = Fit(model, self._classes_of(data), _data.column_names(X), self._params(), parts)
         self.diagnostics_, self._fit = self._diagnose(data, model.transform), fit
@@ -210,11 +243,13 @@ class NativeCalibrator(BaseCalibrator):
         self._method()
         if self._input_kind() != (scale := self._fitted.schema["input"]):
             raise ValueError(f"the map takes {scale}; see from_logits")
-        fitted = self._fitted.map
-        if self._map_kind() not in fitted:
+        fitted = self._fitted.parameters
+        if fitted["kind"] != self._map_kind():
             raise ValueError("the map is of another kind")
-        if "binary" in fitted:
-            self._check_range(fitted["binary"])
+        if self.clip_output and not fitted["is_bounded"]:
+            raise ValueError("the map leaves [0, 1]; see clip_output")
+        if fitted["out_of_bounds"] != self.get_params().get("out_of_bounds", "clip"):
+            raise ValueError("the map has another out_of_bounds")
         # Each fitted attribute reads its own part of the map, and raises if that is absent.
         for name in dir(type(self)):
             if name.endswith("_") and not name.startswith("_") and name != "feature_names_in_":
@@ -222,16 +257,6 @@ class NativeCalibrator(BaseCalibrator):
 
     def _map_kind(self) -> str:
         return "steps" if self._takes_classes else "binary"
-
-    def _check_range(self, binary: dict[str, Any]) -> None:
-        """Raise if the map can give anything but probabilities, unless the parameters ask so."""
-        values = binary["curve"]["y"] if binary["kind"] == "curve" else [0.0]
-        is_bounded = min(values) >= 0 and max(values) <= 1
-        is_unclipped = binary.get("link") == "identity" and not binary["clip"]
-        if self.clip_output and (is_unclipped or not is_bounded):
-            raise ValueError("the map leaves [0, 1]; see clip_output")
-        if binary.get("out_of_bounds", "clip") != self.get_params().get("out_of_bounds", "clip"):
-            raise ValueError("the map has another out_of_bounds")
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -262,6 +287,13 @@ class ScaledCalibrator(NativeCalibrator):
         return _data.scale_of(self.from_logits)
 
 
+def required(parameter: T | None, name: str) -> T:
+    """A fitted parameter, which only a damaged file lacks."""
+    if parameter is None:
+        raise ValueError(f"the map has no {name}")
+    return parameter
+
+
 def is_built_in(value: object) -> bool:
     """Whether this is one of the package's own calibrators, and not a subclass of one."""
     return SAVED_CLASSES.get(type(value).__name__) is type(value)
@@ -287,6 +319,10 @@ def _recipe(cls: type, given: dict[str, Any]) -> dict[str, Any]:
 def to_plain(value: object) -> object:
     if isinstance(value, NativeCalibrator) and is_built_in(value):
         return _recipe(type(value), value.get_params(deep=False))
-    if isinstance(value, np.generic | range) or hasattr(value, "__array__"):
-        return np.asarray(value).tolist()
+    if (
+        isinstance(value, np.generic | range)
+        or hasattr(value, "__array__")
+        or tensors.is_tensor(value)
+    ):
+        return np.asarray(tensors.on_host(value)).tolist()
     raise TypeError(f"{value!r} cannot be saved as JSON; use strings, numbers or bools, or pickle")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
-
-from numpy.typing import ArrayLike
+from typing import Any, Literal
 
 from calibre import _options
 from calibre._data import Classes
@@ -95,21 +93,6 @@ class AutoCalibrator(ScaledCalibrator):
             "cv": _options.whole(self.cv, "cv"),
             "random_state": _options.seed(self.random_state),
         }
-
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Learn the blend from held-out scores `X` and their labels `y`. Returns self.
-
-        Rows that share a value of `groups` stay in one fold.
-        """
-        with _options.progress_bar(self.progress, "fit") as show:
-            return self._fit_data(self._read(X, y, sample_weight, groups), X, show)
 
     @property
     def candidates_(self) -> CandidateTable:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from calibre import _data, _options
 from calibre._data import Floats, Scale
-from calibre.calibrators._native import NativeCalibrator
+from calibre.calibrators._native import NativeCalibrator, required
 
 
 class HistogramCalibrator(NativeCalibrator):
@@ -71,12 +71,12 @@ class HistogramCalibrator(NativeCalibrator):
     @property
     def edges_(self) -> Floats:
         """The probabilities at which the map takes its next value."""
-        return np.array(self._fitted.map["binary"]["steps"]["edges"])
+        return np.array(required(self._fitted.parameters["step_function"], "steps")["edges"])
 
     @property
     def values_(self) -> Floats:
         """The map's values, one more than `edges_`."""
-        return np.array(self._fitted.map["binary"]["steps"]["values"])
+        return np.array(required(self._fitted.parameters["step_function"], "steps")["values"])
 
 
 class VennAbersCalibrator(NativeCalibrator):

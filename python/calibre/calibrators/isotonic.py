@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from calibre import _core, _data, _options
 from calibre._data import Floats
 from calibre._results import Result
-from calibre.calibrators._native import NativeCalibrator
+from calibre.calibrators._native import NativeCalibrator, required
 
 Scoring = Literal["auto", "log_loss", "brier"]
 
@@ -33,7 +33,7 @@ class _CurveCalibrator(NativeCalibrator):
     @property
     def calibration_curve_(self) -> PiecewiseLinear:
         """The fitted map."""
-        curve = self._fitted.map["binary"]["curve"]
+        curve = required(self._fitted.parameters["curve"], "curve")
         return PiecewiseLinear(np.array(curve["x"]), np.array(curve["y"]))
 
 
@@ -302,6 +302,7 @@ def isotonic_regression(
     >>> isotonic_regression([1, 3, 2])
     array([1. , 2.5, 2.5])
     """
+    _data.require_aligned({"y": y, "x": x, "sample_weight": sample_weight})
     scores = None if x is None else _data.Scores.of_event(x, "scores", "x")
     weights, rising = _data.weights(sample_weight), _options.flag(increasing, "increasing")
     return _core.isotonic_regression(_data.column(y, "y"), scores, weights, rising)

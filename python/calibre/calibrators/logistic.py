@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from calibre import _options
-from calibre.calibrators._native import ScaledCalibrator
+from calibre._errors import InputError
+from calibre.calibrators._native import ScaledCalibrator, required
 
 
 class _LogisticCalibrator(ScaledCalibrator):
@@ -21,18 +22,18 @@ class _LogisticCalibrator(ScaledCalibrator):
         self.enable_diagnostics = enable_diagnostics
 
     def _slope(self, index: int) -> float:
-        return float(self._fitted.map["binary"]["slopes"][index])
+        return required(self._fitted.parameters["slopes"], "slopes")[index]
 
     @property
     def intercept_(self) -> float:
         """The constant term of the log odds."""
-        return float(self._fitted.map["binary"]["intercept"])
+        return required(self._fitted.parameters["intercept"], "intercept")
 
     @property
     def floor_(self) -> float:
         """What is added under each logarithm. It is 0 unless the fit met a 0 or a 1, or a
         true class under 2**-52."""
-        return float(self._fitted.map["binary"]["floor"])
+        return self._fitted.parameters["floor"]
 
 
 class PlattCalibrator(_LogisticCalibrator):
@@ -81,7 +82,7 @@ class PlattCalibrator(_LogisticCalibrator):
 
     def _method(self) -> dict[str, Any]:
         if self.slope is not None and _options.real(self.slope, "slope") != 1:
-            raise ValueError(f"slope must be 1, or None to fit it, got {self.slope!r}")
+            raise InputError(f"slope must be 1, or None to fit it, got {self.slope!r}", "slope")
         return {"name": "platt", "unit_slope": self.slope is not None}
 
     def _params(self) -> dict[str, Any]:

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import Classes, Floats, Scale
-from calibre._estimator import clone
+from calibre._errors import InputError
 from calibre.base import BaseCalibrator, reading_of
-from calibre.calibrators._native import ROWS, ScaledCalibrator, is_built_in
+from calibre.base._estimator import clone
+from calibre.calibrators._native import ROWS, NativeCalibrator, ScaledCalibrator, is_built_in
 from calibre.calibrators.isotonic import CenteredIsotonicCalibrator
 
 
@@ -83,28 +84,35 @@ class PerClassCalibrator(ScaledCalibrator):
         each = self._each._method() | ({"guarded": True} if self.calibrator is None else {})
         return {"name": "per_class", "each": each, **self._frame_options()}
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def _fit_data(self, data: _data.Data, X: object) -> Self:
         each = self._each
         if reading_of(each).pos_label is not None:
-            raise ValueError(
+            raise InputError(
                 "each class is its calibrator's event; set pos_label on PerClassCalibrator"
             )
-        data = self._read(X, y, sample_weight)
+        if isinstance(each, NativeCalibrator):
+            _core.Model.check(self._method())
         if is_built_in(each):
-            return self._fit_data(data, X)
-        frame, classes = _core.Model.frame(self._frame_options(), data)
-        kind = data.weights.resolved().kind if data.weights else None
+            return super()._fit_data(data, X)
+        frame, info = _core.Model.frame(self._frame_options(), data), data.info.resolved()
+        if info.weights:
+            info = info.take(np.flatnonzero(info.weights.values))
         parts, is_ours = {}, isinstance(each, BaseCalibrator)
-        for index, (scores, targets, weights) in classes:
-            # A calibrator from elsewhere has no use for a declaration.
-            given = _data.declare(weights, kind) if kind and is_ours else weights
+        for index, rows in frame["rows"].items():
+            part = parts[data.positions[index] if data.positions else index] = clone(each)
+            own = info._replace(
+                weights=info.weights and info.weights._replace(values=rows["weights"])
+            )
+            scores = (
+                rows["scores"].view(_data.Margins)
+                if is_ours and self._on_logits
+                else rows["scores"]
+            )
             with warnings.catch_warnings():
                 # Among many classes, a rare one can run backwards by chance.
                 warnings.simplefilter("ignore", _options.ReversedScoresWarning)
-                parts[index] = clone(each)
-                scores = scores.view(_data.Margins) if is_ours and self._on_logits else scores
-                parts[index].fit(scores, targets, **({"sample_weight": given} if kind else {}))
-        return self._keep(frame, data, X, parts)
+                part.fit(scores, rows["targets"], **own.keywords(part.fit, is_ours))
+        return self._keep(frame["model"], data, X, parts)
 
     def transform(self, X: ArrayLike, *, class_axis: int | None = ROWS) -> Floats:
         """Calibrated probabilities as float64, in the shape of `X`."""

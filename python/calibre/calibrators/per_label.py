@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import Array, Floats, Scale
-from calibre._data.shapes import label_entries
+from calibre._errors import InputError, InputTypeError
 from calibre.base import reading_of
 from calibre.calibrators._native import ScaledCalibrator, is_built_in
 from calibre.calibrators.logistic import PlattCalibrator
 
 
 class PerLabelCalibrator(ScaledCalibrator):
-    """Calibrate independent labels, of shape (n, L). Rows are not normalised.
+    """Calibrate independent labels, of shape (n, L). `y` has a 0 or a 1 for each score.
 
-    All labels share one fit. Each then gets its own intercept and slope on the log odds, shrunk
+        Rows are not normalised. All labels share one fit. Each then gets its own intercept and
+        slope on the log odds, shrunk
     by as much as the labels prove alike, so one with few events or none still has a sensible map.
 
     Parameters
@@ -45,21 +46,25 @@ class PerLabelCalibrator(ScaledCalibrator):
 
     def _method(self) -> dict[str, Any]:
         shared = PlattCalibrator() if self.calibrator is None else self.calibrator
-        if not is_built_in(shared) or not (method := shared._method()):
-            raise TypeError(
-                f"calibrator must be one of calibre's binary calibrators, got {shared!r}"
+        if not is_built_in(shared):
+            raise InputTypeError(
+                f"calibrator must be one of calibre's binary calibrators, got {shared!r}",
+                "calibrator",
             )
         if shared.pos_label not in (None, 1):
-            raise ValueError("each label's event is 1, so its calibrator takes no pos_label")
-        return method
+            raise InputError("each label's event is 1, so its calibrator takes no pos_label")
+        return {"name": "per_label", "shared": shared._method()}
 
     def _map_kind(self) -> str:
         return "labels"
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from scores and 0/1 outcomes of shape (n, L), and a weight a row. Returns self."""
-        entries, count = label_entries(y, X, self._input_kind(), ("y", "X"), sample_weight)
-        return self._keep(_core.Model.fit_labels(self._method(), entries, count), entries, X)
+    def _reading(self) -> _data.Reading:
+        return _data.Reading(False, self._input_kind(), is_multi_label=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
 
     def _classes_of(self, data: _data.Data) -> None:
         return None
@@ -67,7 +72,7 @@ class PerLabelCalibrator(ScaledCalibrator):
     def _check_names(self, X: object) -> None:
         names, columns = _data.column_names(X), self._columns
         if names and columns and names != columns:
-            raise ValueError(f"X has the columns {names[:10]}, but the fit had {columns[:10]}")
+            raise InputError(f"X has the columns {names[:10]}, but the fit had {columns[:10]}", "X")
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each label's probability."""
@@ -79,7 +84,6 @@ class PerLabelCalibrator(ScaledCalibrator):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Minus the mean log loss over all labels."""
-        entries, _ = label_entries(
-            y, self.predict_proba(X), "probabilities", ("y", "X"), sample_weight
-        )
-        return -_core.mean_score(entries, _options.score("log"))
+        data = self._reading().read(y, X, sample_weight)
+        scores = _data.Scores(self.predict_proba(X), "probabilities", "transform(X)")
+        return -_core.mean_score(data._replace(scores=scores), _options.score("log"))

@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from calibre import _core, _data, _options
+from calibre import _options
 from calibre._data import Classes, Floats
-from calibre.calibrators._native import ScaledCalibrator
+from calibre.calibrators._native import ScaledCalibrator, required
 
 
 class _Scaler(ScaledCalibrator):
     _takes_classes = True
 
-    def _steps(self, kind: str) -> list[Any]:
-        steps = self._fitted.map["steps"]
-        return [step for step in steps[0].get("steps", steps) if step["kind"] == kind]
+    def _affine(self, part: Literal["weights", "biases"]) -> Floats:
+        return np.array(required(self._fitted.parameters[part], part))
 
     @property
     def temperature_(self) -> float:
         """What the logits are divided by. It is over 1 for an overconfident model."""
-        if (temperature := self._fitted.temperature) is None:
-            raise ValueError("the map has no temperature")
-        return temperature
+        return required(self._fitted.parameters["temperature"], "temperature")
 
     @property
     def floor_(self) -> float:
         """The fitted `f` in ``log(p + f)``. It is 0 unless the fit met a zero, or a true
         class under 2**-52."""
-        first = self._steps("log")[:1] if self._fitted.schema["input"] == "probabilities" else []
-        return float(first[0]["floor"]) if first else 0.0
+        return self._fitted.parameters["floor"]
 
 
 class TemperatureScaler(_Scaler):
@@ -127,12 +122,12 @@ class VectorScaler(_Scaler):
     @property
     def coef_(self) -> Floats:
         """Each class's scale, ``1 + d``."""
-        return np.array(self._steps("vector")[0]["scales"])
+        return self._affine("weights").reshape(len(self.intercept_))
 
     @property
     def intercept_(self) -> Floats:
         """Each class's bias."""
-        return np.array(self._steps("vector")[0]["biases"])
+        return self._affine("biases")
 
 
 class MatrixScaler(_Scaler):
@@ -169,65 +164,9 @@ class MatrixScaler(_Scaler):
     @property
     def coef_(self) -> Floats:
         """``I + D``, with shape (K, K)."""
-        return np.array(self._steps("matrix")[0]["matrix"]).reshape(len(self.intercept_), -1)
+        return self._affine("weights").reshape(2 * [len(self.intercept_)])
 
     @property
     def intercept_(self) -> Floats:
         """Each class's bias."""
-        return np.array(self._steps("matrix")[0]["biases"])
-
-
-def adjust_prior(
-    p: ArrayLike,
-    *,
-    from_prior: ArrayLike | None = None,
-    to_prior: ArrayLike | None = None,
-    to_mean: float | None = None,
-    sample_weight: ArrayLike | None = None,
-) -> Floats:
-    """Correct probabilities after undersampling, class weights or a known change of base rate.
-
-    Each class is multiplied by ``to_prior / from_prior``, and rows are normalised.
-
-    Parameters
-    ----------
-    p
-        Binary or class probabilities. With two classes, a flat array always holds one probability
-        of the event a case, and is never one row.
-    from_prior, to_prior
-        The classes' shares in training and in use. For two classes, the event rate will do.
-    to_mean, sample_weight
-        In place of the priors: shift binary log odds until the weighted mean is `to_mean`.
-
-    Returns
-    -------
-    ndarray
-        The corrected probabilities, in the shape of `p`.
-
-    References
-    ----------
-    Saerens, Latinne & Decaestecker (2002). Adjusting the outputs of a classifier to new a priori
-        probabilities: a simple procedure. https://doi.org/10.1162/089976602753284446
-
-    Examples
-    --------
-    >>> adjust_prior([0.5, 0.9], from_prior=0.5, to_prior=0.1)
-    array([0.1, 0.5])
-    """
-    if to_mean is not None and from_prior is None and to_prior is None:
-        scores = _data.Scores.of_event(p, "probabilities", "p")
-        mean = _options.real(to_mean, "to_mean")
-        return _core.adjust_mean(scores, _data.weights(sample_weight), mean).reshape(np.shape(p))
-    if from_prior is None or to_prior is None or to_mean is not None or sample_weight is not None:
-        raise _options.OptionError(
-            "give from_prior and to_prior, or else to_mean with any sample_weight"
-        )
-    old, new = _data.listed(from_prior, "from_prior"), _data.listed(to_prior, "to_prior")
-    given = _data.floats(p, "p")
-    is_one_row = given.ndim == 1 and len(old) > 2
-    table = given[np.newaxis] if given.ndim == 0 or is_one_row else _data.table(given, "p")
-    scores = _data.Scores.of_event(table if table.shape != given.shape else p, "probabilities", "p")
-    if scores.event_first and len(old) == len(new) == 1:
-        # One number is the event's share, and the names put the event first.
-        old, new = [old[0], 1 - old[0]], [new[0], 1 - new[0]]
-    return _core.adjust_prior(scores._replace(event_first=False), old, new).reshape(given.shape)[()]
+        return self._affine("biases")

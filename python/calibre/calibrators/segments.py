@@ -13,6 +13,7 @@ from calibre import _core, _data, _options
 from calibre._data import Classes, Floats
 from calibre._data.features import Features, columns_of, read_features
 from calibre._data.keys import named_columns
+from calibre._errors import InputError, InputTypeError
 from calibre._results import Result, Shown, printable
 from calibre.calibrators._native import ScaledCalibrator
 from calibre.validation.audit import describe
@@ -86,6 +87,8 @@ class SegmentCalibrator(ScaledCalibrator):
     """
 
     _takes_classes = True
+    #: Set only on the copy that `_with_features` makes.
+    _features: Any = None
 
     def __init__(
         self,
@@ -104,8 +107,11 @@ class SegmentCalibrator(ScaledCalibrator):
         self.random_state = random_state
         self.progress = progress
 
+    def _reading(self) -> _data.Reading:
+        return super()._reading()._replace(categorical=self.categorical)
+
     def _method(self) -> dict[str, Any]:
-        return {"name": "auto", "random_state": _options.seed(self.random_state)}
+        return {"name": "segments", "random_state": _options.seed(self.random_state)}
 
     def fit(  # type: ignore[override]
         self,
@@ -114,25 +120,23 @@ class SegmentCalibrator(ScaledCalibrator):
         sample_weight: ArrayLike | None = None,
         *,
         features: Any,
-        groups: ArrayLike | None = None,
+        groups: Any = None,
     ) -> Self:
         """Learn from held-out scores `X`, their labels `y` and their `features`. Returns self.
 
         `features` is a pandas, polars or Arrow table, a dict of columns, or a matrix. Rows that
         share a value of `groups` stay in one fold.
         """
-        data, read = (
-            self._read(X, y, sample_weight, groups),
-            read_features(features, self.categorical),
+        return self._fit_data(
+            self._read(X, y, sample_weight, groups=groups, features=_given(features)), X
         )
-        with _options.progress_bar(self.progress, "step") as show:
-            return self._keep(_core.fit_segments(self._method(), data, read, show), data, X)
 
     def transform(self, X: ArrayLike, *, features: Any = None) -> Floats:  # type: ignore[override]
         """Calibrated probabilities in the shape of `X`. Columns are matched by name, and others
         are ignored. The quickest for one case is a float, and a dict of plain values."""
         model = self._fitted
-        names, categories, _ = _described(model)
+        features, described = self._features if features is None else features, _described(model)
+        names, categories = described["names"], described["categories"]
         if type(X) is float and type(features) is dict:
             values = [features.get(name, ()) for name in names]
             if _SCALARS.issuperset(map(type, values)):
@@ -140,33 +144,44 @@ class SegmentCalibrator(ScaledCalibrator):
                     return _core.transform_case(model, (X,), values)[0]
                 except OverflowError:
                     pass  # A whole number past 64 bits, which is read as in a batch.
-        if features is None:
-            raise TypeError("SegmentCalibrator needs features=, with the columns of the fit")
+        _data.require_aligned({"X": X, "features": _given(features)})
         is_matrix = not isinstance(features, Features) and named_columns(features) is None
         if is_matrix and len(columns := columns_of(features)) != len(names) and "0" in columns:
-            raise ValueError(f"features has {len(columns)} columns, but the fit had {len(names)}")
+            raise InputError(
+                f"features has {len(columns)} columns, but the fit had {len(names)}", "features"
+            )
         scores = self._scores(X, _data.as_array(X, "X"))
         table = scores.reshape(1, 1) if scores.ndim == 0 else scores
         read = read_features(features, None, names, categories)
         return _core.transform_segments(model, table, read).reshape(scores.shape)[()]
 
-    def fit_transform(  # type: ignore[override]
+    def _with_features(self, features: Any) -> Self:
+        """A copy that the methods of other calibrators can call, since it needs only the scores."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), _features=_given(features))
+        return copy
+
+    def predict_proba(self, X: ArrayLike, *, features: Any = None) -> Floats:
+        """Calibrated probabilities with a column for each of `classes_`, for scikit-learn."""
+        _data.require_aligned({"X": X, "features": features})
+        return ScaledCalibrator.predict_proba(self._with_features(features), X)
+
+    def predict(self, X: ArrayLike, *, features: Any = None) -> _data.Array:
+        """The label with the highest calibrated probability in each row."""
+        _data.require_aligned({"X": X, "features": features})
+        return ScaledCalibrator.predict(self._with_features(features), X)
+
+    def score(
         self,
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
-        features: Any,
-        groups: ArrayLike | None = None,
-    ) -> Floats:
-        """Fit, then return the calibrated probabilities of the same rows.
-
-        To measure the result, use `cross_val_calibrate`.
-        """
-        read = read_features(features, self.categorical)
-        return self.fit(X, y, sample_weight, features=read, groups=groups).transform(
-            X, features=read
-        )
+        features: Any = None,
+    ) -> float:
+        """Minus the log loss."""
+        _data.require_aligned({"X": X, "y": y, "features": features})
+        return ScaledCalibrator.score(self._with_features(features), X, y, sample_weight)
 
     @property
     def gain_(self) -> float:
@@ -178,20 +193,34 @@ class SegmentCalibrator(ScaledCalibrator):
         """The levels and ranges whose log odds it changed most, for their share of the rows."""
         labels = self.classes_.tolist()
         labels = labels if len(labels) > 2 else [labels[not self._event_first]]
-        found = _described(self._fitted)[2]
+        found = (
+            (describe(one["condition"]), one["change"])
+            for one in _described(self._fitted)["changes"]
+        )
         return Changes(
             tuple(
-                Change(describe(where), labels[one["class"]], one["share"], one["shift"])
+                Change(where, labels[one["class"]], one["share"], one["shift"])
                 for where, one in found
             )
         )
 
     def _check_saved(self) -> None:
-        if not _described(self._fitted)[0]:
+        if not _described(self._fitted)["names"]:
             raise ValueError("it has no corrections by segment")
         super()._check_saved()
 
 
 @functools.lru_cache(maxsize=1)
-def _described(model: _core.Model) -> tuple[list[str], list[str], list[Any]]:
+def _described(model: _core.Model) -> _core.SegmentDescription:
     return _core.describe_segments(model)
+
+
+def _given(features: Any) -> Any:
+    if features is None:
+        raise InputTypeError(
+            "SegmentCalibrator needs features=, with the columns of the fit. scikit-learn "
+            "passes them on "
+            "to the default scorer after set_config(enable_metadata_routing=True)",
+            "features",
+        )
+    return features

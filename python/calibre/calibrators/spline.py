@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import Floats
+from calibre._errors import InputError
 from calibre._results import Result
-from calibre.calibrators._native import NativeCalibrator
+from calibre.calibrators._native import NativeCalibrator, required
 from calibre.calibrators.isotonic import PiecewiseLinear, Scoring
 
 
@@ -119,8 +120,8 @@ class SplineCalibrator(NativeCalibrator):
         }
 
     @property
-    def _spline(self) -> Any:
-        return self._fitted.map["binary"]["spline"]
+    def _spline(self) -> _core.Spline:
+        return required(self._fitted.parameters["spline"], "spline")
 
     @property
     def basis_(self) -> SplineBasis:
@@ -151,8 +152,9 @@ class SplineCalibrator(NativeCalibrator):
     def calibration_curve(self, n_points: int = 200) -> PiecewiseLinear:
         """The curve at `n_points` even steps over the scores of the fit."""
         if not 2 <= _options.whole(n_points, "n_points") <= 10**7:
-            raise ValueError(
-                f"n_points must be at least 2 and at most the limit of 10000000, got {n_points}"
+            raise InputError(
+                f"n_points must be at least 2 and at most the limit of 10000000, got {n_points}",
+                "n_points",
             )
         knots = self.basis_.knots
         scores = np.unique(np.linspace(knots[0], knots[-1], n_points))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from calibre._errors import InputError
 from calibre.export._program import Program, require
 
 #: The oldest operator sets and file version that have all that is used.
@@ -52,7 +53,7 @@ class _Printer:
 
     def input(self, name: str, kind: int, shape: Sequence[Any]) -> str:
         if any(name == other.name for other in self.graph.input):
-            raise ValueError(f"the graph has an input named {name!r} already; rename that feature")
+            raise InputError(f"the graph has an input named {name!r} already; rename that feature")
         self.graph.input.append(self.onnx.helper.make_tensor_value_info(name, kind, shape))
         return name
 
@@ -81,7 +82,7 @@ class _Printer:
         missing = levels.index(None) if None in levels else len(levels)
         if any(isinstance(level, str) for level in known):
             if "" in known and None in levels:
-                raise ValueError(
+                raise InputError(
                     f"the feature {name!r} has both empty and missing text, which ONNX cannot "
                     "tell apart; fill in one of them and fit again"
                 )
@@ -96,7 +97,7 @@ class _Printer:
                 default_int64=len(levels),
             )
         if any(float(level) != level for level in known):
-            raise ValueError(
+            raise InputError(
                 f"the feature {name!r} has levels that float64 cannot hold; fit on them as text"
             )
         value, keys = self.input(name, self.onnx.TensorProto.DOUBLE, ["rows"]), sorted(known)
@@ -204,7 +205,7 @@ def _probabilities(onnx: Any, graph: Any) -> tuple[str, int | None, list[Any] | 
     floats = [one for one in graph.output if one.type.tensor_type.elem_type in kinds]
     floats = floats if len(floats) == 1 else [one for one in floats if "prob" in one.name.lower()]
     if len(floats) != 1 or len(sizes := floats[0].type.tensor_type.shape.dim) > 2:
-        raise ValueError(
+        raise InputError(
             f"after must have one output of probabilities, of shape (n,) or (n, K); it has "
             f"{[one.name for one in graph.output]}"
         )
@@ -219,7 +220,7 @@ def _append(onnx: Any, calibrator: Any, model: Any) -> None:
     name, count, labels = _probabilities(onnx, model.graph)
     program, classes = Program(calibrator, None), calibrator.classes_.tolist()
     if labels and calibrator._input_kind() == "logits":
-        raise ValueError(
+        raise InputError(
             "the calibrator takes logits, but after is a classifier that gives probabilities"
         )
     printer, own = _Printer(onnx, model.graph), len(program.outputs)
@@ -229,7 +230,7 @@ def _append(onnx: Any, calibrator: Any, model: Any) -> None:
         printer.node("Gather", scores, printer.whole(column), axis=1) for column in range(count)
     ] or [scores]
     if len(columns) != own and {len(columns), own} != {1, 2}:
-        raise ValueError(
+        raise InputError(
             f"after gives {len(columns)} columns, but the calibrator was fitted on {own}"
         )
     if len(columns) != own:

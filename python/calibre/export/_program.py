@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from calibre._errors import InputError
 from calibre.calibrators._native import NativeCalibrator
 
 #: Inputs, and indices, which a choice reads many times.
@@ -31,7 +32,9 @@ def names_of(columns: str | Sequence[str]) -> list[str]:
         or not all(isinstance(name, str) for name in names)
         or len(set(names)) < len(names)
     ):
-        raise ValueError(f"columns must be a name or a list of distinct names, got {columns!r}")
+        raise InputError(
+            f"columns must be a name or a list of distinct names, got {columns!r}", "columns"
+        )
     return names
 
 
@@ -53,7 +56,7 @@ class Program:
         # A fit keeps an infinite level as the largest float, which no engine would match to it.
         for kind, of in self.operations:
             if kind == "level" and {sys.float_info.max, -sys.float_info.max} & set(of[1]):
-                raise ValueError(f"the feature {of[0]!r} has an infinite level; fit on it as text")
+                raise InputError(f"the feature {of[0]!r} has an infinite level; fit on it as text")
 
     def operands(self, node: int) -> list[int]:
         kind, of = self.operations[node]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 from calibre import _options
+from calibre._errors import InputError
 from calibre.export._program import Program, names_of, require
 
 Dialect = Literal["duckdb", "sqlite", "postgres", "spark", "bigquery", "snowflake"]
@@ -66,7 +67,7 @@ class _Printer:
 
     def column(self, name: str) -> str:
         if "\0" in name:
-            raise ValueError(f"the name {name!r} holds a null character, which SQL cannot")
+            raise InputError(f"the name {name!r} holds a null character, which SQL cannot")
         quoted: str = self.sqlglot.to_identifier(name, quoted=True).sql(self.dialect)
         # SQLite reads a double-quoted name that it cannot find as a string, and then as 0.
         return "`" + name.replace("`", "``") + "`" if self.dialect == "sqlite" else quoted
@@ -80,7 +81,7 @@ class _Printer:
     def level(self, name: str, levels: Sequence[Any]) -> str:
         column = self.column(name)
         if any(isinstance(level, str) and "\0" in level for level in levels):
-            raise ValueError(f"the feature {name!r} holds a null character, which SQL cannot")
+            raise InputError(f"the feature {name!r} holds a null character, which SQL cannot")
         literals = {
             code: self.sqlglot.convert(level).sql(self.dialect) for code, level in enumerate(levels)
         }
@@ -206,7 +207,7 @@ class _Printer:
         result = f"MAX({self.guarded(output)})" if self.dialect == "spark" else self.guarded(output)
         text = f"(WITH {', '.join(selects)} SELECT {result} FROM calibre_stage_{len(stages) - 1})"
         if len(text) > _LONGEST or sum(map(len, stages)) > _MOST_COLUMNS:
-            raise ValueError(
+            raise InputError(
                 f"this calibrator is too large for SQL: over {_LONGEST:,} characters or "
                 f"{_MOST_COLUMNS:,} "
                 "shared values a column; use to_onnx or the saved file, or fit a simpler one"

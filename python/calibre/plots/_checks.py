@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sized
 
+from calibre._errors import InputError, InputTypeError
+
 
 def require_named(items: object, name: str) -> None:
     if not hasattr(items, "items"):
-        raise TypeError(f"{name} must be a dict with names as keys, got {type(items).__name__}")
+        raise InputTypeError(
+            f"{name} must be a dict with names as keys, got {type(items).__name__}", name
+        )
     if isinstance(items, Sized) and len(items) == 0:
-        raise ValueError(f"{name} is empty, so there is nothing to draw")
+        raise InputError(f"{name} is empty, so there is nothing to draw", name)
 
 
 def require_keys(result: object, name: str, keys: tuple[str, ...], source: str) -> None:
     missing = [key for key in keys if not isinstance(result, Mapping) or key not in result]
     if missing:
-        raise ValueError(f"{name} lacks {missing}; pass the result of {source}")
+        raise InputError(f"{name} lacks {missing}; pass the result of {source}", name)
 
 
 def require_length(items: Sized, name: str, count: int) -> None:
     if len(items) != count:
-        raise ValueError(f"{name} must have {count} entries, got {len(items)}")
+        raise InputError(f"{name} must have {count} entries, got {len(items)}", name)

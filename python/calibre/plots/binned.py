@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options, metrics
 from calibre._data import Floats
+from calibre._errors import InputError
 from calibre._results import amount
-from calibre.metrics import BinDetails, Strategy
+from calibre.metrics.errors import BinDetails, Strategy
 from calibre.plots._axes import (
     CURVE_LAYER,
     count_curves,
@@ -35,7 +36,7 @@ class _Model:
     label: str
     bins: BinDetails
     #: Each bin's cases, and the ends of its rate's interval.
-    intervals: list[Floats] | None
+    intervals: _core.BinIntervals | None
 
 
 def plot_calibration_curve(
@@ -77,7 +78,7 @@ def plot_calibration_curve(
         The name of a single model.
     """
     if level is not None and not 0 < _options.real(level, "level") < 1:
-        raise ValueError(f"level must be between 0 and 1, or None, got {level!r}")
+        raise InputError(f"level must be between 0 and 1, or None, got {level!r}")
     named: Mapping[Any, ArrayLike] = y_pred if isinstance(y_pred, Mapping) else {label: y_pred}
     require_named(named, "y_pred")
     options = {
@@ -114,7 +115,11 @@ def plot_calibration_curve(
             # Bars as wide as the bins would hide the other models.
             _draw_uprights(ax, means, means, shown, color=look["color"], alpha=0.2, linewidth=6)
         if level is not None and model.intervals:
-            cases, lower, upper = model.intervals
+            cases, lower, upper = (
+                model.intervals["cases"],
+                model.intervals["lower"],
+                model.intervals["upper"],
+            )
             _draw_uprights(ax, means, lower, upper, color=look["color"], linewidth=1, alpha=0.7)
         ax.plot(
             means,
@@ -195,7 +200,7 @@ def _measure(
         options["sample_weight"],
         options["pos_label"],
         options["from_logits"],
-        groups,
+        groups=groups,
     )
     binning = _options.binning(strategy, n_bins)
     intervals = None if level is None else _core.bin_intervals(data, binning, level)

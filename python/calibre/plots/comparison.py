@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from calibre import _data, _options
+from calibre._errors import InputError
 from calibre.base import NotFittedError
-from calibre.diagnostics import unique_value_counts
-from calibre.evaluation import ReliabilityDiagram
+from calibre.metrics.corp import ReliabilityDiagram
+from calibre.metrics.ranks import unique_value_counts
 from calibre.plots._axes import draw_diagonal, even_steps, frame_probabilities, probability_axes
 from calibre.plots._checks import require_named
 from calibre.plots._style import SEMANTIC, series_line
@@ -49,10 +50,10 @@ def plot_calibrator_comparison(
     """
     require_named(calibrators, "calibrators")
     if not 2 <= _options.whole(n_grid, "n_grid") <= _MOST_GRID_POINTS:
-        raise ValueError(f"n_grid must be from 2 to {_MOST_GRID_POINTS}, got {n_grid}")
+        raise InputError(f"n_grid must be from 2 to {_MOST_GRID_POINTS}, got {n_grid}")
     given = _data.table(input_scores, "input_scores")
     if given.size == 0:
-        raise ValueError("input_scores is empty, so there is no range to draw")
+        raise InputError("input_scores is empty, so there is no range to draw")
     scores = _data.event_scores(given, "input_scores")
     labels = [_label(*item, scores, annotate_distinct) for item in calibrators.items()]
     observed = None if reference is None else visible_curve(reference, "reference")

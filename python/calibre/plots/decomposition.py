@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from calibre import _options
 from calibre._data import Floats
+from calibre._errors import InputError
 from calibre.plots._axes import given_panels, new_axes
 from calibre.plots._checks import require_keys, require_named
 from calibre.plots._style import SEMANTIC
@@ -109,7 +110,7 @@ def _parts(decompositions: Mapping[str, Any]) -> list[Floats]:
     for name, parts in decompositions.items():
         require_keys(parts, f"decompositions[{name!r}]", _PARTS, "score_decomposition")
         if not np.isfinite([parts[part] for part in _PARTS]).all():
-            raise ValueError(f"decompositions[{name!r}] is not finite; clip a log score with eps")
+            raise InputError(f"decompositions[{name!r}] is not finite; clip a log score with eps")
     return [np.array([parts[part] for parts in decompositions.values()], float) for part in _PARTS]
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from calibre import _options, metrics
 from calibre._data import binary_data
+from calibre._errors import InputError
 from calibre.plots._axes import new_axes
 from calibre.plots._style import SEMANTIC
 from calibre.plots._text import show_legend
@@ -48,7 +49,9 @@ def plot_ece_bin_sensitivity(
     tried = range(2, 51) if n_bins is None else n_bins
     counts = sorted(_options.whole(count, "each of n_bins") for count in tried)
     if not counts or counts[0] < 1:
-        raise ValueError(f"n_bins must list at least one number, each 1 or more, got {n_bins!r}")
+        raise InputError(
+            f"n_bins must list at least one number, each 1 or more, got {n_bins!r}", "n_bins"
+        )
     data = binary_data(y_true, y_pred, None, None, from_logits)
     rows = data.labels, data.canonical_scores()
     curves = []

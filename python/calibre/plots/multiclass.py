@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from calibre import _data, _options
-from calibre.evaluation import ReliabilityDiagram
+from calibre._errors import InputError
+from calibre.metrics.corp import ReliabilityDiagram
 from calibre.plots._axes import given_panels, new_axes
 from calibre.plots._checks import require_keys, require_length
 from calibre.plots._style import SEMANTIC
@@ -54,12 +55,12 @@ def plot_classwise_reliability(
     """
     count = len(diagrams)
     if count == 0:
-        raise ValueError("diagrams is empty, so there is nothing to draw")
+        raise InputError("diagrams is empty, so there is nothing to draw")
     names = [f"class {index}" for index in range(count)] if class_names is None else class_names
     require_length(names, "class_names", count)
     _options.choice(density, "density", "hist", "rug", "none")
     if _options.whole(n_cols, "n_cols") == 0:
-        raise ValueError("n_cols must be at least 1, got 0")
+        raise InputError("n_cols must be at least 1, got 0")
     n_cols = min(n_cols, count)
     figure, panels = (
         _new_grid(count, n_cols, figsize) if axes is None else given_panels(axes, count)

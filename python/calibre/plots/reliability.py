@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from calibre import _data, _options
 from calibre._data import Array
-from calibre.evaluation import ReliabilityDiagram
+from calibre._errors import InputError, InputTypeError
+from calibre.metrics.corp import ReliabilityDiagram
 from calibre.plots._axes import (
     CURVE_LAYER,
     count_curves,
@@ -72,7 +73,7 @@ def plot_reliability_diagram(
         density == "hist"
         and not 0 < _options.whole(density_bins, "density_bins") <= _MOST_DENSITY_BINS
     ):
-        raise ValueError(f"density_bins must be from 1 to {_MOST_DENSITY_BINS}, got {density_bins}")
+        raise InputError(f"density_bins must be from 1 to {_MOST_DENSITY_BINS}, got {density_bins}")
     predictions, rates = visible_curve(diagram, "diagram")
     listed = [] if bands is None else bands if isinstance(bands, Sequence) else [bands]
     outlines = [_visible_band(band) for band in listed]
@@ -119,8 +120,8 @@ def plot_reliability_diagram(
 def visible_curve(diagram: ReliabilityDiagram, name: str) -> tuple[Array, Array]:
     """As many of a diagram's predictions and rates as a picture can show."""
     if not hasattr(diagram, "event_probabilities"):
-        raise TypeError(
-            f"{name} must be a result of corp_reliability, got {type(diagram).__name__}"
+        raise InputTypeError(
+            f"{name} must be a result of corp_reliability, got {type(diagram).__name__}", name
         )
     kept = visible(diagram.prediction_values)
     return diagram.prediction_values[kept], diagram.event_probabilities[kept]

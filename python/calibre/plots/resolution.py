@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from calibre import _data
 from calibre._data import Floats
-from calibre.diagnostics import unique_value_counts
+from calibre._errors import InputError
+from calibre.metrics.ranks import unique_value_counts
 from calibre.plots._axes import new_axes
 from calibre.plots._checks import require_length, require_named
 from calibre.plots._style import SEMANTIC, series_line
@@ -83,7 +84,7 @@ def plot_resolution_loss(
 def _finite(values: ArrayLike, name: str) -> Floats:
     array = _data.table(values, name)
     if array.size == 0:
-        raise ValueError(f"{name} is empty, so there is nothing to draw")
+        raise InputError(f"{name} is empty, so there is nothing to draw", name)
     return _data.event_scores(array, name)
 
 
@@ -109,7 +110,7 @@ def plot_resolution_frontier(
     require_named(results, "results")
     for name, (count, score) in results.items():
         if not (0 < count < np.inf and np.isfinite(score)):
-            raise ValueError(
+            raise InputError(
                 f"results[{name!r}] is {(count, score)}, but it must be a positive count and a "
                 "finite score"
             )

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from calibre import _core, _data, _options
-from calibre._data import Array, Classes, class_data
+from calibre._data import Array, Classes
 from calibre._data.features import Features, columns_of, read_features
+from calibre._errors import InputError
 from calibre._results import Estimate, Result, Shown, amount, digits, p_statement, p_text, printable
 
 
-def describe(condition: dict[str, Any]) -> str:
+def describe(condition: _core.Condition) -> str:
     """A condition in words."""
     name = "prediction" if condition["feature"] is None else printable(condition["feature"])
     name = f"column {name}" if name.isdigit() else name
@@ -38,7 +39,7 @@ class Segment(Result):
     expected: float
     observed_expected: Estimate
     p_value: float
-    conditions: tuple[dict[str, Any], ...] = field(repr=False)
+    conditions: tuple[_core.Condition, ...] = field(repr=False)
     #: For a condition on the prediction: the audited rows' columns and fingerprint, and which
     #: meet it.
     _audited: tuple[list[str], int, Array] | None = field(default=None, repr=False, compare=False)
@@ -53,7 +54,7 @@ class Segment(Result):
         """Which rows belong to it. If it has a condition on the prediction, rows other than those
         that were audited need `y_pred`: the audited event's probabilities."""
         if not (columns := columns_of(features)):
-            raise ValueError("features has no columns")
+            raise InputError("features has no columns", "features")
         first = next(iter(columns.values()))
         rows = 1 if first is None or np.isscalar(first) else len(first)
         inside = np.ones(rows, bool)
@@ -71,17 +72,17 @@ class Segment(Result):
             ):
                 meets = self._audited[2]
             else:
-                raise ValueError(
+                raise InputError(
                     f"{self.description!r} depends on the prediction, so other rows need y_pred"
                 )
             if len(meets) != rows:
                 given = "y_pred" if name is None else f"the feature {name!r}"
-                raise ValueError(f"{given} has {len(meets)} rows, but features has {rows}")
+                raise InputError(f"{given} has {len(meets)} rows, but features has {rows}", given)
             inside &= meets
         return inside
 
 
-def _meets(condition: dict[str, Any], predictions: Array) -> NDArray[np.bool_]:
+def _meets(condition: _core.Condition, predictions: Array) -> NDArray[np.bool_]:
     return _core.condition_mask(condition, Features([("", (predictions, False))]))
 
 
@@ -169,24 +170,33 @@ def audit_segments(
     >>> print(audit.segments[0])
     site = a: 50 rows, 50 events, 25 expected
     """
-    data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
+    reading = _data.Reading(
+        True,
+        _data.scale_of(from_logits),
+        classes,
+        pos_label,
+        names=("y_true", "y_pred"),
+        categorical=categorical,
+    )
+    data = reading.read(y_true, y_pred, sample_weight, groups=groups, features=features)
     names = data.class_names()
+    names = names if label in names or data.classes else list(range(len(names)))
     if label is not None and label not in names:
-        raise ValueError(f"label must be one of the classes {names[:10]}, got {label!r}")
+        raise InputError(f"label must be one of the classes {names[:10]}, got {label!r}", "label")
     column, alpha = None if label is None else names.index(label), _options.real(alpha, "alpha")
-    read = read_features(features, categorical)
-    audit, segments = _core.audit_segments(data, read, column, alpha), []
+    read = data.info.features or read_features(features)
+    audit, segments = _core.audit_segments(data, column, alpha), []
     for found in audit["segments"]:
-        conditions, audited = tuple(found.pop("conditions")), None
+        conditions, audited = tuple(found["conditions"]), None
         if conditions and conditions[-1]["feature"] is None:
             inside = _meets(conditions[-1], _core.audited_scores(data, column))
             # As `mask` reads them, which is not told what is categorical.
             plain = read if categorical is None else read_features(features)
             audited = [name for name, _ in read], _core.fingerprint(plain, len(inside)), inside
-        found |= {
-            "n": round(found["n"]),
-            "observed_expected": Estimate(**found["observed_expected"]),
-        }
         description = " and ".join(map(describe, conditions)) or "all rows"
-        segments.append(Segment(description, **found, conditions=conditions, _audited=audited))
+        counts, ratio = (
+            (round(found["n"]), found["observed"], found["expected"]),
+            Estimate(**found["observed_expected"]),
+        )
+        segments.append(Segment(description, *counts, ratio, found["p_value"], conditions, audited))
     return SegmentAudit(audit["p_value"], tuple(segments), alpha)

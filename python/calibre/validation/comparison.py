@@ -9,10 +9,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from calibre import _core, _data, _options
-from calibre._data import Classes, Data
+from calibre import _options
+from calibre._data import Classes
 from calibre._data.keys import named_columns
+from calibre._errors import InputError, InputTypeError
 from calibre._results import Estimate, ReadOnly, Shown, digits, p_text, printable
+from calibre.validation.evaluation import evaluate
 
 _MEASURES = {"log_loss": "log loss", "brier_score": "Brier score", "auc": "AUC"}
 
@@ -47,24 +49,6 @@ class ForecastComparison(Shown):
                     yield [printable(name), _MEASURES[measure], own, str(one), p_text(one.p_value)]
 
 
-def read_models(
-    y_true: ArrayLike,
-    models: Mapping[Any, Any],
-    reading: _data.Reading,
-    sample_weight: ArrayLike | None,
-    groups: ArrayLike | None,
-) -> dict[Any, Data]:
-    if not models:
-        raise ValueError("predictions is empty; give at least one model")
-    clusters = _data.codes(groups)
-    return {
-        name: reading._replace(names=("y_true", f"predictions[{name!r}]"))
-        .read(y_true, scores, sample_weight)
-        ._replace(clusters=clusters)
-        for name, scores in models.items()
-    }
-
-
 def compare_forecasts(
     y_true: ArrayLike,
     predictions: Mapping[str, ArrayLike],
@@ -72,14 +56,16 @@ def compare_forecasts(
     reference: str,
     level: float = 0.95,
     sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
+    groups: Any = None,
+    strata: Any = None,
     classes: Classes = None,
     pos_label: object = None,
     from_logits: bool = False,
 ) -> ForecastComparison:
     """Compare each model with `reference` on the same cases.
 
-    The intervals are paired, and for the AUC are DeLong's. With over two classes, the AUC is NaN.
+    The intervals are paired, and for the AUC are DeLong's. The arguments are those of `evaluate`,
+    which has more measures.
 
     Returns
     -------
@@ -102,25 +88,32 @@ def compare_forecasts(
     """
     models, level = named_columns(predictions), _options.real(level, "level")
     if models is None or len(models) < 2:
-        raise _options.OptionError(
-            "predictions must map the names of two or more models to their predictions"
+        raise InputTypeError(
+            "predictions must map the names of two or more models to their predictions",
+            "predictions",
         )
-    if reference not in list(models):
-        raise ValueError(f"reference must be one of {list(models)[:10]}, got {reference!r}")
-    reading = _data.Reading(True, _data.scale_of(from_logits), classes, pos_label)
-    data = read_models(y_true, models, reading, sample_weight, groups)
-    base = data.pop(reference)
-    if any(one.classes != base.classes for one in data.values() if not one.is_binary):
-        raise ValueError("the models' columns name the classes in different orders; reorder them")
-    found = {name: _core.compare_forecasts(one, base, level) for name, one in data.items()}
-    scores = {name: {key: one[key]["own"] for key in _MEASURES} for name, one in found.items()}
-    first = next(iter(found.values()))
-    scores[reference] = {key: first[key]["reference"] for key in _MEASURES}
-    differences = {
-        name: {
-            key: Difference(**one[key]["estimate"], level=level, p_value=one[key]["p_value"])
-            for key in _MEASURES
-        }
-        for name, one in found.items()
-    }
+    if reference is None:
+        raise InputError(f"reference must be one of {list(models)[:10]}, got None", "reference")
+    found = evaluate(
+        y_true,
+        models,
+        metrics=_MEASURES,
+        reference=reference,
+        level=level,
+        sample_weight=sample_weight,
+        groups=groups,
+        strata=strata,
+        classes=classes,
+        pos_label=pos_label,
+        from_logits=from_logits,
+    )
+    scores: dict[str, dict[str, float]] = {}
+    differences: dict[str, dict[str, Difference]] = {}
+    for row, (name, measure) in enumerate(zip(found["model"], found["metric"], strict=True)):
+        value, _, _, *interval, p_value = (float(column[row]) for column in found.columns.values())
+        scores.setdefault(name, {})[measure] = value
+        if name != reference:
+            differences.setdefault(name, {})[measure] = Difference(
+                interval[0], interval[1], interval[2], level, p_value
+            )
     return ForecastComparison(reference, ReadOnly(scores), ReadOnly(differences), level)

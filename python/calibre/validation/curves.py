@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibre import _core, _data, _limits, _options
-from calibre._data import Floats, binary_data
-from calibre._results import Estimate, ReadOnly, Shown, digits, printable
-from calibre.validation.comparison import read_models
+from calibre import _core, _data, _options
+from calibre._data import Floats, binary_data, limits
+from calibre._results import Estimate, ReadOnly, Shown, digits, plain_keys, printable, to_plain
+from calibre.validation._models import read_models
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,11 +34,20 @@ class SmoothReliability(Shown):
     level: float
 
     @classmethod
-    def _of(cls, figures: dict[str, Any], level: float) -> Self:
-        lists: dict[str, Any] = {
-            name: np.array(one) for name, one in figures.items() if isinstance(one, list)
-        }
-        return cls(**(figures | lists), level=level)
+    def _of(cls, curve: _core.Curve, level: float) -> Self:
+        lists = curve["predictions"], curve["event_rates"], curve["lower"], curve["upper"]
+        predictions, rates, lower, upper = map(np.array, lists)
+        return cls(
+            predictions,
+            rates,
+            lower,
+            upper,
+            curve["ici"],
+            curve["e50"],
+            curve["e90"],
+            curve["emax"],
+            level,
+        )
 
     def _title(self) -> str:
         return "Distance of the smooth curve from the predictions"
@@ -87,7 +96,7 @@ def smooth_reliability(
     >>> round(smooth_reliability([0, 1] * 50, [0.7] * 100).ici, 6)
     0.2
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups)
+    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups=groups)
     options = {"span": _options.real(span, "span"), "level": _options.real(level, "level")}
     return SmoothReliability._of(_core.smooth_reliability(data, options), options["level"])
 
@@ -107,6 +116,23 @@ class DecisionCurve(Shown):
     treat_all_lower: Floats
     treat_all_upper: Floats
     level: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """Equally long lists with a row for each model and threshold, ready for a data frame."""
+        of_models = {"net_benefit": self.net_benefit, "lower": self.lower, "upper": self.upper}
+        models, of_all = (
+            plain_keys(self.net_benefit),
+            ("treat_all", "treat_all_lower", "treat_all_upper"),
+        )
+        return {
+            "model": [name for name in models for _ in self.thresholds],
+            "threshold": self.thresholds.tolist() * len(models),
+            **{
+                name: to_plain(np.concatenate(list(each.values())))
+                for name, each in of_models.items()
+            },
+            **{name: to_plain(getattr(self, name)) * len(models) for name in of_all},
+        }
 
     def _title(self) -> str:
         return f"Net benefit, with {100 * self.level:g}% intervals"
@@ -169,13 +195,14 @@ def decision_curve(
         if thresholds is None
         else np.atleast_1d(_data.floats(thresholds, "thresholds"))
     )
-    _limits.check("the number of thresholds", given.size, _limits.THRESHOLDS)
+    limits.check("the number of thresholds", given.size, limits.THRESHOLDS)
     cuts, level = _data.column(given, "thresholds").astype(float), _options.real(level, "level")
-    models = predictions if isinstance(predictions, Mapping) else {"model": predictions}
-    reading = _data.Reading(False, _data.scale_of(from_logits), None, pos_label)
-    data = read_models(y_true, models, reading, sample_weight, groups)
+    reading = _data.Reading(
+        False, _data.scale_of(from_logits), None, pos_label, names=("y_true", "")
+    )
+    data = read_models(y_true, predictions, reading, sample_weight=sample_weight, groups=groups)
     found = {name: _core.decision_curve(one, cuts.tolist(), level) for name, one in data.items()}
-    ends = "value", "lower", "upper"
+    ends: tuple[Literal["value", "lower", "upper"], ...] = "value", "lower", "upper"
     value, lower, upper = (
         ReadOnly(
             {name: np.array([at["model"][end] for at in rows]) for name, rows in found.items()}

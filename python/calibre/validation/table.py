@@ -10,10 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _options
-from calibre._data import Array, Classes, class_data, column_names, scale_of
-from calibre._data.keys import groups_of
-from calibre._data.shapes import label_entries
-from calibre._results import Estimate, ReadOnly, Shown, amount, digits, p_text, printable
+from calibre._data import Array, Classes, Reading, require_aligned, scale_of
+from calibre._errors import InputError
+from calibre._results import (
+    Estimate,
+    ReadOnly,
+    Shown,
+    amount,
+    digits,
+    key_text,
+    p_text,
+    plain_keys,
+    printable,
+    to_plain,
+)
+from calibre.validation._models import Grouping
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,12 +48,9 @@ class CalibrationTable(Shown):
         return {**self.keys, **self.columns}[name]
 
     def to_dict(self) -> dict[str, Any]:
-        """A list for each column, ready for a data frame or for JSON. Dates become text."""
-        keys = {
-            name: [one if isinstance(one, str | int | float | None) else str(one) for one in values]
-            for name, values in self.keys.items()
-        }
-        return keys | {name: values.tolist() for name, values in self.columns.items()}
+        """A list for each column, ready for a data frame or for strict JSON. NaN becomes None."""
+        keys = {name: plain_keys(values) for name, values in self.keys.items()}
+        return keys | {name: to_plain(values) for name, values in self.columns.items()}
 
     def estimate(self, name: str, row: int) -> Estimate:
         """One group's "observed_expected", "intercept" or "slope"."""
@@ -52,9 +60,7 @@ class CalibrationTable(Shown):
         return Estimate(value, lower, upper, self.level)
 
     def _names(self, row: int) -> list[str]:
-        return [
-            "missing" if key[row] is None else printable(key[row]) for key in self.keys.values()
-        ]
+        return [printable(key_text(key[row])) for key in self.keys.values()]
 
     def _label(self, row: int) -> str:
         named = zip(self.keys, self._names(row), strict=True)
@@ -122,31 +128,25 @@ def calibration_table(
     array([1., 2.])
     """
     level = _options.real(level, "level")
-    keys: dict[str, list[Any]]
-    mode = _options.choice(by, "by", "class", "label") if isinstance(by, str) else None
-    if mode == "label":
-        data, count = label_entries(
-            y_true,
-            y_pred,
-            scale_of(from_logits),
-            ("y_true", "y_pred"),
-            sample_weight,
-            groups,
-            pos_label,
-        )
-        keys = {"label": column_names(y_true) or column_names(y_pred) or list(range(count))}
-        codes: Array | None = np.tile(
-            np.arange(count, dtype=np.uint32), len(data.labels) // max(count, 1)
-        )
-    else:
-        data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups)
-        names = data.class_names()
-        keys, codes = ({"class": names}, None) if mode else groups_of(by, len(data.labels))
-    columns = dict(_core.calibration_table(data, codes, level))
-    if clash := keys.keys() & (columns.keys() - {"slice"}):
-        raise ValueError(f"by has a column named {clash.pop()!r}, as the table has; rename it")
-    slices = columns.pop("slice").astype(int).tolist()
-    keys = {name: [values[index] for index in slices] for name, values in keys.items()}
+    if by is None:
+        raise InputError("by must give each row's group; for all rows together, use evaluate", "by")
+    reading = Reading(
+        True,
+        scale_of(from_logits),
+        classes,
+        pos_label,
+        names=("y_true", "y_pred"),
+        is_multi_label=Grouping.is_by_label(by),
+    )
+    require_aligned({"y_true": y_true, "y_pred": y_pred, "by": by})
+    data = reading.read(y_true, y_pred, sample_weight, groups=groups)
+    grouping = Grouping.of(by, data)
+    columns = _core.calibration_table(data, grouping.codes, level)
+    if data.positions and grouping.codes is None:
+        columns = {
+            name: np.array(data.in_column_order(list(values))) for name, values in columns.items()
+        }
+    keys = grouping.keys_of(columns.pop("slice"), columns)
     return CalibrationTable(
         ReadOnly(keys), ReadOnly({**columns, "n": columns["n"].round().astype(np.int64)}), level
     )

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Preserve;
 use crate::data::{
-    ClassRows, ClassSample, RowWeights, Sample, ScoreKind, Scores, Targets, membership,
+    ClassRows, ClassSample, RowInfo, RowWeights, Sample, ScoreKind, Scores, Targets, membership,
 };
 use crate::loss::{ScoringRule, class_losses};
 use crate::map::{Feature, Step};
@@ -201,7 +201,7 @@ fn logistic<const N: usize>(
 }
 
 fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
-    let is_weighted = sample.weights.are_given();
+    let is_weighted = sample.info.weights.are_given();
     exec::require_memory(sample.len() * sample.classes(), if is_weighted { 40 } else { 24 })?;
     let parts = sample.scan(<(Vec<f64>, Vec<f32>, Vec<f64>)>::default, |(scores, targets, weights), rows| {
         let count = rows.tile.rows;
@@ -215,7 +215,11 @@ fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
     let (scores, targets, weights) =
         (exec::concat(scores), exec::concat(targets), exec::concat(weights));
     let weights = RowWeights::rescaled(is_weighted.then_some(&weights));
-    let pairs =
-        Sample::of(Scores::probabilities(&scores), (&targets).into(), Targets::Soft, weights);
+    let pairs = Sample::of(
+        Scores::probabilities(&scores),
+        (&targets).into(),
+        Targets::Soft,
+        RowInfo::independent(weights),
+    );
     Ok(Step::PerClass { maps: vec![centered_curve(&pairs, true)?.into()] })
 }

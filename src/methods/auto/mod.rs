@@ -41,6 +41,10 @@ options! {
 }
 
 impl Fit for Auto {
+    fn check(&self) -> Result<()> {
+        crate::limits::check("cv", self.cv, 2, crate::limits::FOLDS)
+    }
+
     fn needs(&self) -> Needs {
         Needs::SCALE_AND_SIZE
     }

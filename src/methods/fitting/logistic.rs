@@ -40,6 +40,10 @@ pub(crate) struct LogisticFit<const N: usize> {
     bound: Option<f64>,
     /// Of the last parameter: the last slope, or the intercept if it was fitted alone.
     pub standard_error: f64,
+    /// The sum of `w q (1 - q)` over the rows, where `q` is the fitted probability.
+    pub total_curvature: f64,
+    /// The first feature's mean under those weights, if its slope was fitted.
+    pub mean_feature: f64,
     total_loss: f64,
 }
 
@@ -260,6 +264,8 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             true => [1.0; N],
             false => std::array::from_fn(|i| point[i + 1] * self.scales[i]),
         };
+        let curvature = at_best.hessian[(0, 0)];
+        let scaled_mean = at_best.hessian.get((1, 0)).map_or(0.0, |moment| moment / curvature);
         let covariance = (at_best.hessian * summary.weight).try_inverse();
         let variance =
             covariance.map_or(f64::INFINITY, |covariance| covariance[(fitted - 1, fitted - 1)]);
@@ -270,6 +276,8 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             floor: self.floor,
             bound: None,
             standard_error: variance.sqrt() * if fitted == 1 { 1.0 } else { self.scales[N - 1] },
+            total_curvature: curvature * summary.weight,
+            mean_feature: self.centres[0] + scaled_mean / self.scales[0],
             total_loss: at_best.value * summary.weight,
         })
     }
@@ -310,7 +318,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
     /// In two short loops, which the processor overlaps better than one long one.
     fn add_up(&self, block: &Block, features: [&[f64]; N], point: &[f64]) -> [f64; SUMS] {
         let ([mut logits, mut tails], (low, high)) = ([[0.0; BLOCK]; 2], self.targets);
-        let (len, is_weighted) = (block.x.len(), self.sample.weights.are_given());
+        let (len, is_weighted) = (block.x.len(), self.sample.info.weights.are_given());
         vectorized!(simd => {
             let outputs = logits.chunks_exact_mut(LANES).zip(tails.chunks_exact_mut(LANES));
             for (start, (out, tail)) in (0..len).step_by(LANES).zip(outputs) {

@@ -27,11 +27,16 @@ pub use tuning::Scoring;
 pub(crate) use tuning::{Splits, as_rows, best_index, total_loss};
 
 use crate::Result;
-use crate::data::{ClassSample, Sample, ScoreKind, Targets, softmax_rows};
-use crate::map::{BinaryMap, Curve, Step, smoothing_line};
+use crate::data::{ClassSample, Data, Sample, ScoreKind, Targets, softmax_rows};
+use crate::map::{BinaryMap, Curve, Map, Segments, Step, smoothing_line};
 
 /// What every method says of itself.
 pub(crate) trait Fit: Sync {
+    /// Refuses options that no data could make valid. It runs before any row is read.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn needs(&self) -> Needs;
     fn engine(&self) -> Engine<'_>;
 }
@@ -47,16 +52,23 @@ pub(crate) struct Needs {
     pub size: bool,
     /// Whether scores that fall as events rise are likely a mistake.
     pub rising: bool,
+    /// Whether labels of a single class, of three or more, would teach it to ignore the scores.
+    pub several_classes: bool,
 }
 
 impl Needs {
     /// Of a model of the log odds that is smoothed or penalised.
-    pub const SCALE_AND_SIZE: Self =
-        Self { scale: true, bounded_targets: true, size: true, rising: true };
+    pub const SCALE_AND_SIZE: Self = Self {
+        scale: true,
+        bounded_targets: true,
+        size: true,
+        rising: true,
+        several_classes: true,
+    };
 
     /// Of a curve over any scores.
     pub fn of_curve(clip_output: bool, size: bool) -> Self {
-        Self { scale: false, bounded_targets: clip_output, size, rising: true }
+        Self { scale: false, bounded_targets: clip_output, size, ..Self::SCALE_AND_SIZE }
     }
 
     pub fn targets(self) -> Targets {
@@ -67,6 +79,8 @@ impl Needs {
 pub(crate) enum Engine<'a> {
     Binary(&'a dyn FitBinary),
     Classes(&'a dyn FitClasses),
+    /// For a method that needs more than one label a row, or less.
+    Data(&'a dyn FitData),
 }
 
 pub(crate) trait FitBinary: Sync {
@@ -75,6 +89,60 @@ pub(crate) trait FitBinary: Sync {
 
 pub(crate) trait FitClasses {
     fn fit(&self, sample: &ClassSample, findings: &mut Findings) -> Result<Vec<Step>>;
+}
+
+pub(crate) trait FitData {
+    /// The map, and any corrections by segment that follow it.
+    fn fit(&self, data: &Data, findings: &mut Findings) -> Result<(Map, Option<Segments>)>;
+}
+
+/// Fits a method's map, after checking that the data has what it needs.
+pub(crate) fn fit_map(
+    engine: Engine,
+    needs: Needs,
+    data: &Data,
+    findings: &mut Findings,
+) -> Result<(Map, Option<Segments>)> {
+    ensure!(
+        data.scores.kind != ScoreKind::Scores || !needs.scale,
+        Unsuitable,
+        "this method needs probabilities or logits"
+    );
+    if needs.size {
+        data.info.weights.require_plausible_size()?;
+    }
+    let without_features = data.without_features();
+    let map = match engine {
+        Engine::Data(engine) => return engine.fit(data, findings),
+        Engine::Classes(engine) => {
+            let sample = without_features.classes()?;
+            if sample.classes() == 2 {
+                findings.inspect(&sample.binary(), needs)?;
+            } else if needs.several_classes {
+                let present = sample.class_weights.iter().filter(|&&weight| weight > 0.0).count();
+                require_two_classes(present > 1, data.scores.names.labels)?;
+            }
+            Map::Steps(engine.fit(&sample, findings)?)
+        }
+        Engine::Binary(engine) => {
+            let sample = without_features.binary(needs.targets())?;
+            // Inspected afterwards, so that the fit's own first pass does the checking.
+            let map = engine.fit(&sample, findings);
+            findings.inspect(&sample, needs)?;
+            Map::Binary(map?)
+        }
+    };
+    Ok((map, None))
+}
+
+fn require_two_classes(has_two: bool, name: &str) -> Result<()> {
+    ensure!(
+        has_two,
+        Unsuitable,
+        in name,
+        "{name} holds only one class among the weighted rows, but calibration needs at least two; use more rows"
+    );
+    Ok(())
 }
 
 /// Something about the data that the fit went ahead with.
@@ -124,12 +192,10 @@ impl Findings {
     /// Refuses binary data that no calibrator can learn from, and warns of a likely mix-up.
     pub fn inspect(&mut self, sample: &Sample, needs: Needs) -> Result<()> {
         let summary = sample.summary()?;
-        ensure!(
+        require_two_classes(
             !(needs.bounded_targets && summary.has_one_class()),
-            Unsuitable,
-            "{} holds only one class among the weighted rows, but calibration needs both; use more rows",
-            sample.scores.names.labels
-        );
+            sample.scores.names.labels,
+        )?;
         if needs.bounded_targets && needs.rising && summary.runs_backwards() {
             self.warnings.push(Warning::ReversedScores);
         }
@@ -142,6 +208,7 @@ pub(crate) fn smoother(sample: &Sample, smoothing: bool) -> Result<impl Fn(f64) 
     ensure!(
         !smoothing || sample.target_kind != Targets::Real,
         BadOption,
+        in "smoothing",
         "smoothing needs clip_output"
     );
     let (slope, intercept) =

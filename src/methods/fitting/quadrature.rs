@@ -8,7 +8,7 @@
 use fearless_simd::{f64x8, prelude::*};
 
 use crate::Result;
-use crate::data::{BLOCK, Block, ClassRows, ClassSample, Rows, ScoreKind};
+use crate::data::{BLOCK, Block, ClassRows, ClassSample, OwnedRowInfo, Rows, ScoreKind};
 use crate::exec::{self, LANES, Lanes, load, store};
 use crate::numeric::{self, TWO_TO_52};
 
@@ -84,7 +84,13 @@ impl Quadrature<ClassRows> {
                 _ => [lean, 1.0 - lean],
             };
             let values = nodes.x.into_iter().flat_map(pair).collect();
-            ClassRows { values, columns: 2, kind, labels: nodes.y, weights: nodes.w }
+            ClassRows {
+                values,
+                columns: 2,
+                kind,
+                labels: nodes.y,
+                info: OwnedRowInfo::independent(nodes.w),
+            }
         })))
     }
 }
@@ -240,8 +246,7 @@ mod tests {
 
     fn sample(kind: ScoreKind, centre: f64, width: f64) -> ClassRows {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
-        let mut rows =
-            ClassRows { values: vec![], columns: 2, kind, labels: vec![], weights: vec![] };
+        let [mut values, mut labels, mut weights] = <[Vec<f64>; 3]>::default();
         for row in 0..50_000 {
             let step = random.random_range(-1.0..1.0) + random.random_range(-1.0..1.0);
             let (logit, sigmoid) = (centre + width * step, |z: f64| 1.0 / (1.0 + (-z).exp()));
@@ -250,15 +255,15 @@ mod tests {
             } else {
                 [sigmoid(-logit), sigmoid(logit)]
             };
-            rows.values.extend(pair);
-            rows.labels.push(if row > 49_000 {
+            values.extend(pair);
+            labels.push(if row > 49_000 {
                 0.3
             } else {
                 random.random_bool(sigmoid(2.0 * step)).into()
             });
-            rows.weights.push(random.random_range(0.5..2.0));
+            weights.push(random.random_range(0.5..2.0));
         }
-        rows
+        ClassRows { values, columns: 2, kind, labels, info: OwnedRowInfo::independent(weights) }
     }
 
     /// The fine rule's relative error, and whether it was trusted, for the loss of the true line.

@@ -6,13 +6,13 @@
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::data::{BLOCK, Block, Sample};
 use crate::exec::{LANES, load, store};
 use crate::map::{Basis, Link, Polynomial, Spline, combine, evaluate};
 use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::numeric::{self, Sigmoid};
 use crate::order::Tie;
-use crate::{Result, limits};
 
 /// Where a spline's knots go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -214,11 +214,6 @@ pub(crate) fn fit_spline(
     start: Option<&Spline>,
     tolerance: f64,
 ) -> Result<Spline> {
-    ensure!(
-        (0.0..=limits::MAGNITUDE).contains(&alpha),
-        Unsuitable,
-        "alpha must be a number from 0 up, got {alpha}"
-    );
     let summary = sample.summary()?;
     let curvature = match problem.link {
         Link::Logit => summary.base_rate() * (1.0 - summary.base_rate()),

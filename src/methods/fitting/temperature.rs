@@ -96,11 +96,8 @@ pub(crate) fn fit_temperatures<const N: usize>(
         .then(|| sample.thinned(few_rows))
         .flatten();
     let is_sparse = sample.is_wide() && sample.len() >= 8 * SPARSE;
-    let small = thinned
-        .as_ref()
-        .map(ClassRows::sample)
-        .transpose()?
-        .or(is_sparse.then(|| sample.reborrow()));
+    let small =
+        thinned.as_ref().map(ClassRows::sample).transpose()?.or(is_sparse.then(|| sample.clone()));
     let with_means = rules.iter().any(|rules| rules.label_smoothing > 0.0);
     let all = Loss::new(sample, 1, with_means);
     let few = small.as_ref().map(|small| Loss::new(small, SPARSE, with_means));
@@ -110,12 +107,7 @@ pub(crate) fn fit_temperatures<const N: usize>(
 }
 
 fn fit(all: &Loss, few: Option<&Loss>, rules: TemperatureRules) -> Result<TemperatureFit> {
-    let (sample, max_log) = (all.sample, rules.max_log);
-    ensure!(
-        max_log > 0.0 && max_log <= 400.0,
-        BadOption,
-        "max_log_temperature must be above 0 and at most 400, got {max_log}"
-    );
+    let sample = all.sample;
     if let Some(like) = &rules.like {
         return solve(all, like.floor, Some(like), rules, TOLERANCE);
     }
@@ -241,6 +233,6 @@ pub(crate) fn fit_safe_temperature(
     {
         return Ok(plain);
     }
-    sample.weights.require_plausible_size()?;
+    sample.info.weights.require_plausible_size()?;
     Ok(fit_temperatures(sample, [rules.smoothed(sample)])?[0])
 }

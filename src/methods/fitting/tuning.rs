@@ -46,7 +46,9 @@ pub(crate) struct Splits {
 impl Splits {
     pub fn new(sample: &Sample, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         let rows = sample.to_rows()?;
-        let folds = Folds::deal(Deck::Binary(&rows), count, most_cases, seed)?;
+        let info = sample.info.take(&sample.kept_rows()?)?;
+        let clusters = info.view(0..rows.x.len())?.clusters;
+        let folds = Folds::deal(Deck::Binary(&rows, clusters), count, most_cases, seed)?;
         let targets =
             if sample.target_kind == Targets::Real { Targets::Real } else { Targets::Soft };
         Ok(Self { rows, folds, targets })

@@ -3,6 +3,7 @@
 //! Each fold fits shrunken lines for every level, and beside them boosts trees. Held-out rows decide
 //! when the trees stop and how much of each part is kept. The folds' models are averaged.
 
+mod apply;
 mod lines;
 mod rows;
 mod trees;
@@ -10,15 +11,16 @@ mod trees;
 use std::collections::HashMap;
 
 use nalgebra::{DMatrix, DVector};
-use ndarray::{Array, ArrayView, AsArray, Dimension};
+
 use serde::{Deserialize, Serialize};
 
 use self::lines::Lines;
 use self::rows::{Problem, Table};
 use self::trees::{Booster, Growth};
-use super::{Auto, Calibrator};
-use crate::data::{ClassSample, Data, Features, Scores, membership};
-use crate::map::{Correction, Encoding, Map, Segments, apply_steps, log_odds};
+use super::Auto;
+use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
+use crate::data::{ClassSample, Data, Features, membership};
+use crate::map::{self, Correction, Encoding, Map, apply_steps, log_odds};
 use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::{Result, exec, limits};
 
@@ -52,20 +54,36 @@ pub struct Change {
     pub shift: f64,
 }
 
-impl Calibrator {
-    /// Fits [`Auto`], and corrects it by the features as far as held-out rows support.
-    pub fn fit_segments(options: Auto, data: &Data, features: &Features) -> Result<Self> {
-        limits::check("the number of features", features.columns.len(), 1, limits::FEATURES)?;
+options! {
+    /// [`Auto`], corrected by [`Data::with_features`] as far as held-out rows support.
+    Segments {
+        /// The seed of the folds.
+        random_state: u64 = 0,
+    }
+}
+
+impl Fit for Segments {
+    fn needs(&self) -> Needs {
+        Needs::SCALE_AND_SIZE
+    }
+
+    fn engine(&self) -> Engine<'_> {
+        Engine::Data(self)
+    }
+}
+
+impl FitData for Segments {
+    fn fit(&self, data: &Data, findings: &mut Findings) -> Result<(Map, Option<map::Segments>)> {
+        let (features, seed) = (data.features()?, self.random_state);
         limits::check("the number of classes", data.scores.classes(), 2, limits::SEGMENT_CLASSES)?;
-        features.require_rows(data.len())?;
-        let seed = options.random_state;
-        let mut fitted = Self::fit(options, data)?;
+        let auto = Auto::default().random_state(seed);
+        let (base, _) = fit_map(auto.engine(), auto.needs(), data, findings)?;
         let sample = data.classes()?;
         refuse_labels_among(features, &sample)?;
         let count = if sample.classes() == 2 { 1 } else { sample.classes() };
         exec::require_memory(data.len(), 16 * count + 96)?;
-        let pooled = fitted.pooled_probabilities(&sample, count)?;
-        let cases = |row| data.weights.cases(row);
+        let pooled = base_probabilities(&base, &sample, count)?;
+        let cases = |row| data.info.weights.cases(row);
         let encodings = exec::map(
             &features.columns,
             16 * data.len() * features.columns.len(),
@@ -115,7 +133,11 @@ impl Calibrator {
                 gain += table.weights[row] * (y * ratio(after, before) + of_others);
                 totals[row] += after;
             }
-            changes.extend(largest_changes(&problem, &shifts, class));
+            changes.extend(largest_changes(
+                &problem,
+                &shifts,
+                *data.classes.positions.get(class).unwrap_or(&class),
+            ));
             corrections.push(Correction { log_odds: own, lines, trees });
         }
         if count > 1 {
@@ -128,86 +150,22 @@ impl Calibrator {
         let importance = |change: &Change| change.share * change.shift.powi(2);
         changes.sort_by(|a, b| importance(b).total_cmp(&importance(a)));
         changes.truncate(10);
-        fitted.details.insert("gain".into(), (gain / size).into());
-        fitted.details.insert("changes".into(), serde_json::json!(changes));
-        fitted.segments = Some(Segments { features: encodings, corrections });
-        Ok(fitted)
+        findings.note("gain", gain / size);
+        findings.note("changes", changes);
+        Ok((base, Some(map::Segments { features: encodings, corrections })))
     }
+}
 
-    /// The pooled map's probabilities for the rows of a fit. Those of weight zero may hold anything.
-    fn pooled_probabilities(&self, sample: &ClassSample, columns: usize) -> Result<Vec<f64>> {
-        let Map::Steps(steps) = &self.map else { unreachable!("the automatic method gives steps") };
-        sample.collect(|values, rows| {
-            apply_steps(steps, rows.tile, sample.scores.kind)?;
-            let start = values.len();
-            values.resize(start + rows.tile.rows * columns, 0.0);
-            rows.tile.store(&mut values[start..], columns);
-            Ok(())
-        })
-    }
-
-    /// As [`Self::transform`], for a calibrator that takes features.
-    pub fn transform_with<'a, T: 'a, D: Dimension>(
-        &self,
-        scores: impl AsArray<'a, T, D>,
-        features: &Features,
-    ) -> Result<Array<f64, D>>
-    where
-        ArrayView<'a, T, D>: Into<crate::Table<'a>>,
-    {
-        let view = scores.into();
-        exec::require_memory(view.len(), 8)?;
-        let (mut out, is_flat) = (Array::zeros(view.raw_dim()), view.ndim() == 1);
-        self.apply_with(
-            self.scores(view.into(), is_flat, "scores")?,
-            features,
-            out.as_slice_mut().unwrap_or_default(),
-        )?;
-        Ok(out)
-    }
-
-    /// One case: its score or its row of scores, and its values in the order of [`Segments::features`].
-    pub fn transform_case(&self, scores: &[f64], values: &[crate::Level]) -> Result<Vec<f64>> {
-        let (row, mut out) =
-            (ndarray::aview1(scores).insert_axis(ndarray::Axis(0)), vec![0.0; scores.len()]);
-        ensure!(!scores.is_empty(), Shape, "the case has no scores");
-        let scores = self.scores(row.into(), false, "the case")?;
-        self.apply_map(scores, &mut out)?;
-        self.segments
-            .as_ref()
-            .map_or(Ok(()), |segments| segments.apply_to_case(values, &mut out))?;
-        scores.restore_order(&mut out);
-        Ok(out)
-    }
-
-    pub(crate) fn apply_with(
-        &self,
-        scores: Scores,
-        features: &Features,
-        out: &mut [f64],
-    ) -> Result<()> {
-        self.apply_map(scores, out)?;
-        if let Some(segments) = self.segments.as_ref().filter(|_| !out.is_empty()) {
-            segments.apply(features, out, out.len() / scores.rows())?;
-        }
-        scores.restore_order(out);
+/// The automatic map's probabilities for the rows of a fit. Those of weight zero may hold anything.
+fn base_probabilities(base: &Map, sample: &ClassSample, columns: usize) -> Result<Vec<f64>> {
+    let Map::Steps(steps) = base else { unreachable!("the automatic method gives steps") };
+    sample.collect(|values, rows| {
+        apply_steps(steps, rows.tile, sample.scores.kind)?;
+        let start = values.len();
+        values.resize(start + rows.tile.rows * columns, 0.0);
+        rows.tile.store(&mut values[start..], columns);
         Ok(())
-    }
-
-    /// The corrections by feature, if it has any.
-    pub fn segments(&self) -> Option<&Segments> {
-        self.segments.as_ref()
-    }
-
-    /// After [`Self::fit_segments`], the held-out mean log loss that the features saved.
-    pub fn gain(&self) -> Option<f64> {
-        self.chosen("gain")
-    }
-
-    /// After [`Self::fit_segments`], where it changed most.
-    pub fn changes(&self) -> Option<Vec<Change>> {
-        Vec::deserialize(self.details.get("changes")?).ok()
-    }
+    })
 }
 
 /// A whole frame given as the features may still hold the labels, which the fit would just read off.
@@ -219,12 +177,13 @@ fn refuse_labels_among(features: &Features, sample: &ClassSample) -> Result<()> 
         features.columns.iter().filter(|_| sample.size() - largest >= LEAST_OTHERS)
     {
         let (value_of, mut pairs, mut classes) = (values.hashes(), HashMap::new(), HashMap::new());
-        let is_label = (0..sample.len()).filter(|&row| sample.weights.get(row) > 0.0).all(|row| {
-            let (value, label) = (value_of(row), sample.label(row));
-            label.fract() == 0.0
-                && *pairs.entry(value).or_insert(label) == label
-                && *classes.entry(label as u64).or_insert(value) == value
-        });
+        let is_label =
+            (0..sample.len()).filter(|&row| sample.info.weights.get(row) > 0.0).all(|row| {
+                let (value, label) = (value_of(row), sample.label(row));
+                label.fract() == 0.0
+                    && *pairs.entry(value).or_insert(label) == label
+                    && *classes.entry(label as u64).or_insert(value) == value
+            });
         ensure!(
             !is_label,
             Unsuitable,

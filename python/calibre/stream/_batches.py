@@ -1,0 +1,104 @@
+"""What summaries and monitors share: the labels of every batch, a lock, and a file."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibre import _core
+from calibre._data import Classes, Data, Reading, column_names, scale_of
+from calibre._data.names import given_names, match
+from calibre._errors import InputError
+from calibre.calibrators._native import to_plain
+
+
+class Batched:
+    from_logits = False
+    _has_read_logits = False
+
+    def __init__(self, classes: Classes, pos_label: object, from_logits: bool) -> None:
+        self.classes = classes
+        self.pos_label = pos_label
+        self.from_logits = from_logits
+        self._labels: list[Any] | None = None
+        self._lock = threading.RLock()
+
+    def _read(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        sample_weight: ArrayLike | None,
+        from_logits: bool | None,
+    ) -> Data | None:
+        """A batch, or None if it has no weighted row."""
+        if tuple(np.shape(y_true)[:1]) == tuple(np.shape(y_pred)[:1]) == (0,):
+            return None
+        is_named = given_names(y_pred) is not None and self.pos_label is None
+        known = self._labels if self.classes is None and self.pos_label is None else self.classes
+        if (
+            is_named
+            and self._labels
+            and None not in (places := match(self._labels, column_names(y_pred) or [])[0])
+        ):
+            # Later batches may have their named columns in any order.
+            known = [label for _, label in sorted(zip(places, self._labels, strict=True))]
+        scale = scale_of(self.from_logits if from_logits is None else from_logits)
+        # Once some rows have been accepted as logits, no batch's values can put that in doubt.
+        is_trusted = self._has_read_logits or (self.from_logits and self._has_rows())
+        reading = Reading(
+            True,
+            scale,
+            known,
+            self.pos_label,
+            names=("y_true", "y_pred"),
+            is_trusted=is_trusted,
+            sorts_columns=False,
+        )
+        data = reading.read(y_true, y_pred, sample_weight)
+        if is_named and self._labels and data.classes and set(data.classes) == set(self._labels):
+            data = data.rearranged(self._labels)
+        weights = data.info.weights
+        is_weighted = (
+            weights is None or weights.values.any() or len(weights.values) != len(data.labels)
+        )
+        return data if is_weighted else None
+
+    def _has_rows(self) -> bool:
+        raise NotImplementedError
+
+    def _require_labels(self, labels: list[Any] | None) -> None:
+        """Of a later batch."""
+        # Under pos_label, a batch of one class leaves its labels unknown.
+        if (self.pos_label is None or (labels and self._labels)) and labels != self._labels:
+            raise InputError(
+                f"the columns stood for {self._labels or 'their numbers'}, and now for "
+                f"{labels or 'their numbers'}; pass the same classes to every {type(self).__name__}"
+            )
+
+    def _params(self, *more: str) -> Any:
+        names = "classes", "pos_label", "from_logits", *more
+        params = {name: getattr(self, name) for name in names} | {"labels": self._labels}
+        return json.loads(json.dumps(params, default=to_plain))
+
+    @classmethod
+    def _with_params(cls, params: Any) -> Self:
+        try:
+            given = dict(params or {})
+            labels, new = given.pop("labels", None), cls(**given)
+            new._labels = None if labels is None else list(labels)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the saved {cls.__name__} is inconsistent: {error}") from error
+        return new
+
+    def to_json(self) -> str:
+        """The content of the file that `save` writes, for `calibre.from_json`."""
+        raise NotImplementedError
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON, atomically. What `calibre.load` gives carries on from here."""
+        _core.write(path, self.to_json())

@@ -1,0 +1,200 @@
+"""Summaries of bounded size, for more rows than one machine holds."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from calibre import _core, _data, _options
+from calibre._data import Classes, Floats
+from calibre._errors import InputError, InputTypeError
+from calibre.report import CalibrationReport, calibration_report
+from calibre.stream._batches import Batched
+
+__all__ = ["ScoreSummary", "WeightedRows"]
+
+
+class WeightedRows(NamedTuple):
+    """Rows that stand for a summary's. The names are those of the metrics' arguments."""
+
+    y_true: NDArray[Any]
+    y_pred: Floats
+    sample_weight: Floats
+
+
+class ScoreSummary(Batched):
+    """Counts, events and score sums of probabilities on a fine fixed grid.
+
+    The grid has 12,000 even cells, cut further towards 0 and 1, so a summary takes at most 1.3 MB a
+    class however many rows it has seen, and threads may share it. `rows` hands back weighted rows
+    for any binary metric or calibrator. No score moves by more than 1/12000, or near 0 and 1 by
+    more than 1.6% of its distance from there (down to 2e-10). ECE is exact if `n_bins` divides
+    12,000.
+
+    Parameters
+    ----------
+    top_label
+        Keep only the top label, the log loss and the Brier score, in one class's memory.
+    classes, pos_label
+        The label of each column, or of the event, where labels are not column numbers.
+        Give them if a batch may lack some of the labels.
+    from_logits
+        Whether the scores are logits or margins, and not probabilities.
+
+    Examples
+    --------
+    >>> from calibre import expected_calibration_error
+    >>> monday = ScoreSummary().update([0, 1], [0.25, 0.25])
+    >>> tuesday = ScoreSummary().update([1, 1], [0.25, 0.25])
+    >>> y, p, weight = monday.merge(tuesday).rows()
+    >>> expected_calibration_error(y, p, sample_weight=weight)
+    0.5
+    """
+
+    top_label = False
+
+    def __init__(
+        self,
+        *,
+        classes: Classes = None,
+        pos_label: object = None,
+        top_label: bool = False,
+        from_logits: bool = False,
+    ) -> None:
+        super().__init__(classes, pos_label, from_logits)
+        self.top_label = _options.flag(top_label, "top_label")
+        self._cells = _core.Summary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        copy = self.merge(ScoreSummary())
+        return {name: value for name, value in vars(copy).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def update(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        from_logits: bool | None = None,
+    ) -> Self:
+        """Add binary or class probabilities. Returns self.
+
+        After an error the summary is as it was.
+        """
+        if (data := self._read(y_true, y_pred, sample_weight, from_logits)) is not None:
+            cells = _core.Summary.of(data, self.top_label)
+            with self._lock:
+                self._absorb(cells, data.classes)
+                self._has_read_logits |= data.scores.scale == "logits"
+        return self
+
+    def _has_rows(self) -> bool:
+        return self.n_classes > 0
+
+    def _absorb(self, cells: _core.Summary, labels: list[Any] | None) -> None:
+        if self._cells.n_classes and cells.n_classes:
+            self._require_labels(labels)
+        self._cells.absorb(cells)
+        self._labels = self._labels or labels
+
+    def merge(self, other: ScoreSummary) -> ScoreSummary:
+        """A new summary of the rows of both. It is associative, up to the rounding of sums."""
+        if not isinstance(other, ScoreSummary):
+            raise InputTypeError(
+                f"other must be a ScoreSummary, got {type(other).__name__}", "other"
+            )
+        first, second = (self, other) if self.n_classes or not other.n_classes else (other, self)
+        if second.n_classes and _data.plain(first.pos_label) != _data.plain(second.pos_label):
+            raise InputError("the summaries have different values of pos_label")
+        merged = ScoreSummary(
+            classes=first.classes,
+            pos_label=first.pos_label,
+            top_label=first.top_label,
+            from_logits=first.from_logits,
+        )
+        for part in first, second:
+            with part._lock:
+                merged._absorb(part._cells, part._labels)
+        return merged
+
+    def rows(self, column: int | None = None) -> WeightedRows:
+        """Outcomes, probabilities and weights; past two classes, of `column` against the rest.
+
+        A summary of the top label has only that, and takes no `column`.
+        """
+        if self.top_label and column is not None:
+            raise InputError("this summary holds only the top label; call rows()")
+        if self.top_label:
+            return self._rows(None)
+        if self.n_classes > 2 and column is None:
+            raise InputError(f"the summary has {self.n_classes} classes; say which, as in rows(0)")
+        if self.n_classes <= 2 and column not in (None, 1):
+            raise InputError("a binary summary holds only the positive class; call rows()")
+        return self._rows(_options.whole(column, "column") if self.n_classes > 2 else 0)
+
+    def _rows(self, index: int | None) -> WeightedRows:
+        with self._lock:
+            found = self._cells.rows(index)
+        outcomes = found["rows"]["targets"]
+        labels = outcomes.astype(np.int64)
+        return WeightedRows(
+            labels if np.array_equal(labels, outcomes) else outcomes,
+            _data.widened(found["rows"]["scores"], found["epsilon"]),
+            _data.declare(found["rows"]["weights"], found["weight_kind"]),
+        )
+
+    def report(self, **options: Any) -> CalibrationReport:
+        """The `calibration_report` of its rows, with those keywords.
+
+        For classes it judges the top label, and gives the whole rows' log loss and Brier score.
+        """
+        with self._lock:
+            count, losses = self.n_classes, self._cells.mean_losses
+            y, p, weights = self._rows(None if self.top_label or count > 2 else 0)
+        if losses is None and count == 2 and self._labels and y.dtype.kind == "i":
+            # With the labels' own names, so that the report can say which is the event.
+            y, options = (
+                np.array(self._labels, object)[y],
+                {"pos_label": self._labels[1], **options},
+            )
+        report = calibration_report(y, p, sample_weight=weights, **options)
+        if losses is None:
+            return report
+        classes = tuple(self._labels or range(count))
+        return dataclasses.replace(
+            report, log_loss=losses[0], brier_score=losses[1], classes=classes
+        )
+
+    def to_json(self) -> str:
+        """The content of the file that `save` writes, for `calibre.from_json`."""
+        with self._lock:
+            return self._cells.to_saved(self._params("top_label"))
+
+    @classmethod
+    def _from_json(cls, text: str) -> Self:
+        cells, params = _core.Summary.from_saved(text)
+        summary = cls._with_params(params)
+        summary._cells = cells
+        return summary
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes, or 0 while it is empty."""
+        with self._lock:
+            return self._cells.n_classes
+
+    @property
+    def total_weight(self) -> float:
+        """The total weight, which without weights is the number of rows."""
+        with self._lock:
+            return self._cells.total_weight
+
+    def __repr__(self) -> str:
+        return f"<ScoreSummary of {self.total_weight:,.0f} rows and {self.n_classes} classes>"

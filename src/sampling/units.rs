@@ -1,0 +1,123 @@
+//! The units that were drawn independently: cases, weighted rows or clusters, perhaps within strata.
+
+use std::sync::Arc;
+
+use crate::Result;
+use crate::data::{Design, Names, RowInfo, WeightKind};
+use crate::order::sort;
+
+/// The independent units of some rows, which are known here by their index among those rows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Units {
+    /// Whether each weight is a number of independent cases. If not, a row or a cluster is one unit.
+    pub are_cases: bool,
+    pub clusters: Option<Clusters>,
+    pub strata: Option<Strata>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Clusters {
+    /// Of each row, numbered without gaps.
+    pub ids: Vec<u32>,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Strata {
+    /// Of each row, numbered without gaps.
+    pub ids: Vec<u32>,
+    /// The units that each has in the whole sample, which these rows may be a part of.
+    pub sizes: Arc<[f64]>,
+}
+
+/// Closes the gaps between some numbers, and gives what each of the new ones was.
+fn renumber(ids: &mut [u32]) -> Result<Vec<u32>> {
+    let count = ids.iter().max().map_or(0, |&last| last as usize + 1);
+    if count > 4 * ids.len() {
+        let mut distinct = ids.to_vec();
+        sort(&mut distinct, |&id| id)?;
+        distinct.dedup();
+        ids.iter_mut().for_each(|id| *id = distinct.partition_point(|other| other < id) as u32);
+        return Ok(distinct);
+    }
+    let mut numbers = vec![0; count];
+    ids.iter().for_each(|&id| numbers[id as usize] = 1);
+    let distinct = Vec::from_iter((0..count as u32).filter(|&id| numbers[id as usize] == 1));
+    if distinct.len() < count {
+        crate::numeric::to_starts(&mut numbers);
+        ids.iter_mut().for_each(|id| *id = numbers[*id as usize]);
+    }
+    Ok(distinct)
+}
+
+impl Units {
+    /// Of independent cases that weights count.
+    pub const CASES: Self = Self { are_cases: true, clusters: None, strata: None };
+
+    /// Of the given rows of a sample, in that order.
+    pub fn of(
+        info: &RowInfo,
+        names: Names,
+        rows: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Self> {
+        let own = (info.strata.is_some() && info.whole.is_none())
+            .then(|| Design::of(info, names))
+            .transpose()?;
+        let sizes = own.as_ref().or(info.whole).map_or(&[][..], |design| &design.stratum_sizes);
+        let are_cases = info.weights.kind == WeightKind::Counts && info.clusters.is_none();
+        Self::gather(are_cases, info.clusters, info.strata.map(|ids| (ids, sizes)), rows)
+    }
+
+    /// Of a sample's rows of positive weight, out of its `rows` rows.
+    pub fn of_weighted(info: &RowInfo, names: Names, rows: usize) -> Result<Self> {
+        let weights = info.weights;
+        Self::of(info, names, (0..rows).filter(|&row| !weights.has_zeros || weights.get(row) > 0.0))
+    }
+
+    /// Of some of these rows.
+    pub fn take(&self, rows: impl Iterator<Item = usize> + Clone) -> Result<Self> {
+        let clusters = self.clusters.as_ref().map(|clusters| &clusters.ids[..]);
+        let strata = self.strata.as_ref().map(|strata| (&strata.ids[..], &strata.sizes[..]));
+        Self::gather(self.are_cases, clusters, strata, rows)
+    }
+
+    fn gather(
+        are_cases: bool,
+        clusters: Option<&[u32]>,
+        strata: Option<(&[u32], &[f64])>,
+        rows: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Self> {
+        let renumbered = |all: &[u32]| {
+            let mut ids = Vec::from_iter(rows.clone().map(|row| all[row]));
+            renumber(&mut ids).map(|distinct| (ids, distinct))
+        };
+        let clusters = clusters.map(renumbered).transpose()?;
+        let strata = strata.map(|(all, sizes)| {
+            let (ids, distinct) = renumbered(all)?;
+            Result::Ok(Strata {
+                ids,
+                sizes: distinct.iter().map(|&id| sizes[id as usize]).collect(),
+            })
+        });
+        let clusters = clusters.map(|(ids, distinct)| Clusters { ids, count: distinct.len() });
+        Ok(Self { are_cases, clusters, strata: strata.transpose()? })
+    }
+
+    /// The unit of a row, where units are not cases.
+    pub fn of_row(&self, row: usize) -> usize {
+        self.clusters.as_ref().map_or(row, |clusters| clusters.ids[row] as usize)
+    }
+
+    /// The units among all `rows` rows, where units are not cases.
+    pub fn count(&self, rows: usize) -> usize {
+        self.clusters.as_ref().map_or(rows, |clusters| clusters.count)
+    }
+
+    /// Each cluster's sum of its rows' terms, or without clusters the terms themselves.
+    pub fn totals(&self, terms: impl Iterator<Item = f64>) -> Vec<f64> {
+        let Some(Clusters { ids, count }) = &self.clusters else { return terms.collect() };
+        let mut totals = vec![0.0; *count];
+        ids.iter().zip(terms).for_each(|(&id, term)| totals[id as usize] += term);
+        totals
+    }
+}

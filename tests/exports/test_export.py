@@ -1,0 +1,200 @@
+"""Exports give the numbers of `transform`, in the real engines."""
+
+import functools
+import json
+import re
+
+import calibre
+import numpy as np
+import onnxruntime
+import pytest
+import sqlglot
+from calibre import export
+from catalogue import BINARY_CALIBRATORS, CLASS_CALIBRATORS
+from engines import ENGINES
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+
+rng = np.random.default_rng(0)
+z = rng.normal(0, 2, 1500)
+p, y = expit(z), rng.random(1500) < expit(0.6 * z + 0.3)
+Z = rng.normal(0, 2, (1500, 5))
+P = softmax(Z, axis=1)
+Y = (
+    softmax(0.7 * Z + (np.sort(Z)[:, [-2]] == Z), axis=1).cumsum(axis=1) < rng.random((1500, 1))
+).sum(axis=1)
+FEATURES = {
+    "it's": rng.choice(["o'x", 'a"b', "c\\", "%s?", None], 1500).tolist(),
+    "age": np.where(rng.random(1500) < 0.1, np.nan, rng.integers(18, 80, 1500)),
+    "shop": rng.integers(0, 90, 1500),
+    "flag": rng.random(1500) < 0.5,
+}
+ODD = (np.array(FEATURES["it's"]) == "o'x") ^ (FEATURES["age"] > 50) ^ (FEATURES["shop"] == 3)
+pair = np.column_stack([1 - p, p])
+
+FITS = {
+    **{name: (make, p, y) for name, make in (BINARY_CALIBRATORS | CLASS_CALIBRATORS).items()},
+    **{f"{name}, classes": (make, P, Y) for name, make in CLASS_CALIBRATORS.items()},
+    "auto, logits": (lambda: calibre.AutoCalibrator(from_logits=True), Z, Y),
+    "auto, argmax": (lambda: calibre.AutoCalibrator(preserve="argmax"), P, Y),
+    "auto, ranking": (lambda: calibre.AutoCalibrator(preserve="ranking"), pair, y),
+    "auto, calibrated": (calibre.AutoCalibrator, expit(0.6 * z + 0.3), y),
+    "auto, rare": (calibre.AutoCalibrator, p / 20, y & (z > 3)),
+    "beta, logits": (lambda: calibre.BetaCalibrator(from_logits=True), z, y),
+    "platt, bounded": (
+        lambda: calibre.PlattCalibrator(from_logits=True),
+        np.r_[z, -9999],
+        np.r_[y, True],
+    ),
+    "platt, pair": (calibre.PlattCalibrator, pair, y),
+    "spline, identity": (lambda: calibre.SplineCalibrator(link="identity"), z, y),
+    "temperature, zeros": (calibre.TemperatureScaler, P.round(2), Y),
+    "constant": (calibre.IsotonicCalibrator, np.full(1500, 0.5), y),
+    "equal widths": (
+        lambda: calibre.HistogramCalibrator(n_bins=[0, 0.1, 0.3, 1], strategy="uniform"),
+        p,
+        y,
+    ),
+    "long curve": (calibre.IsotonicCalibrator, p[:1000], p[:1000] ** 2),
+    "labels": (
+        calibre.PerLabelCalibrator,
+        expit(Z),
+        rng.random(Z.shape) < expit(Z * [1, 2, 1, 1, 0.5]),
+    ),
+    "prior": (
+        lambda: calibre.PriorShift([0.2] * 5),
+        P**2 / (P**2).sum(axis=1, keepdims=True),
+        None,
+    ),
+    "segments": (
+        lambda: calibre.SegmentCalibrator(categorical=["shop"]),
+        p,
+        rng.random(1500) < expit(z + 3 * ODD),
+    ),
+    "segments, classes": (
+        calibre.SegmentCalibrator,
+        softmax(Z[:, :3], axis=1),
+        np.where(ODD, 0, Y % 3),
+    ),
+}
+
+
+@functools.cache
+def case(name):
+    make, X, labels = FITS[name]
+    fitted = make().fit(X, labels, **({"features": FEATURES} if "segments" in name else {}))
+    is_probability = X.min() >= 0
+    if X.ndim == 2:
+        scores = np.vstack(
+            [
+                X[:40],
+                np.eye(X.shape[1]) * (1 if is_probability else 2000),
+                np.eye(X.shape[1]) + 1e-300,
+            ]
+        )
+    else:
+        lists = re.findall(r'"(?:x|edges|knots)":(\[.*?\])', fitted.to_json())
+        knots = rng.permutation([knot for text in lists for knot in json.loads(text)])[:25]
+        scores = np.r_[
+            X[:25], knots, np.nextafter(knots, -1), 0, 1, 1e-300, 0.3, 1 - 0.9, -1e5, 1e5
+        ]
+        scores = scores.clip(0, 1) if is_probability else scores
+    features = {
+        key: [*values[: len(scores) - 1], values[0]]
+        for key, values in FEATURES.items()
+        if "segments" in name
+    }
+    if features:
+        features = {key: np.array(values).tolist() for key, values in features.items()}
+        features["it's"][-1], features["shop"][-2] = "unseen", 1000
+    return fitted, scores, features
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", FITS)
+def test_an_export_gives_the_numbers_of_transform(name, engine):
+    fitted, scores, features = case(name)
+    expected = fitted.transform(scores, **({"features": features} if features else {}))
+    assert_allclose(
+        ENGINES[engine](fitted, scores, features).reshape(scores.shape), expected, rtol=0, atol=1e-9
+    )
+
+
+def test_the_cases_hold_every_kind_of_map():
+    text = "".join(case(name)[0].to_json() for name in FITS)
+    kinds = "curve steps bins venn_abers logistic spline log softmax vector matrix"
+    kinds += " per_class positive normalize reweight smooth refine blend keep_leader"
+    for part in [
+        *(f'"kind":"{kind}"' for kind in kinds.split()),
+        '"bound"',
+        '"shares"',
+        '"splits"',
+        '"labels"',
+        '"keeps_leader":true',
+    ]:
+        assert part in text
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_bad_score_gives_no_probability(engine):
+    for name in "auto", "platt":
+        found = ENGINES[engine](
+            case(name)[0], np.array([0.5, np.nan, -0.1, 1.5, np.inf]), {}
+        ).ravel()
+        assert np.isnan(found).tolist() == [False, True, True, True, True]
+    rows = np.array([[0.2] * 5, [0.5] * 5, [np.nan, 1, 0, 0, 0], [0.0] * 5])
+    assert np.isnan(ENGINES[engine](case("auto, classes")[0], rows, {})).sum(axis=1).tolist() == [
+        0,
+        5,
+        5,
+        5,
+    ]
+    bounded = calibre.IsotonicCalibrator(out_of_bounds="nan").fit([1, 3], [0, 1])
+    assert_allclose(ENGINES[engine](bounded, np.array([2.0, 4.0]), {}).ravel(), [0.5, np.nan])
+
+
+@pytest.mark.parametrize("dialect", ["spark", "bigquery", "snowflake"])
+def test_the_other_dialects_parse(dialect):
+    text = export.to_sql(case("platt")[0], 'a `b"', dialect=dialect)
+    assert {
+        column.name for column in sqlglot.parse_one(text, dialect).find_all(sqlglot.exp.Column)
+    } == {'a `b"'}
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.parametrize("labels", [np.where(y, "fraud", "ok"), Y])
+def test_calibration_after_a_model(labels, zipmap):
+    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
+
+    from sklearn.linear_model import LogisticRegression
+
+    X = np.column_stack([z, Z]).astype(np.float32)
+    model = LogisticRegression().fit(X, labels)
+    scores = model.predict_proba(X) if labels is Y else model.predict_proba(X)[:, 0]
+    fitted = calibre.VectorScaler(pos_label=None if labels is Y else "fraud").fit(
+        scores**2 if labels is not Y else scores, labels
+    )
+    graph = export.to_onnx(fitted, after=to_onnx(model, X[:1], options={"zipmap": zipmap}))
+    (found,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
+    assert_allclose(found if labels is Y else found[:, 0], fitted.transform(scores), atol=1e-5)
+
+
+def test_one_calibrator_after_another():
+    first, second = case("platt")[0], calibre.PriorShift(0.5, 0.1)
+    graph = export.to_onnx(second, after=export.to_onnx(first))
+    (found,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"scores": p})
+    assert_allclose(found, second.transform(first.transform(p)), atol=1e-12)
+
+
+def test_what_cannot_be_exported_is_refused():
+    many = np.linspace(0, 1, 200_000)
+    with pytest.raises(ValueError, match=r"too large.*saved file"):
+        export.to_onnx(calibre.IsotonicCalibrator().fit(many, many))
+    with pytest.raises(ValueError, match="too large for SQL"):
+        export.to_sql(
+            calibre.IsotonicCalibrator().fit(many[::10], many[::10] ** 2), "p", dialect="duckdb"
+        )
+    with pytest.raises(ValueError, match="5 classes"):
+        export.to_polars(case("auto, classes")[0], "p")
+    with pytest.raises(calibre.NotFittedError):
+        export.to_onnx(calibre.PlattCalibrator())
