@@ -141,13 +141,16 @@ pub(crate) fn mean_class_score(sample: &ClassSample, score: ScoringRule) -> Resu
     if sample.is_wide() {
         let losses = sample.map_wide(1, |row| {
             let [sum] = row.moments(1.0);
-            let (truth, (least, most)) = (row.truth().exp() / sum, log_loss_range(score.eps()));
+            let (truth, (least, most)) =
+                (row.shifted_true_logit().exp() / sum, log_loss_range(score.eps()));
             row.weight
                 * match score {
                     ScoringRule::Brier => {
                         row.moments::<1>(2.0)[0] / (sum * sum) - 2.0 * truth + 1.0
                     }
-                    ScoringRule::Log { .. } => (sum.ln() - row.truth()).clamp(least, most),
+                    ScoringRule::Log { .. } => {
+                        (sum.ln() - row.shifted_true_logit()).clamp(least, most)
+                    }
                 }
         })?;
         return Ok(losses.iter().sum::<f64>() / sample.size() + 0.0);

@@ -39,13 +39,13 @@ impl Space<'_> {
     fn cost_of(&self, span: &Span) -> f64 {
         let encoding = &self.encodings[span.column];
         let (ranges, last) = (encoding.ranges() as f64, span.last as usize);
-        let rivals = match encoding.edges {
+        let alternatives = match encoding.edges {
             None => encoding.unseen().into(),
             // Half of a number's share is for tails and for missing, and half for inner ranges.
             Some(_) if span.first == 0 || last + 1 >= encoding.ranges() => 4.0 * ranges,
             Some(_) => ranges * ranges,
         };
-        (rivals * self.encodings.len() as f64).ln()
+        (alternatives * self.encodings.len() as f64).ln()
     }
 
     /// Each length has an equal share, and a conjunction can be written in any order.
@@ -175,7 +175,7 @@ impl Space<'_> {
                     .map(|left| [&one.spans[..left], &one.spans[left + 1..]].concat()),
             )
         };
-        let polished = extend_all(
+        let refined = extend_all(
             pairs.iter().take(4).chain(triples.iter().take(4)).flat_map(without_one).collect(),
         )?;
         Ok([
@@ -183,7 +183,7 @@ impl Space<'_> {
             singles,
             pairs,
             triples,
-            polished,
+            refined,
         ]
         .concat())
     }

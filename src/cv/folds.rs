@@ -1,45 +1,45 @@
 //! The folds of a sample.
 
-use super::{Deck, assign_folds, thin_folds};
+use super::{FoldInput, assign_folds, thin_folds};
 use crate::data::{ClassRows, ClassSample};
 use crate::order::sort;
 use crate::{Result, exec, limits};
 
 /// A fold's rows, with the weight that each has there.
-pub(crate) type Hand = Vec<(usize, f64)>;
+pub(crate) type Fold = Vec<(usize, f64)>;
 
 pub(crate) struct Folds {
-    hands: Vec<Hand>,
+    folds: Vec<Fold>,
 }
 
 impl Folds {
     /// Deals `count` stratified folds, which hold about `most_cases` in all if there are more.
     /// Clusters stay together, and without any so do copies of a row.
-    pub fn deal(deck: Deck, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
+    pub fn assign(input: FoldInput, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;
-        limits::check("the number of rows", deck.len(), 0, u32::MAX as usize)?;
-        let mut hands = match deck.clusters() {
-            Some(clusters) => deal_clusters(&deck, clusters, count, most_cases, seed)?,
-            None => deck.deal_by_content(count, most_cases, seed)?,
+        limits::check("the number of rows", input.len(), 0, u32::MAX as usize)?;
+        let mut folds = match input.clusters() {
+            Some(clusters) => assign_clusters(&input, clusters, count, most_cases, seed)?,
+            None => input.assign_by_content(count, most_cases, seed)?,
         };
-        hands.retain(|hand| !hand.is_empty());
+        folds.retain(|fold| !fold.is_empty());
         // In row order, so that copying a fold reads memory in order.
-        let work = 16 * hands.iter().map(Vec::len).sum::<usize>();
-        let by_row = |mut hand: Hand| sort(&mut hand, |entry| entry.0).map(|()| hand);
-        Ok(Self { hands: exec::map(hands, work, by_row)? })
+        let work = 16 * folds.iter().map(Vec::len).sum::<usize>();
+        let by_row = |mut fold: Fold| sort(&mut fold, |entry| entry.0).map(|()| fold);
+        Ok(Self { folds: exec::map(folds, work, by_row)? })
     }
 
     /// Fewer than asked for only if there are fewer cases.
     pub fn count(&self) -> usize {
-        self.hands.len()
+        self.folds.len()
     }
 
     pub fn held_out(&self, fold: usize) -> impl Iterator<Item = (usize, f64)> {
-        self.hands[fold].iter().copied()
+        self.folds[fold].iter().copied()
     }
 
-    pub fn into_hands(self) -> Vec<Hand> {
-        self.hands
+    pub fn into_folds(self) -> Vec<Fold> {
+        self.folds
     }
 
     pub fn training(&self, fold: usize) -> impl Iterator<Item = (usize, f64)> {
@@ -47,24 +47,24 @@ impl Folds {
     }
 }
 
-fn deal_clusters(
-    deck: &Deck,
+fn assign_clusters(
+    input: &FoldInput,
     clusters: &[u32],
     count: usize,
     most_cases: usize,
     seed: u64,
-) -> Result<Vec<Hand>> {
-    exec::require_memory(deck.len(), 160)?;
-    let weights = deck.weights();
-    let rows = Vec::from_iter((0..deck.len()).filter(|&row| weights.get(row) > 0.0));
-    let strata = Vec::from_iter(rows.iter().map(|&row| deck.class(row)));
+) -> Result<Vec<Fold>> {
+    exec::require_memory(input.len(), 160)?;
+    let weights = input.weights();
+    let rows = Vec::from_iter((0..input.len()).filter(|&row| weights.get(row) > 0.0));
+    let strata = Vec::from_iter(rows.iter().map(|&row| input.class(row)));
     let clusters = Vec::from_iter(rows.iter().map(|&row| clusters[row]));
-    let (folds, mut hands) =
-        (assign_folds(&strata, Some(&clusters), count, seed)?, vec![Hand::new(); count]);
-    for index in thin_folds(&folds, &strata, most_cases, seed) {
-        hands[folds[index] as usize].push((rows[index], weights.get(rows[index])));
+    let (fold_of, mut folds) =
+        (assign_folds(&strata, Some(&clusters), count, seed)?, vec![Fold::new(); count]);
+    for index in thin_folds(&fold_of, &strata, most_cases, seed) {
+        folds[fold_of[index] as usize].push((rows[index], weights.get(rows[index])));
     }
-    Ok(hands)
+    Ok(folds)
 }
 
 /// A multiclass sample's folds, copied so that each one's training rows are contiguous too:
@@ -81,10 +81,10 @@ impl ClassFolds {
             // The rows are copied below, so they must have been checked.
             sample.needs_floor()?;
         }
-        let Folds { hands } = Folds::deal(Deck::Classes(sample), count, most_cases, seed)?;
-        let twice = || hands.iter().cycle().take(2 * hands.len() - 1);
+        let Folds { folds } = Folds::assign(FoldInput::Classes(sample), count, most_cases, seed)?;
+        let twice = || folds.iter().cycle().take(2 * folds.len() - 1);
         let mut starts = vec![0];
-        twice().for_each(|hand| starts.push(starts[starts.len() - 1] + hand.len()));
+        twice().for_each(|fold| starts.push(starts[starts.len() - 1] + fold.len()));
         Ok(Self { rows: sample.select(twice().flatten().copied())?, starts })
     }
 

@@ -1,18 +1,18 @@
 //! Cross-validation: dealing rows to folds, and the loop over them.
 
-mod deck;
-mod equal_rows;
+mod by_content;
 mod folds;
-mod sieve;
-mod whole_rows;
+mod input;
+mod stratified;
+mod subsample;
 
-pub(crate) use deck::Deck;
 pub(crate) use folds::{ClassFolds, Folds};
-pub use whole_rows::{assign_folds, thin_folds};
+pub(crate) use input::FoldInput;
+pub use stratified::{assign_folds, thin_folds};
 
 use crate::{Result, exec};
 
-/// What `judge` says of each candidate on each fold, as `[candidate][fold]`.
+/// What `evaluate` says of each candidate on each fold, as `[candidate][fold]`.
 ///
 /// `prepare` does the work that a fold's candidates share. Those later in the list start
 /// first, so the costly ones belong there. `work` is as in [`exec::map`].
@@ -21,7 +21,7 @@ pub(crate) fn cross_validate<C: Sync, F: Send + Sync, T: Send>(
     folds: usize,
     work: usize,
     prepare: impl Fn(usize) -> Result<F> + Sync,
-    judge: impl Fn(&C, &F) -> Result<T> + Sync,
+    evaluate: impl Fn(&C, &F) -> Result<T> + Sync,
 ) -> Result<Vec<Vec<T>>> {
     // Few at a time, since a prepared fold is as large as the sample.
     const FOLDS_AT_ONCE: usize = 6;
@@ -30,9 +30,9 @@ pub(crate) fn cross_validate<C: Sync, F: Send + Sync, T: Send>(
         let prepared = exec::map(batch, work, &prepare)?;
         let indices = (0..candidates.len()).rev();
         let tasks = indices.flat_map(|index| prepared.iter().map(move |fold| (index, fold)));
-        for (index, result) in
-            exec::map(tasks, work, |(index, fold)| Ok((index, judge(&candidates[index], fold)?)))?
-        {
+        for (index, result) in exec::map(tasks, work, |(index, fold)| {
+            Ok((index, evaluate(&candidates[index], fold)?))
+        })? {
             results[index].push(result);
         }
     }

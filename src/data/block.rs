@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::exec::{LANES, Lanes, Place};
+use crate::exec::{LANES, Lanes, Prefetcher};
 
 /// Rows in a block: few enough that all its buffers stay in the first cache level.
 pub(crate) const BLOCK: usize = 512;
@@ -20,7 +20,7 @@ pub(crate) struct Block<'a> {
     /// If some rows were left out, how far past `first` each of the others lies.
     pub offsets: Option<&'a [u16]>,
     /// Where the next block's scores and targets lie in the caller's arrays.
-    pub(super) upcoming: [Place; 2],
+    pub(super) upcoming: [Prefetcher; 2],
 }
 
 impl<'a> Block<'a> {
@@ -32,7 +32,7 @@ impl<'a> Block<'a> {
             is_plain: false,
             first: 0,
             offsets: None,
-            upcoming: [Place::new(x.as_ptr(), 0, 0); 2],
+            upcoming: [Prefetcher::new(x.as_ptr(), 0, 0); 2],
         }
     }
 
@@ -41,7 +41,7 @@ impl<'a> Block<'a> {
     #[inline(always)]
     pub fn prefetch_after(&self, row: usize) {
         if row.is_multiple_of(LANES) {
-            self.upcoming.iter().for_each(|place| place.prefetch(row));
+            self.upcoming.iter().for_each(|array| array.prefetch(row));
         }
     }
 

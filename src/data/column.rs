@@ -5,7 +5,7 @@ use std::ops::Range;
 use half::{bf16, f16};
 use ndarray::{Array1, ArrayBase, ArrayView1, Ix1, ViewRepr, s};
 
-use crate::exec::Place;
+use crate::exec::Prefetcher;
 use crate::numeric::TWO_TO_52;
 use crate::{Error, Result, exec};
 
@@ -148,8 +148,8 @@ macro_rules! column {
                 match self { $(Self::$variant(view) => copy(view, rows, out),)+ }
             }
 
-            pub(crate) fn place(&self, row: usize) -> Place {
-                match self { $(Self::$variant(view) => Place::new(view.as_ptr(), view.strides()[0], row),)+ }
+            pub(crate) fn place(&self, row: usize) -> Prefetcher {
+                match self { $(Self::$variant(view) => Prefetcher::new(view.as_ptr(), view.strides()[0], row),)+ }
             }
 
             /// Every `step`th value from `first` on.

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, Ix2};
 
 use super::column::{Column, Number, View, from_owners};
 use crate::Result;
-use crate::exec::{self, LANES, Lanes, Place, transposed};
+use crate::exec::{self, LANES, Lanes, Prefetcher, transposed};
 
 /// A borrowed matrix of scores with one row a case, in any layout.
 #[derive(Clone, Copy, Debug)]
@@ -154,7 +154,7 @@ fn transpose_rows<T: Number>(
         // A narrow strip skips so far between rows that the CPU does not see it coming.
         if width > 4 * columns.len() {
             for line in lines {
-                let ahead = Place::new(line.as_ptr(), 1, 2 * LANES * width);
+                let ahead = Prefetcher::new(line.as_ptr(), 1, 2 * LANES * width);
                 (0..=line.len()).step_by(LANES).for_each(|column| ahead.prefetch(column));
             }
         }

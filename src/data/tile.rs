@@ -186,11 +186,11 @@ impl Tile {
         self.fill_masked(f64::NEG_INFINITY);
         is_valid
             && vectorized!(simd => {
-                let mut is_open = true;
+                let mut has_finite_logit = true;
                 for start in self.starts() {
-                    is_open &= self.top(simd, start).simd_gt(f64::NEG_INFINITY).all_true();
+                    has_finite_logit &= self.top(simd, start).simd_gt(f64::NEG_INFINITY).all_true();
                 }
-                is_open
+                has_finite_logit
             })
     }
 

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::{BLOCK, ClassSample, Column, ScoreKind};
-use crate::exec::{self, LANES, Lanes, Place, load};
+use crate::exec::{self, LANES, Lanes, Prefetcher, load};
 use crate::numeric::{EXP_UNDERFLOW, exp};
 use crate::{Result, limits};
 
@@ -14,7 +14,7 @@ const WIDE: usize = 2048;
 pub(crate) struct WideRow<'a> {
     logits: Column<'a>,
     /// Where the next row lies.
-    upcoming: Place,
+    upcoming: Prefetcher,
     pub label: usize,
     pub weight: f64,
     pub top: f64,
@@ -24,7 +24,7 @@ pub(crate) struct WideRow<'a> {
 
 impl WideRow<'_> {
     /// The true class's logit less the top one.
-    pub fn truth(&self) -> f64 {
+    pub fn shifted_true_logit(&self) -> f64 {
         self.logits.get(self.label) - self.top
     }
 
@@ -49,7 +49,7 @@ impl WideRow<'_> {
     }
 
     /// The sum of the logits less the top one, without those that are masked.
-    pub fn total_depth(&self) -> f64 {
+    pub fn shifted_sum(&self) -> f64 {
         let (mut buffer, mut total) = ([0.0; BLOCK], 0.0);
         for classes in exec::chunks(0..self.logits.len(), BLOCK) {
             let logits = self.logits.read(classes, &mut buffer).iter();
@@ -73,7 +73,7 @@ pub(crate) fn add_moments<S: Simd, const N: usize>(sums: &mut [Lanes<S>; N], x: 
 }
 
 /// The top logit and its first class, or `None` if the row is not valid.
-fn lead(logits: Column) -> Option<(f64, usize)> {
+fn max_and_argmax(logits: Column) -> Option<(f64, usize)> {
     let (mut buffer, mut top, mut best_block, mut is_valid) =
         ([0.0; BLOCK], f64::NEG_INFINITY, 0..0, true);
     vectorized!(simd => for classes in exec::chunks(0..logits.len(), BLOCK) {
@@ -121,7 +121,7 @@ impl ClassSample<'_> {
                         return Ok(T::default());
                     }
                     let (top, leader) =
-                        lead(logits).ok_or_else(|| self.scores.first_error(row..=row))?;
+                        max_and_argmax(logits).ok_or_else(|| self.scores.first_error(row..=row))?;
                     let upcoming = table.column((row + step).min(self.len() - 1)).place(0);
                     let wide = WideRow {
                         logits,
@@ -131,7 +131,7 @@ impl ClassSample<'_> {
                         top,
                         leader,
                     };
-                    if wide.truth().is_infinite() {
+                    if wide.shifted_true_logit().is_infinite() {
                         self.scores.check_mask(row, self.label(row))?;
                     }
                     Ok(task(&wide))

@@ -7,20 +7,20 @@ use crate::Result;
 
 /// One task's stretch of the list.
 pub(crate) struct Filler<'a, T> {
-    room: &'a mut [MaybeUninit<T>],
+    slots: &'a mut [MaybeUninit<T>],
     filled: usize,
 }
 
 impl<T> Filler<'_, T> {
     #[inline(always)]
     pub fn push(&mut self, value: T) {
-        self.room[self.filled].write(value);
+        self.slots[self.filled].write(value);
         self.filled += 1;
     }
 
     #[inline(always)]
     pub fn extend(&mut self, values: impl Iterator<Item = T>) {
-        let places = self.room[self.filled..].iter_mut().zip(values);
+        let places = self.slots[self.filled..].iter_mut().zip(values);
         self.filled += places.fold(0, |count, (place, value)| {
             place.write(value);
             count + 1
@@ -42,8 +42,8 @@ pub(crate) fn collect<I: Send, T: Send>(
     let tasks = items
         .into_iter()
         .map(|(count, item)| (rest.split_off_mut(..count).unwrap_or_default(), item));
-    let filled = super::map(tasks, work, |(room, item)| {
-        let mut filler = Filler { room, filled: 0 };
+    let filled = super::map(tasks, work, |(slots, item)| {
+        let mut filler = Filler { slots, filled: 0 };
         fill(item, &mut filler);
         Ok(filler.filled)
     })?;

@@ -16,7 +16,7 @@ pub(crate) fn require_memory(count: usize, bytes: usize) -> Result<()> {
     if bytes < LEAST_BYTES {
         return Ok(());
     }
-    let asked = bytes.saturating_mul(super::pool::side_by_side()).saturating_add(HEADROOM);
+    let asked = bytes.saturating_mul(super::pool::concurrent_tasks()).saturating_add(HEADROOM);
     let layout = Layout::from_size_align(asked, 1).map_err(|_| Error::OutOfMemory { bytes })?;
     // SAFETY: the size is not zero, and the block is freed with its own layout. Its pages are
     // never touched, so this costs two system calls.

@@ -16,7 +16,7 @@ pub(crate) use memory::require_memory;
 pub(crate) use pool::map;
 pub use pool::{num_threads, set_num_threads};
 pub use simd::simd_name;
-pub(crate) use simd::{LANES, Lanes, Place, load, simd_level, store, totals, transposed};
+pub(crate) use simd::{LANES, Lanes, Prefetcher, load, simd_level, store, totals, transposed};
 pub use watch::{Progress, watched};
 pub(crate) use watch::{advance, checkpoint, expect_steps};
 

@@ -87,19 +87,20 @@ impl Workers {
 
 /// Pauses a helper while other calls have come and left too few cores, so that a long call
 /// does not slow a short one. The pause is bounded, since the helper's own caller may need it.
-pub(super) fn give_way() {
+pub(super) fn yield_if_oversubscribed() {
     const PAUSE: Duration = Duration::from_micros(100);
     const MOST_PAUSES: usize = 20;
     // SAFETY: as in `Workers::of_this_process`. A helper's process has its own workers.
     let workers = unsafe { WORKERS.load(Ordering::Acquire).as_ref() };
     if let Some(workers) = workers.filter(|_| IS_HELPER.get()) {
-        let is_crowded = |_: &usize| workers.occupied.load(Ordering::Relaxed) > num_threads();
-        (0..MOST_PAUSES).take_while(is_crowded).for_each(|_| thread::sleep(PAUSE));
+        let is_oversubscribed =
+            |_: &usize| workers.occupied.load(Ordering::Relaxed) > num_threads();
+        (0..MOST_PAUSES).take_while(is_oversubscribed).for_each(|_| thread::sleep(PAUSE));
     }
 }
 
 /// How many threads may be running the same task as this one.
-pub(super) fn side_by_side() -> usize {
+pub(super) fn concurrent_tasks() -> usize {
     if IN_TASK.get() { num_threads() } else { 1 }
 }
 

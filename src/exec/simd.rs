@@ -61,7 +61,7 @@ pub(crate) fn load<S: Simd>(simd: S, values: &[f64], fill: f64) -> Lanes<S> {
     match values.first_chunk::<LANES>() {
         Some(whole) => Lanes::from_slice(simd, whole),
         None => {
-            seldom();
+            cold_path();
             let mut padded = [fill; LANES];
             for (lane, place) in padded.iter_mut().enumerate() {
                 *place = *values.get(lane).unwrap_or(&fill);
@@ -77,7 +77,7 @@ pub(crate) fn store<S: Simd>(lanes: Lanes<S>, out: &mut [f64]) {
     match out.first_chunk_mut::<LANES>() {
         Some(whole) => lanes.store_slice(whole),
         None => {
-            seldom();
+            cold_path();
             for (lane, value) in lanes.to_array().into_iter().enumerate() {
                 if let Some(place) = out.get_mut(lane) {
                     *place = value;
@@ -90,7 +90,7 @@ pub(crate) fn store<S: Simd>(lanes: Lanes<S>, out: &mut [f64]) {
 /// Marks a branch as rare.
 #[cold]
 #[inline(always)]
-fn seldom() {}
+fn cold_path() {}
 
 /// The sum of each vector's lanes. `array::map` would not be compiled for the SIMD level.
 #[inline(always)]
@@ -118,12 +118,12 @@ pub(crate) fn transposed<S: Simd>(mut rows: [Lanes<S>; LANES]) -> [Lanes<S>; LAN
 
 /// An address in a strided array. It is only prefetched, never read, so it may be past the end.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct Prefetcher {
     address: *const i8,
     step: isize,
 }
 
-impl Place {
+impl Prefetcher {
     pub fn new<T>(first: *const T, stride: isize, index: usize) -> Self {
         let step = stride.wrapping_mul(size_of::<T>() as isize);
         Self {

@@ -73,7 +73,7 @@ pub(super) fn as_part_of<T>(job: Option<Arc<Job>>, work: impl FnOnce() -> T) -> 
 
 /// Fails once the call has been interrupted. Long loops call this every few milliseconds.
 pub(crate) fn checkpoint() -> Result<()> {
-    super::pool::give_way();
+    super::pool::yield_if_oversubscribed();
     // Taken out of its cell, since the callback may itself call into this crate.
     if let Some(mut watcher) = WATCHER.take() {
         if watcher.last_asked.elapsed() >= POLL_INTERVAL

@@ -57,25 +57,25 @@ pub(crate) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<Sweep> {
         || Ok(running_sums(ties.iter().map(|tie| tie.weight))),
         || Ok(running_sums(ties.iter().map(|tie| tie.events))),
     )?;
-    let path = Path { ties, weights, events };
-    let n_bins = path.most_rising_bins()?;
-    let rule = EqualMass::new(&path.weights, n_bins);
+    let sums = CumulativeSums { ties, weights, events };
+    let n_bins = sums.most_rising_bins()?;
+    let rule = EqualMass::new(&sums.weights, n_bins);
     let ranges: Vec<_> = rule.bins().collect();
-    let pool_all = |ranges: &[Range<usize>]| {
+    let to_bins = |ranges: &[Range<usize>]| {
         Ok(Vec::from_iter(ranges.iter().map(|bin| Bin::of(&ties[bin.clone()], |tie| tie.into()))))
     };
-    let bins = exec::map(ranges.chunks(ranges.len().div_ceil(16)), ties.len(), pool_all)?.concat();
+    let bins = exec::map(ranges.chunks(ranges.len().div_ceil(16)), ties.len(), to_bins)?.concat();
     Ok(Sweep { error: plugin_error(&bins, norm), n_bins: bins.len() })
 }
 
 /// The cumulative weight and events before each tie.
-struct Path<'a> {
+struct CumulativeSums<'a> {
     ties: &'a [Tie],
     weights: Vec<f64>,
     events: Vec<f64>,
 }
 
-impl Path<'_> {
+impl CumulativeSums<'_> {
     fn slope(&self, heights: &[f64], bin: &Range<usize>) -> f64 {
         (heights[bin.end] - heights[bin.start]) / (self.weights[bin.end] - self.weights[bin.start])
     }
@@ -112,7 +112,7 @@ impl Path<'_> {
                 last = n_bins + (8 * count).div_ceil(n_bins);
                 let reaches = std::iter::successors(Some(n_bins), |reach| Some(reach / 4));
                 for reach in reaches.take_while(|reach| *reach > 0 && reach * n_bins > count) {
-                    if let Some(few) = self.doubtful_cuts(hull, n_bins + reach, n_bins / 16) {
+                    if let Some(few) = self.cuts_that_may_fall(hull, n_bins + reach, n_bins / 16) {
                         (last, cuts) = (n_bins + reach, Some(few));
                         break;
                     }
@@ -145,10 +145,10 @@ impl Path<'_> {
 
     /// The cuts at which rates could fall with up to `n_bins` bins, unless there are over `most`.
     ///
-    /// Across a cut, the hull's slope rises, and by more for wider bins. The path's own rise is
+    /// Across a cut, the hull's slope rises, and by more for wider bins. The sums's own rise is
     /// less by at most the cut's height above the hull, over each bin's weight. So a cut that is
     /// safe between the narrowest bins that it can have is always safe.
-    fn doubtful_cuts(&self, hull: &[f64], n_bins: usize, most: usize) -> Option<Vec<usize>> {
+    fn cuts_that_may_fall(&self, hull: &[f64], n_bins: usize, most: usize) -> Option<Vec<usize>> {
         let (weights, count) = (&self.weights, self.ties.len());
         let share = weights[count] / n_bins as f64 * (1.0 - 1e-9);
         let is_heavy = |tie: usize| self.ties[tie].weight >= share;
@@ -196,9 +196,9 @@ mod tests {
                 Tie { score: rank as f64, weight, events: (rate * weight).round(), rows: 1.0 }
             }));
             let [weights, events] = [|tie: &Tie| tie.weight, |tie: &Tie| tie.events].map(|part| running_sums(ties.iter().map(part)));
-            let path = Path { ties: &ties, weights, events };
-            if let Some(falls) = (2..5000).find(|&n_bins| !path.rises(n_bins)) {
-                prop_assert_eq!(path.most_rising_bins().unwrap(), (falls - 1).max(2));
+            let sums = CumulativeSums { ties: &ties, weights, events };
+            if let Some(falls) = (2..5000).find(|&n_bins| !sums.rises(n_bins)) {
+                prop_assert_eq!(sums.most_rising_bins().unwrap(), (falls - 1).max(2));
             }
         }
     }

@@ -248,13 +248,13 @@ fn equal_mass(sample: &Sample, n_bins: usize, with_extremes: bool) -> Result<Vec
     }
     let buckets = (2.0 * (rows as f64 * n_bins as f64).sqrt()) as usize;
     let cuts = (usize::from(!with_extremes)..=n_bins).map(|cut| cut as f64 / n_bins as f64);
-    let doubt = |buckets: &[[f64; 4]]| Ok(near_shares(buckets, cuts, 0.0, with_extremes));
-    Ok(group(&order::condense(sample, buckets, doubt, |pools| pools)?, n_bins, |pool| *pool))
+    let select = |buckets: &[[f64; 4]]| Ok(buckets_near_shares(buckets, cuts, 0.0, with_extremes));
+    Ok(equal_mass_bins(&order::condense(sample, buckets, select, |bins| bins)?, n_bins, |bin| *bin))
 }
 
 /// The buckets within `reach` of where the running weight passes each share and, if asked for,
 /// the occupied ones on either side.
-fn near_shares(
+fn buckets_near_shares(
     buckets: &[[f64; 4]],
     shares: impl Iterator<Item = f64>,
     reach: f64,
@@ -262,17 +262,17 @@ fn near_shares(
 ) -> Vec<usize> {
     let before = running_sums(buckets.iter().map(|[weight, ..]| *weight));
     let is_occupied = |bucket: &usize| buckets[*bucket][0] > 0.0;
-    let mut doubtful = Vec::new();
+    let mut marked = Vec::new();
     for share in shares {
         // The sums over single ties may round otherwise, hence the margins.
         let share = before[buckets.len()] * share;
         let first = before[1..].partition_point(|&through| through < share * (1.0 - 1e-11) - reach);
         let end = before[..buckets.len()]
             .partition_point(|&below| below <= share * (1.0 + 1e-11) + reach);
-        doubtful.extend((first..end).filter(is_occupied));
+        marked.extend((first..end).filter(is_occupied));
         if with_neighbours {
             // A tie with its own bin also ends the bin before it.
-            doubtful.extend(
+            marked.extend(
                 (0..first)
                     .rfind(is_occupied)
                     .into_iter()
@@ -280,9 +280,9 @@ fn near_shares(
             );
         }
     }
-    doubtful.sort_unstable();
-    doubtful.dedup();
-    doubtful
+    marked.sort_unstable();
+    marked.dedup();
+    marked
 }
 
 /// The sample in order, as single ties within one case of each of these rising shares of the
@@ -292,24 +292,25 @@ pub(crate) fn ties_near(sample: &Sample, shares: &[f64]) -> Result<Vec<Tie>> {
     if rows < SORT_BELOW.max(400 * shares.len()) {
         return order::ties(sample);
     }
-    let doubt = |buckets: &[[f64; 4]]| Ok(near_shares(buckets, shares.iter().copied(), 1.0, true));
-    let pools = order::condense(
+    let select =
+        |buckets: &[[f64; 4]]| Ok(buckets_near_shares(buckets, shares.iter().copied(), 1.0, true));
+    let bins = order::condense(
         sample,
         (2.0 * ((rows * shares.len()) as f64).sqrt()) as usize,
-        doubt,
-        |pools| pools,
+        select,
+        |bins| bins,
     )?;
-    Ok(pools.iter().map(Bin::tie).collect())
+    Ok(bins.iter().map(Bin::tie).collect())
 }
 
 /// The equal-mass bins of a sample that is already in order.
 pub(crate) fn bins_of_ties(ties: &[Tie], n_bins: usize) -> Vec<Bin> {
-    group(ties, n_bins, |tie| tie.into())
+    equal_mass_bins(ties, n_bins, |tie| tie.into())
 }
 
-fn group<T>(items: &[T], n_bins: usize, pool: impl Fn(&T) -> Bin) -> Vec<Bin> {
-    let before = running_sums(items.iter().map(|item| pool(item).weight));
-    EqualMass::new(&before, n_bins).bins().map(|bin| Bin::of(&items[bin], &pool)).collect()
+fn equal_mass_bins<T>(items: &[T], n_bins: usize, to_bin: impl Fn(&T) -> Bin) -> Vec<Bin> {
+    let before = running_sums(items.iter().map(|item| to_bin(item).weight));
+    EqualMass::new(&before, n_bins).bins().map(|bin| Bin::of(&items[bin], &to_bin)).collect()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 //! path. `docs/architecture.md` shows why only a few buckets can hide a vertex of it.
 
 use super::hull::{EdgeScan, blocks_of_points, near_the_hull};
-use super::pav::pools_of;
+use super::pav::bins_of_runs;
 use super::repeats::few_ties;
 use super::{Run, pav, pool_violators};
 use crate::data::{Sample, Targets};
@@ -28,17 +28,17 @@ pub(crate) fn blocks(sample: &Sample, with_means: bool) -> Result<Vec<Bin>> {
     }
     // Finer buckets leave fewer rows to sort, but their table outgrows the cache.
     let buckets = (rows as f64 / (0.09 * (rows as f64).cbrt()).max(4.0)) as usize;
-    let reduce = |pools: Vec<Bin>| pav(&pools, |pool| *pool);
-    let pools = match with_means {
+    let reduce = |bins: Vec<Bin>| pav(&bins, |bin| *bin);
+    let bins = match with_means {
         true => order::condense::<4>(sample, buckets / 2, may_hold_a_vertex, reduce)?,
         false => order::condense::<2>(sample, buckets, may_hold_a_vertex, reduce)?,
     };
-    Ok(reduce(pools))
+    Ok(reduce(bins))
 }
 
 /// The blocks of the isotonic fit to ties in order, with their scores.
 pub(crate) fn blocks_among(ties: &[Tie]) -> Result<Vec<Bin>> {
-    Ok(pools_of(ties, &blocks_of_ties(ties)?, |tie| tie.into()))
+    Ok(bins_of_runs(ties, &blocks_of_ties(ties)?, |tie| tie.into()))
 }
 
 /// The same, as totals alone.
@@ -47,24 +47,24 @@ pub(crate) fn blocks_of_ties(ties: &[Tie]) -> Result<Vec<Run>> {
 }
 
 fn may_hold_a_vertex<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> Result<Vec<usize>> {
-    let stretches = near_the_hull::<true, _>(buckets, |bucket| [bucket[0], bucket[1]])?;
-    let (mut doubtful, mut start) = (Vec::new(), 0);
-    for edge in pool_violators(stretches.iter().map(|stretch| stretch.0.totals())) {
+    let segments = near_the_hull::<true, _>(buckets, |bucket| [bucket[0], bucket[1]])?;
+    let (mut marked, mut start) = (Vec::new(), 0);
+    for edge in pool_violators(segments.iter().map(|segment| segment.0.totals())) {
         let mut scan = EdgeScan::along(&edge);
         for (index, &(Run { weight, events, end }, is_near)) in
-            (start..).zip(&stretches[start..edge.end])
+            (start..).zip(&segments[start..edge.end])
         {
             // Through a bucket of one class the path is straight. But the first and the last
             // bucket hold the scores at which the block starts and ends.
             let may_bend =
-                scan.could_dip::<true>([weight, events]) && events > 0.0 && events < weight;
+                scan.may_touch_edge::<true>([weight, events]) && events > 0.0 && events < weight;
             if is_near && (may_bend || index == start || index + 1 == edge.end) {
-                doubtful.push(end - 1);
+                marked.push(end - 1);
             }
         }
         start = edge.end;
     }
-    Ok(doubtful)
+    Ok(marked)
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@
 
 use std::ops::{BitOr, Range};
 
+use super::bucket_sums::BucketSums;
 use super::grid::Grid;
-use super::tally::Tally;
-use super::ties::pool_ties;
+use super::ties::sort_and_merge;
 use super::{Bin, Tie};
 use crate::data::{Block, Sample};
 use crate::{Result, exec, numeric};
@@ -16,54 +16,54 @@ use crate::{Result, exec, numeric};
 /// Fewer rows than this are simply sorted.
 pub(crate) const SORT_BELOW: usize = 1500;
 
-/// The sample in score order, as single ties within doubtful buckets and as pools between.
+/// The sample in score order, as single ties within marked buckets and as bins between.
 ///
 /// A bucket holds `SUMS` figures: weight and events, and if 4 also score sum and rows.
-/// `doubt` lists the doubtful buckets in order. The end scores of a pool that is not a tie
-/// are only bounds. `reduce` may pool further within each of several stretches.
+/// `select` lists the marked buckets in order. The end scores of a pool that is not a tie
+/// are only bounds. `reduce` may pool further within each of several segments.
 pub(crate) fn condense<const SUMS: usize>(
     sample: &Sample,
     buckets: usize,
-    doubt: impl FnOnce(&[[f64; SUMS]]) -> Result<Vec<usize>>,
+    select: impl FnOnce(&[[f64; SUMS]]) -> Result<Vec<usize>>,
     reduce: impl Fn(Vec<Bin>) -> Vec<Bin> + Sync,
 ) -> Result<Vec<Bin>> {
     let grid = Grid::new(sample.probe((sample.len() / 64).clamp(256, 8192)), buckets);
     exec::require_memory(1, 2 * sample.len() + 8 * (8 * SUMS + 4) * grid.len())?;
     let (buckets, tags) = add_up::<SUMS>(sample, &grid)?;
-    let doubtful = doubt(&buckets)?;
+    let marked = select(&buckets)?;
     // Heavy ties are pooled as they come, so this is only a bound.
-    let share = doubtful.iter().map(|&bucket| buckets[bucket][0]).sum::<f64>() / total(&buckets)[0];
+    let share = marked.iter().map(|&bucket| buckets[bucket][0]).sum::<f64>() / total(&buckets)[0];
     exec::require_memory((share * sample.len() as f64) as usize, 160)?;
-    let (mut ties, starts) = gather(sample, &grid, tags, &doubtful)?;
+    let (mut ties, starts) = gather(sample, &grid, tags, &marked)?;
 
     let (summary, work) = (sample.summary()?, 30 * ties.len());
     let mut rest = &mut ties[..];
-    // Step i pools the run before doubtful bucket i, then sorts that bucket.
-    let batches = exec::split(doubtful.len() + 1, (work / 50_000).clamp(1, 256)).map(|steps| {
+    // Step i bins the run before marked bucket i, then sorts that bucket.
+    let batches = exec::split(marked.len() + 1, (work / 50_000).clamp(1, 256)).map(|steps| {
         (rest.split_off_mut(..starts[steps.end] - starts[steps.start]).unwrap_or_default(), steps)
     });
-    let pools = exec::map(batches, work, |(ties, steps)| {
-        let (mut pools, offset) =
+    let bins = exec::map(batches, work, |(ties, steps)| {
+        let (mut bins, offset) =
             (Vec::with_capacity(ties.len() + steps.len()), starts[steps.start]);
         for step in steps {
-            let ties = pool_ties(&mut ties[starts[step] - offset..starts[step + 1] - offset])?;
-            let first = step.checked_sub(1).map_or(0, |before| doubtful[before] + 1);
+            let ties = sort_and_merge(&mut ties[starts[step] - offset..starts[step + 1] - offset])?;
+            let first = step.checked_sub(1).map_or(0, |before| marked[before] + 1);
             let [weight, events, score_sum, rows] =
-                total(&buckets[first..doubtful.get(step).copied().unwrap_or(buckets.len())]);
+                total(&buckets[first..marked.get(step).copied().unwrap_or(buckets.len())]);
             if weight > 0.0 {
                 let high = ties.first().map_or(summary.highest, |tie| tie.score);
-                pools.push(Bin { low: summary.lowest, high, weight, events, score_sum, rows });
+                bins.push(Bin { low: summary.lowest, high, weight, events, score_sum, rows });
             }
-            pools.extend(ties.iter().map(Bin::from));
+            bins.extend(ties.iter().map(Bin::from));
         }
-        Ok(reduce(pools))
+        Ok(reduce(bins))
     })?;
-    let mut pools = exec::concat(pools);
-    for index in 1..pools.len() {
-        pools[index].low = pools[index].low.max(pools[index - 1].high);
+    let mut bins = exec::concat(bins);
+    for index in 1..bins.len() {
+        bins[index].low = bins[index].low.max(bins[index - 1].high);
     }
-    ensure!(!pools.is_empty(), Unsuitable, "the scores changed while being read");
-    Ok(pools)
+    ensure!(!bins.is_empty(), Unsuitable, "the scores changed while being read");
+    Ok(bins)
 }
 
 fn total<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> [f64; 4] {
@@ -78,12 +78,12 @@ fn total<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> [f64; 4] {
 
 /// The top sixteen bits of the bucket of each row from `first` on, which spare the second pass
 /// from reading any but the few rows that it may want.
-struct Tags {
+struct BucketTags {
     first: usize,
     list: Vec<u16>,
 }
 
-impl Tags {
+impl BucketTags {
     fn add(&mut self, block: &Block, buckets: &[u32], shift: u32) {
         let (start, tags) =
             (block.first - self.first, buckets.iter().map(|bucket| (bucket >> shift) as u16));
@@ -124,7 +124,7 @@ fn tag_shift(grid: &Grid) -> u32 {
 fn add_up<const SUMS: usize>(
     sample: &Sample,
     grid: &Grid,
-) -> Result<(Vec<[f64; SUMS]>, Vec<Tags>)> {
+) -> Result<(Vec<[f64; SUMS]>, Vec<BucketTags>)> {
     // Each part has its own table of buckets, so there are few of them.
     let parts = match sample.len() {
         _ if sample.is_one_of_many => 1,
@@ -135,29 +135,29 @@ fn add_up<const SUMS: usize>(
     };
     let states = exec::split(sample.len(), parts).map(|rows| {
         (
-            Tally::new(grid),
-            Tags { first: rows.start, list: Vec::with_capacity(rows.len()) },
+            BucketSums::new(grid),
+            BucketTags { first: rows.start, list: Vec::with_capacity(rows.len()) },
             grid.locator(),
         )
     });
-    let parts = sample.scan_from(states.collect(), |(tally, tags, locator), block| {
+    let parts = sample.scan_from(states.collect(), |(sums, tags, locator), block| {
         let buckets = locator.buckets(block);
-        tally.add(block, buckets);
+        sums.add(block, buckets);
         tags.add(block, buckets, tag_shift(grid));
     })?;
-    let (tallies, tags) = parts.into_iter().map(|part| (part.0, part.1)).unzip();
-    Ok((Tally::total(tallies), tags))
+    let (sums, tags) = parts.into_iter().map(|part| (part.0, part.1)).unzip();
+    Ok((BucketSums::total(sums), tags))
 }
 
-/// The rows of doubtful buckets that one part of the sample holds.
-struct Caught {
-    /// For each doubtful bucket, its latest entry in `ties`.
+/// The rows of marked buckets that one part of the sample holds.
+struct Gathered {
+    /// For each marked bucket, its latest entry in `ties`.
     latest: Vec<usize>,
-    /// Each with the number of its doubtful bucket.
+    /// Each with the number of its marked bucket.
     ties: Vec<(Tie, u32)>,
 }
 
-impl Caught {
+impl Gathered {
     fn add(&mut self, tie: Tie, number: u32) {
         let Some(latest) = self.latest.get_mut(number as usize) else { return };
         // Pooled as they arrive, so a heavy tie costs no memory and no sorting.
@@ -171,23 +171,23 @@ impl Caught {
     }
 }
 
-/// The rows of the doubtful buckets, bucket by bucket, and where each bucket's start.
+/// The rows of the marked buckets, bucket by bucket, and where each bucket's start.
 /// There is one more, empty, bucket at the end.
 fn gather(
     sample: &Sample,
     grid: &Grid,
-    tags: Vec<Tags>,
-    doubtful: &[usize],
+    tags: Vec<BucketTags>,
+    marked: &[usize],
 ) -> Result<(Vec<Tie>, Vec<usize>)> {
     let (mut is_wanted, mut number_of) = ([false; 1 << 16], vec![u32::MAX; grid.len()]);
     let shift = tag_shift(grid);
-    for (&bucket, number) in doubtful.iter().zip(0..) {
+    for (&bucket, number) in marked.iter().zip(0..) {
         (is_wanted[bucket >> shift], number_of[bucket]) = (true, number);
     }
-    let caught = exec::map(tags, sample.len(), |tags| {
-        let expected = 3 * tags.list.len() / grid.len() * doubtful.len() / 2;
-        let mut caught =
-            Caught { latest: vec![usize::MAX; doubtful.len()], ties: Vec::with_capacity(expected) };
+    let gathered = exec::map(tags, sample.len(), |tags| {
+        let expected = 3 * tags.list.len() / grid.len() * marked.len() / 2;
+        let mut gathered =
+            Gathered { latest: vec![usize::MAX; marked.len()], ties: Vec::with_capacity(expected) };
         let (mut locator, mut rows) = (grid.locator(), Vec::with_capacity(expected.min(1 << 16)));
         for stretch in exec::chunks(0..tags.list.len(), 1 << 16) {
             exec::checkpoint()?;
@@ -195,19 +195,19 @@ fn gather(
             tags.find(stretch, &is_wanted, &mut rows);
             sample.pick(&rows, |block| {
                 for ((x, y, w), &bucket) in block.rows().zip(locator.buckets(block)) {
-                    caught.add(Tie::of_row(x, y, w), number_of[bucket as usize]);
+                    gathered.add(Tie::of_row(x, y, w), number_of[bucket as usize]);
                 }
             })?;
         }
-        Ok(caught.ties)
+        Ok(gathered.ties)
     })?;
 
     // A counting sort. Each entry moves up to the next start as its bucket is filled.
-    let mut starts = vec![0; doubtful.len() + 2];
-    caught.iter().flatten().for_each(|&(_, number)| starts[number as usize + 2] += 1);
+    let mut starts = vec![0; marked.len() + 2];
+    gathered.iter().flatten().for_each(|&(_, number)| starts[number as usize + 2] += 1);
     (2..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
     let mut ties = vec![Tie::default(); starts[starts.len() - 1]];
-    for batch in caught.iter().flat_map(|part| part.chunks(1 << 20)) {
+    for batch in gathered.iter().flat_map(|part| part.chunks(1 << 20)) {
         exec::checkpoint()?;
         for &(tie, number) in batch {
             ties[starts[number as usize + 1]] = tie;

@@ -10,7 +10,7 @@ const CELL_BITS: u32 = 11;
 /// The resolution of a position within a cell.
 const FINE_BITS: u32 = 20;
 /// Enough probed scores to tell how dense a stretch of cells is.
-const STEADY_COUNT: u32 = 32;
+const LEAST_COUNT: u32 = 32;
 
 /// A non-decreasing map from scores to bucket numbers.
 ///
@@ -73,7 +73,7 @@ impl Grid {
         for position in &positions.as_flattened()[..probe.len()] {
             counts[(position >> FINE_BITS) as usize] += 1;
         }
-        grid.cells = share_out(&counts, buckets);
+        grid.cells = allot_buckets(&counts, buckets);
         grid.len = bucket(&grid.cells, top) as usize + 1;
         grid
     }
@@ -148,15 +148,14 @@ impl Locator<'_> {
 }
 
 /// The cells' buckets, which come in proportion to `counts` and join end to end.
-fn share_out(counts: &[u32], buckets: usize) -> Vec<(u32, u32)> {
+fn allot_buckets(counts: &[u32], buckets: usize) -> Vec<(u32, u32)> {
     let per_key = buckets as f64 / f64::from(counts.iter().sum::<u32>());
     let mut cells = Vec::with_capacity(counts.len());
     let (mut seen, mut held, mut next) = (0, 0, 0);
     for (cell, &count) in counts.iter().enumerate() {
         held += count;
         // Small counts are mostly noise, so neighbouring cells share theirs evenly.
-        if held >= STEADY_COUNT
-            || counts.get(cell + 1).is_none_or(|&count| count >= STEADY_COUNT / 2)
+        if held >= LEAST_COUNT || counts.get(cell + 1).is_none_or(|&count| count >= LEAST_COUNT / 2)
         {
             let members = (cell + 1 - cells.len()) as u32;
             let (before, step) =

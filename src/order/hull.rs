@@ -14,7 +14,7 @@ use crate::{Result, exec};
 const SPACING: usize = 16;
 
 /// Consecutive steps of the path, and whether they are one that may touch a vertex.
-pub(super) type Stretch = (Run, bool);
+pub(super) type Segment = (Run, bool);
 
 /// Walks along an edge of a hull, and tells which steps could touch or pass under it.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl EdgeScan {
 
     /// A step is straight, or if `UNORDERED` a bucket of rows with targets in [0, 1].
     #[inline(always)]
-    pub fn could_dip<const UNORDERED: bool>(&mut self, [weight, events]: Totals) -> bool {
+    pub fn may_touch_edge<const UNORDERED: bool>(&mut self, [weight, events]: Totals) -> bool {
         self.lowest_in::<UNORDERED>([weight, events]) <= 0.0
     }
 
@@ -59,15 +59,15 @@ fn lesser(a: f64, b: f64) -> f64 {
 pub(super) fn near_the_hull<const UNORDERED: bool, T: Sync>(
     steps: &[T],
     step: impl Fn(&T) -> Totals + Sync,
-) -> Result<Vec<Stretch>> {
+) -> Result<Vec<Segment>> {
     exec::require_memory(steps.len(), if UNORDERED { 8 } else { 120 })?;
     let parts = exec::split(steps.len(), exec::tasks_for(steps.len()));
     let parts = exec::map(parts, 3 * steps.len(), |part| {
-        let stretches = vectorized!(_ => walk::<UNORDERED, T>(steps, part, &step));
+        let segments = vectorized!(_ => walk::<UNORDERED, T>(steps, part, &step));
         // Straight steps hide nothing, so each part can go on to its own blocks.
         Ok(match UNORDERED {
-            true => stretches,
-            false => blocks_of(&stretches).into_iter().map(|block| (block, false)).collect(),
+            true => segments,
+            false => blocks_of(&segments).into_iter().map(|block| (block, false)).collect(),
         })
     })?;
     Ok(exec::concat(parts))
@@ -78,7 +78,7 @@ fn walk<const UNORDERED: bool, T>(
     steps: &[T],
     part: Range<usize>,
     step: impl Fn(&T) -> Totals,
-) -> Vec<Stretch> {
+) -> Vec<Segment> {
     let mut groups = Vec::with_capacity(part.len() / SPACING + 1);
     for group in exec::chunks(part.clone(), SPACING) {
         // Four sums side by side, so that no addition waits for the one before.
@@ -93,12 +93,12 @@ fn walk<const UNORDERED: bool, T>(
             groups.push((group.start, Run { weight, events, end: group.end }));
         }
     }
-    let (mut stretches, mut first) = (Vec::with_capacity(part.len() / SPACING), 0);
+    let (mut segments, mut first) = (Vec::with_capacity(part.len() / SPACING), 0);
     for edge in pool_violators(groups.iter().map(|group| group.1.totals())) {
         let (mut scan, mut run) = (EdgeScan::along(&edge), Run::default());
         for (start, group) in &groups[std::mem::replace(&mut first, edge.end)..edge.end] {
             let (members, mut within) = (&steps[*start..group.end], scan);
-            scan.could_dip::<UNORDERED>(group.totals());
+            scan.may_touch_edge::<UNORDERED>(group.totals());
             // Most groups stay clear, which a loop without branches can tell.
             let (mut ahead, mut lowest) = (within, f64::INFINITY);
             for one in members {
@@ -110,23 +110,23 @@ fn walk<const UNORDERED: bool, T>(
             }
             for (end, one) in (start + 1..).zip(members) {
                 let [weight, events] = step(one);
-                if !within.could_dip::<UNORDERED>([weight, events]) || weight == 0.0 {
+                if !within.may_touch_edge::<UNORDERED>([weight, events]) || weight == 0.0 {
                     run.extend([weight, events], end);
                     continue;
                 }
-                stretches.extend((run.weight > 0.0).then_some((std::mem::take(&mut run), false)));
-                stretches.push((Run { weight, events, end }, true));
+                segments.extend((run.weight > 0.0).then_some((std::mem::take(&mut run), false)));
+                segments.push((Run { weight, events, end }, true));
             }
         }
         // The last step ends on the edge, so only rounding can leave a run open.
-        stretches.extend((run.weight > 0.0).then_some((run, false)));
+        segments.extend((run.weight > 0.0).then_some((run, false)));
     }
-    stretches
+    segments
 }
 
-fn blocks_of(stretches: &[Stretch]) -> Vec<Run> {
-    let mut blocks = pool_violators(stretches.iter().map(|stretch| stretch.0.totals()));
-    blocks.iter_mut().for_each(|block| block.end = stretches[block.end - 1].0.end);
+fn blocks_of(segments: &[Segment]) -> Vec<Run> {
+    let mut blocks = pool_violators(segments.iter().map(|segment| segment.0.totals()));
+    blocks.iter_mut().for_each(|block| block.end = segments[block.end - 1].0.end);
     blocks
 }
 

@@ -8,9 +8,9 @@ mod grid;
 mod hull;
 mod pav;
 
+mod bucket_sums;
 mod repeats;
 mod sorting;
-mod tally;
 mod ties;
 
 pub use bins::Binning;
@@ -65,9 +65,9 @@ pub(crate) struct Bin {
 impl Bin {
     /// Pools consecutive items, of which there is at least one.
     #[inline(always)]
-    pub fn of<T>(items: &[T], pool: impl Fn(&T) -> Self) -> Self {
-        let mut all = pool(&items[0]);
-        items[1..].iter().for_each(|item| all.absorb(&pool(item)));
+    pub fn of<T>(items: &[T], to_bin: impl Fn(&T) -> Self) -> Self {
+        let mut all = to_bin(&items[0]);
+        items[1..].iter().for_each(|item| all.absorb(&to_bin(item)));
         all
     }
 

@@ -37,18 +37,22 @@ pub(crate) fn pool_violators(points: impl Iterator<Item = Totals>) -> Vec<Run> {
 }
 
 /// Pools ordered points into the blocks of their isotonic fit.
-pub(crate) fn pav<T>(points: &[T], pool: impl Fn(&T) -> Bin) -> Vec<Bin> {
-    let masses = pool_violators(points.iter().map(&pool).map(|pool| [pool.weight, pool.events]));
-    pools_of(points, &masses, pool)
+pub(crate) fn pav<T>(points: &[T], to_bin: impl Fn(&T) -> Bin) -> Vec<Bin> {
+    let blocks = pool_violators(points.iter().map(&to_bin).map(|bin| [bin.weight, bin.events]));
+    bins_of_runs(points, &blocks, to_bin)
 }
 
 /// The blocks with the scores of their points.
-pub(super) fn pools_of<T>(points: &[T], blocks: &[Run], pool: impl Fn(&T) -> Bin) -> Vec<Bin> {
+pub(super) fn bins_of_runs<T>(
+    points: &[T],
+    blocks: &[Run],
+    to_bin: impl Fn(&T) -> Bin,
+) -> Vec<Bin> {
     let mut start = 0;
-    let pools = blocks.iter().map(|block| {
+    let bins = blocks.iter().map(|block| {
         let members = &points[std::mem::replace(&mut start, block.end)..block.end];
         // The totals that were compared, so that the means are in order to the last bit.
-        Bin { weight: block.weight, events: block.events, ..Bin::of(members, &pool) }
+        Bin { weight: block.weight, events: block.events, ..Bin::of(members, &to_bin) }
     });
-    pools.collect()
+    bins.collect()
 }

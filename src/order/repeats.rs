@@ -1,6 +1,6 @@
 //! The ties of a sample that has few distinct scores, such as rounded ones or a forest's votes.
 
-use super::ties::pool_ties;
+use super::ties::sort_and_merge;
 use super::{SORT_BELOW, Tie};
 use crate::data::{BLOCK, Block, Sample};
 use crate::{Result, exec};
@@ -13,10 +13,10 @@ pub(super) fn few_ties(sample: &Sample) -> Result<Option<Vec<Tie>>> {
     let slots = (16 * distinct).next_power_of_two().clamp(4 * BLOCK, 1 << 15);
     let parts = if sample.is_one_of_many { 1 } else { exec::tasks_for(sample.len() / 4).min(8) };
     exec::require_memory(sample.len() / 8, 2 * size_of::<Tie>())?;
-    let start = || Table { slots: vec![VACANT; slots], used: 0, evicted: Vec::new() };
-    let tables = sample.scan_in(parts, start, Table::add)?;
-    let mut ties = exec::concat(tables.into_iter().map(Table::into_ties).collect());
-    let count = pool_ties(&mut ties)?.len();
+    let start = || TieTable { slots: vec![VACANT; slots], used: 0, evicted: Vec::new() };
+    let tables = sample.scan_in(parts, start, TieTable::add)?;
+    let mut ties = exec::concat(tables.into_iter().map(TieTable::into_ties).collect());
+    let count = sort_and_merge(&mut ties)?.len();
     ties.truncate(count);
     // Without summary statistics, every row was masked.
     sample.summary().map(|_| Some(ties))
@@ -40,13 +40,13 @@ fn distinct_if_few(sample: &Sample) -> Option<usize> {
 }
 
 /// A hash table with linear probing. It is emptied when it fills up.
-struct Table {
+struct TieTable {
     slots: Vec<Tie>,
     used: usize,
     evicted: Vec<Tie>,
 }
 
-impl Table {
+impl TieTable {
     fn add(&mut self, block: &Block) {
         if self.used > self.slots.len() / 2 {
             self.evict();

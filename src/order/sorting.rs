@@ -38,7 +38,7 @@ pub(super) fn sort_spread<R: Copy + Send>(
     mut rows: Vec<R>,
     key: impl Fn(&R) -> i64 + Sync,
 ) -> Result<Vec<R>> {
-    const CROWD: u32 = 24;
+    const MOST_PER_CELL: u32 = 24;
     let len = rows.len();
     if !(256..1 << 17).contains(&len) {
         return sort(&mut rows, &key).map(|()| rows);
@@ -53,7 +53,7 @@ pub(super) fn sort_spread<R: Copy + Send>(
         let count = &mut starts[cell(row)];
         std::mem::replace(count, *count + 1)
     }));
-    if places.iter().max() > Some(&CROWD) {
+    if places.iter().max() > Some(&MOST_PER_CELL) {
         return sort(&mut rows, &key).map(|()| rows);
     }
     numeric::to_starts(&mut starts);

@@ -147,7 +147,7 @@ pub(crate) fn sorted_buckets<R: Row, T: Send>(
         let bucket = |_| Vec::with_capacity(rows / parts / grid.len() * 5 / 4);
         (Vec::from_iter((0..grid.len()).map(bucket)), grid.locator(), place)
     });
-    let dealt = sample.scan_from(states.collect(), |(buckets, locator, place), block| {
+    let scattered = sample.scan_from(states.collect(), |(buckets, locator, place), block| {
         let (buckets, rows) = (&mut buckets[..], block.rows().zip(*place..));
         for (((x, y, w), place), &bucket) in rows.zip(locator.buckets(block)) {
             buckets[bucket as usize].push(R::new(x, y, w, place));
@@ -155,7 +155,7 @@ pub(crate) fn sorted_buckets<R: Row, T: Send>(
         *place += block.x.len();
     })?;
     let mut buckets: Vec<Vec<Vec<R>>> = vec![Vec::new(); grid.len()];
-    for (part, ..) in dealt {
+    for (part, ..) in scattered {
         buckets.iter_mut().zip(part).for_each(|(pieces, piece)| pieces.push(piece));
     }
     exec::map(buckets, 10 * rows, |pieces| finish(sort_spread(exec::concat(pieces), R::key)?))
@@ -179,8 +179,8 @@ fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
     })
 }
 
-/// Sorts rows, or ties of some rows, and pools equal scores into the front of the slice.
-pub(super) fn pool_ties(ties: &mut [Tie]) -> Result<&[Tie]> {
+/// Sorts rows, or ties of some rows, and bins equal scores into the front of the slice.
+pub(super) fn sort_and_merge(ties: &mut [Tie]) -> Result<&[Tie]> {
     sort(ties, |tie| sort_key(tie.score))?;
     let mut last = 0;
     for next in 1..ties.len() {

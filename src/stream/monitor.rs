@@ -17,7 +17,7 @@ const SHIFTS: [f64; 5] = [0.1, 0.2, 0.35, 0.6, 1.2];
 const SLOPES: [f64; 4] = [1.12, 1.25, 1.5, 2.0];
 const DRIFTS: usize = 2 * (SHIFTS.len() + SLOPES.len());
 /// Log odds are clamped to this, so that a certain miss is strong evidence and not infinite.
-const WIDEST: f64 = 30.0;
+const MAX_LOG_ODDS: f64 = 30.0;
 /// The most points of the evidence's history that are kept.
 const POINTS: usize = 512;
 
@@ -31,18 +31,18 @@ fn drift(index: usize) -> [f64; 2] {
 }
 
 /// The log of the prior chance that no drift has begun. It goes by cases, so batches may be any size.
-fn ln_later(cases: f64) -> f64 {
+fn ln_no_drift_yet(cases: f64) -> f64 {
     -0.5 * (cases / 200.0).ln_1p()
 }
 
-fn ln_sum(a: f64, b: f64) -> f64 {
+fn ln_add_exp(a: f64, b: f64) -> f64 {
     a.max(b) + (-(a - b).abs()).exp().ln_1p()
 }
 
 /// What some cases say of one drift.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stretch {
+struct DriftSums {
     log_ratio: f64,
     /// Of the log likelihood in the drift's size, there.
     gradient: f64,
@@ -79,7 +79,7 @@ pub struct CalibrationMonitor {
     /// For each drift, the log of its ratio summed over the times that it could have begun.
     evidence: [f64; DRIFTS],
     /// For each drift, the cases since its likeliest start (Page 1954).
-    recent: [Stretch; DRIFTS],
+    recent: [DriftSums; DRIFTS],
     history: Vec<[f64; 2]>,
 }
 
@@ -121,13 +121,14 @@ impl CalibrationMonitor {
             "the monitor has seen {} classes, but this batch has {classes}",
             self.classes
         );
-        let batch = data.map_slices(By::Whole, |_, sample| stretches(sample))?.remove(0);
-        let (before, after) = (ln_later(self.cases), ln_later(self.cases + batch[0].cases));
+        let batch = data.map_slices(By::Whole, |_, sample| drift_sums(sample))?.remove(0);
+        let (before, after) =
+            (ln_no_drift_yet(self.cases), ln_no_drift_yet(self.cases + batch[0].cases));
         let starts_now = before + (-(after - before).exp_m1()).max(1e-300).ln();
         for ((evidence, recent), new) in self.evidence.iter_mut().zip(&mut self.recent).zip(batch) {
-            *evidence = ln_sum(*evidence, starts_now) + new.log_ratio;
-            let old = if recent.log_ratio > 0.0 { *recent } else { Stretch::default() };
-            *recent = Stretch {
+            *evidence = ln_add_exp(*evidence, starts_now) + new.log_ratio;
+            let old = if recent.log_ratio > 0.0 { *recent } else { DriftSums::default() };
+            *recent = DriftSums {
                 log_ratio: old.log_ratio + new.log_ratio,
                 gradient: old.gradient + new.gradient,
                 curvature: old.curvature + new.curvature,
@@ -158,8 +159,8 @@ impl CalibrationMonitor {
     }
 
     fn ln_e_value(&self) -> f64 {
-        self.evidence.iter().fold(ln_later(self.cases), |sum, evidence| {
-            ln_sum(sum, evidence - (DRIFTS as f64).ln())
+        self.evidence.iter().fold(ln_no_drift_yet(self.cases), |sum, evidence| {
+            ln_add_exp(sum, evidence - (DRIFTS as f64).ln())
         })
     }
 
@@ -195,15 +196,16 @@ impl CalibrationMonitor {
             .iter()
             .enumerate()
             .max_by(|a, b| a.1.log_ratio.total_cmp(&b.1.log_ratio))?;
-        let ([shift, lean], step) = (drift(index), recent.gradient / recent.curvature.max(1e-9));
-        let size = if lean == 0.0 {
+        let ([shift, slope_change], step) =
+            (drift(index), recent.gradient / recent.curvature.max(1e-9));
+        let size = if slope_change == 0.0 {
             shift + step.clamp(-2.0, 2.0)
         } else {
-            1.0 + lean + step.clamp(-0.5, 1.0)
+            1.0 + slope_change + step.clamp(-0.5, 1.0)
         };
-        let Stretch { observed, expected, cases, log_ratio, .. } = *recent;
+        let DriftSums { observed, expected, cases, log_ratio, .. } = *recent;
         self.alarm_at.filter(|_| log_ratio > -self.alpha.ln()).map(|_| Drift {
-            is_slope: lean != 0.0,
+            is_slope: slope_change != 0.0,
             size,
             since: self.cases - cases,
             observed,
@@ -215,7 +217,7 @@ impl CalibrationMonitor {
         Self::new(self.alpha)?;
         let is_so_far = |cases: f64| (0.0..=self.cases).contains(&cases);
         let is_possible =
-            |one: &Stretch| is_so_far(one.cases) && one.observed >= 0.0 && one.expected >= 0.0;
+            |one: &DriftSums| is_so_far(one.cases) && one.observed >= 0.0 && one.expected >= 0.0;
         ensure!(
             (0.0..1e30).contains(&self.cases)
                 && self.history.len() <= POINTS
@@ -229,20 +231,20 @@ impl CalibrationMonitor {
 }
 
 /// A batch counts as a whole, since its rows may stand in any order, even that of their outcomes.
-fn stretches(sample: &Forecasts) -> Result<[Stretch; DRIFTS]> {
+fn drift_sums(sample: &Forecasts) -> Result<[DriftSums; DRIFTS]> {
     let sums: [f64; 3 * DRIFTS] = sample.sum(|block| {
         vectorized!(simd => {
             let mut sums = [Lanes::splat(simd, 0.0); 3 * DRIFTS];
             let drifts: [_; DRIFTS] = std::array::from_fn(drift);
             for (p, y, w) in block.lanes(simd) {
-                let z = Feature::Logit.of(p, sample.kind(), 0.0).max(-WIDEST).min(WIDEST);
+                let z = Feature::Logit.of(p, sample.kind(), 0.0).max(-MAX_LOG_ODDS).min(MAX_LOG_ODDS);
                 let loss = Sigmoid::of(z).log_loss(y);
-                for ([shift, lean], sums) in drifts.into_iter().zip(sums.chunks_exact_mut(3)) {
-                    let forecast = Sigmoid::of(z.mul_add(1.0 + lean, shift));
-                    let lever = if lean == 0.0 { Lanes::splat(simd, 1.0) } else { z };
+                for ([shift, slope_change], sums) in drifts.into_iter().zip(sums.chunks_exact_mut(3)) {
+                    let forecast = Sigmoid::of(z.mul_add(1.0 + slope_change, shift));
+                    let covariate = if slope_change == 0.0 { Lanes::splat(simd, 1.0) } else { z };
                     sums[0] += w * (loss - forecast.log_loss(y));
-                    sums[1] += w * lever * (y - forecast.value);
-                    sums[2] += w * lever * lever * forecast.slope;
+                    sums[1] += w * covariate * (y - forecast.value);
+                    sums[2] += w * covariate * covariate * forecast.slope;
                 }
             }
             crate::exec::totals(sums)
@@ -251,7 +253,7 @@ fn stretches(sample: &Forecasts) -> Result<[Stretch; DRIFTS]> {
     let summary = sample.summary()?;
     Ok(std::array::from_fn(|index| {
         let [log_ratio, gradient, curvature] = [0, 1, 2].map(|part| sums[3 * index + part]);
-        Stretch {
+        DriftSums {
             log_ratio,
             gradient,
             curvature,

@@ -59,7 +59,7 @@ impl Cell {
 type Occupied = Vec<(usize, Cell)>;
 
 /// Sorts cells, and pools those of one number.
-fn pool(cells: &mut Occupied) {
+fn sort_and_merge(cells: &mut Occupied) {
     cells.sort_by_key(|cell| cell.0);
     cells.dedup_by(|next, kept| {
         let same = next.0 == kept.0;
@@ -73,18 +73,18 @@ fn pool(cells: &mut Occupied) {
 /// One class's cells. New ones wait unpooled at the end, so that a batch costs its own size.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Occupied", into = "Occupied")]
-struct Tally {
+struct Histogram {
     cells: Occupied,
-    pooled: usize,
+    merged: usize,
 }
 
-impl Tally {
+impl Histogram {
     fn add(&mut self, more: &[(usize, Cell)]) {
         self.cells.extend(more);
-        if self.cells.len() > self.pooled + self.pooled / 4 + 64 {
-            pool(&mut self.cells);
-            self.pooled = self.cells.len();
-            self.cells.shrink_to(self.pooled + self.pooled / 2);
+        if self.cells.len() > self.merged + self.merged / 4 + 64 {
+            sort_and_merge(&mut self.cells);
+            self.merged = self.cells.len();
+            self.cells.shrink_to(self.merged + self.merged / 2);
         }
     }
 
@@ -93,20 +93,20 @@ impl Tally {
     }
 }
 
-impl From<Occupied> for Tally {
+impl From<Occupied> for Histogram {
     fn from(cells: Occupied) -> Self {
-        Self { pooled: cells.len(), cells }
+        Self { merged: cells.len(), cells }
     }
 }
 
-impl From<Tally> for Occupied {
-    fn from(Tally { mut cells, .. }: Tally) -> Self {
-        pool(&mut cells);
+impl From<Histogram> for Occupied {
+    fn from(Histogram { mut cells, .. }: Histogram) -> Self {
+        sort_and_merge(&mut cells);
         cells
     }
 }
 
-fn cells_of(sample: &Forecasts) -> Result<Tally> {
+fn cells_of(sample: &Forecasts) -> Result<Histogram> {
     let (count, unit) = (cell_number(1.0, EVEN_CELLS - 1) + 1, sample.info.weights.unit);
     let epsilon = sample.scores.epsilon;
     let parts = exec::tasks_for(sample.len() / 16).min(8);
@@ -135,9 +135,9 @@ fn cells_of(sample: &Forecasts) -> Result<Tally> {
         );
     }
     if !is_few {
-        pool(&mut all);
+        sort_and_merge(&mut all);
     }
-    Ok(Tally { cells: all, pooled: 0 })
+    Ok(Histogram { cells: all, merged: 0 })
 }
 
 /// Counts, events and score sums on a fixed grid of about 17,000 cells a class.
@@ -153,7 +153,7 @@ fn cells_of(sample: &Forecasts) -> Result<Tally> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScoreSummary {
     /// None while it is empty, one for binary scores, and otherwise one a class.
-    columns: Vec<Tally>,
+    columns: Vec<Histogram>,
     /// `None` while it is empty, and in text from before weights were declared.
     #[serde(default)]
     weight_kind: Option<WeightKind>,
@@ -162,19 +162,19 @@ pub struct ScoreSummary {
     epsilon: f64,
     /// For more than two classes, or for the top label alone. The oldest text lacks it.
     #[serde(default)]
-    top: Option<Top>,
+    top: Option<TopLabel>,
 }
 
 /// What is kept of whole rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Top {
+struct TopLabel {
     classes: usize,
-    label: Tally,
+    label: Histogram,
     /// The weighted sums of the log loss and of the Brier score.
     losses: [f64; 2],
 }
 
-impl Top {
+impl TopLabel {
     fn of(data: &Data) -> Result<Self> {
         let label = data.map_slices(By::TopLabel, |_, slice| cells_of(slice))?.remove(0);
         let losses = [log_loss(data)?, brier_score(data)?].map(|mean| mean * label.weight());
@@ -217,16 +217,16 @@ impl ScoreSummary {
             2 * size_of::<(usize, Cell)>(),
         )?;
         let columns = data.map_slices(by, |_, slice| cells_of(slice))?;
-        let top = (data.task() != Task::Binary).then(|| Top::of(data)).transpose()?;
+        let top = (data.task() != Task::Binary).then(|| TopLabel::of(data)).transpose()?;
         Self::of_parts(data, columns, top)
     }
 
     /// Keeps only the top label, the log loss and the Brier score, whatever the number of classes.
     pub fn of_top_label(data: &Data) -> Result<Self> {
-        Self::of_parts(data, Vec::new(), Some(Top::of(data)?))
+        Self::of_parts(data, Vec::new(), Some(TopLabel::of(data)?))
     }
 
-    fn of_parts(data: &Data, columns: Vec<Tally>, top: Option<Top>) -> Result<Self> {
+    fn of_parts(data: &Data, columns: Vec<Histogram>, top: Option<TopLabel>) -> Result<Self> {
         let epsilon = data.scores.read_as_probabilities()?.epsilon;
         Ok(Self { columns, weight_kind: Some(data.weight_kind()), epsilon, top })
     }
@@ -266,18 +266,18 @@ impl ScoreSummary {
             (top, _) if theirs > 0 => *top = None,
             _ => {}
         }
-        self.columns.resize_with(self.columns.len().max(other.columns.len()), Tally::default);
+        self.columns.resize_with(self.columns.len().max(other.columns.len()), Histogram::default);
         self.columns
             .iter_mut()
             .zip(&other.columns)
-            .for_each(|(tally, more)| tally.add(&more.cells));
+            .for_each(|(histogram, more)| histogram.add(&more.cells));
         (self.weight_kind, self.epsilon) =
             (self.weight_kind.max(other.weight_kind), self.epsilon.max(other.epsilon));
         Ok(())
     }
 
     fn cells(&self) -> usize {
-        self.columns.iter().map(|tally| tally.cells.len()).sum()
+        self.columns.iter().map(|histogram| histogram.cells.len()).sum()
     }
 
     /// The number of classes, or 0 while it is empty.
@@ -289,7 +289,10 @@ impl ScoreSummary {
 
     /// The total weight, which without weights is the number of rows.
     pub fn total_weight(&self) -> f64 {
-        self.columns.first().or(self.top.as_ref().map(|top| &top.label)).map_or(0.0, Tally::weight)
+        self.columns
+            .first()
+            .or(self.top.as_ref().map(|top| &top.label))
+            .map_or(0.0, Histogram::weight)
     }
 
     /// The exact mean log loss and Brier score, of more than two classes or of a top-label summary.
@@ -319,10 +322,10 @@ impl ScoreSummary {
         Ok(self.rows_of(&self.columns[column]))
     }
 
-    fn rows_of(&self, tally: &Tally) -> WeightedRows {
+    fn rows_of(&self, histogram: &Histogram) -> WeightedRows {
         let are_counts = self.weight_kind == Some(WeightKind::Counts);
         let mut rows: (Vec<f64>, Vec<f64>, Vec<f64>) = Default::default();
-        for (_, cell) in &Occupied::from(tally.clone()) {
+        for (_, cell) in &Occupied::from(histogram.clone()) {
             // Within the cell's own range, so that rounding cannot move a tie across a bin's edge.
             let score = (cell.score_sum / cell.weight()).max(cell.low).min(cell.high);
             let whole = |weight: f64| if are_counts { weight.round() } else { weight };
@@ -351,7 +354,7 @@ impl ScoreSummary {
                 && cell.weight() > 0.0
                 && [0.0, cell.low, cell.high, 1.0].is_sorted()
         };
-        let mut tallies = self.columns.iter().chain(self.top.as_ref().map(|top| &top.label));
+        let mut histograms = self.columns.iter().chain(self.top.as_ref().map(|top| &top.label));
         let has_classes = self.top.as_ref().is_none_or(|top| {
             (2..=limits::CLASSES).contains(&top.classes)
                 && [0, top.classes].contains(&self.columns.len())
@@ -359,7 +362,9 @@ impl ScoreSummary {
         });
         ensure!(
             has_classes
-                && tallies.all(|tally| !tally.cells.is_empty() && tally.cells.iter().all(is_valid)),
+                && histograms
+                    .all(|histogram| !histogram.cells.is_empty()
+                        && histogram.cells.iter().all(is_valid)),
             Format,
             "its cells are not valid"
         );
@@ -379,7 +384,8 @@ impl ScoreSummary {
             // Whole numbers were counts in the release that did not say.
             let is_whole =
                 |(_, cell): &(usize, Cell)| cell.events.fract() + cell.non_events.fract() == 0.0;
-            let are_whole = summary.columns.iter().flat_map(|tally| &tally.cells).all(is_whole);
+            let are_whole =
+                summary.columns.iter().flat_map(|histogram| &histogram.cells).all(is_whole);
             summary.weight_kind =
                 Some(if are_whole { WeightKind::Counts } else { WeightKind::Pooled });
         }

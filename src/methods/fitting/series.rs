@@ -78,8 +78,8 @@ pub(super) struct Series {
 
 impl Series {
     fn of_wide(row: &WideRow, inverse: f64, with_means: bool, classes: usize) -> Self {
-        let mean = if with_means { row.total_depth() / classes as f64 } else { 0.0 };
-        let (truth, sums) = (row.truth(), row.moments(inverse));
+        let mean = if with_means { row.shifted_sum() / classes as f64 } else { 0.0 };
+        let (truth, sums) = (row.shifted_true_logit(), row.moments(inverse));
         let terms = vectorized!(simd => {
             derivatives(sums.map(|sum| Lanes::splat(simd, sum)), Lanes::splat(simd, truth * inverse)).map(|term| term[0])
         });

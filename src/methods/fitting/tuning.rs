@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cv::{Deck, Folds};
+use crate::cv::{FoldInput, Folds};
 use crate::data::{Rows, Sample, ScoreKind, Targets};
 use crate::loss::{ScoringRule, mean_score};
 use crate::map::BinaryMap;
@@ -48,7 +48,7 @@ impl Splits {
         let rows = sample.to_rows()?;
         let info = sample.info.take(&sample.kept_rows()?)?;
         let clusters = info.view(0..rows.x.len())?.clusters;
-        let folds = Folds::deal(Deck::Binary(&rows, clusters), count, most_cases, seed)?;
+        let folds = Folds::assign(FoldInput::Binary(&rows, clusters), count, most_cases, seed)?;
         let targets =
             if sample.target_kind == Targets::Real { Targets::Real } else { Targets::Soft };
         Ok(Self { rows, folds, targets })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::cv::{Deck, Folds};
+use crate::cv::{FoldInput, Folds};
 use crate::data::{ClassSample, Features};
 use crate::map::{Encoding, POOLED};
 use crate::numeric::hash;
@@ -37,8 +37,8 @@ impl Table {
             *content = hash(*content, (scores(row) as f32).to_bits().into())
         });
         let (mut origins, mut weights, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
-        for hand in
-            Folds::deal(Deck::Hashed(sample, &contents), folds, usize::MAX, seed)?.into_hands()
+        for hand in Folds::assign(FoldInput::Hashed(sample, &contents), folds, usize::MAX, seed)?
+            .into_folds()
         {
             let mut hand =
                 Vec::from_iter(hand.into_iter().map(|(row, weight)| (row, weight, contents[row])));

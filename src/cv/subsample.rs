@@ -9,14 +9,14 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::equal_rows::{Thinning, thinnings};
+use super::by_content::{Thinning, thinnings};
 use crate::data::RowWeights;
 use crate::{Result, exec};
 
 /// The mean number of cases in a slot of the table that finds the common scores.
 const MEAN_LOAD: f64 = 16.0;
 /// Chance alone does not fill a slot this far.
-const HEAVY_LOAD: f64 = 3.5;
+const COMMON_LOAD: f64 = 3.5;
 /// It aims to draw at least this many cases, so that it surely draws some.
 const LEAST_DRAWN: usize = 4096;
 
@@ -24,48 +24,48 @@ const LEAST_DRAWN: usize = 4096;
 const SHARED_BITS: usize = 1 << 22;
 
 /// A hash of a row's scores, and its class.
-pub(super) type Mark = (u32, u32);
+pub(super) type RowKey = (u32, u32);
 
 #[derive(Clone, Copy)]
 pub(super) struct Drawn {
     pub row: usize,
     pub weight: f64,
     /// It was drawn as one of so many rows.
-    pub stands_for: u32,
+    pub inverse_rate: u32,
 }
 
-pub(super) struct Sieve {
-    marks: Vec<Mark>,
-    is_heavy: Vec<bool>,
+pub(super) struct Subsampler {
+    keys: Vec<RowKey>,
+    is_common: Vec<bool>,
     /// One in so many of each class's rows is drawn.
     spacings: Vec<u32>,
 }
 
-impl Sieve {
+impl Subsampler {
     pub fn is_worthwhile(cases: f64, most_cases: usize) -> bool {
         cases >= 3.0 * most_cases.max(LEAST_DRAWN) as f64
     }
 
     /// `cases` gives the number that each row stands for, and `total` is their sum.
     pub fn new(
-        marks: Vec<Mark>,
+        keys: Vec<RowKey>,
         cases: impl Fn(usize) -> f64,
         total: f64,
         most_cases: usize,
     ) -> Self {
         let slots = ((total / MEAN_LOAD) as usize).clamp(1, 1 << 22);
-        let classes = marks.iter().map(|mark| mark.1).max().map_or(0, |last| last as usize + 1);
+        let classes = keys.iter().map(|key| key.1).max().map_or(0, |last| last as usize + 1);
         let (mut loads, mut of_classes) = (vec![0u32; slots], vec![0; classes]);
-        for (row, &(hash, class)) in marks.iter().enumerate() {
+        for (row, &(hash, class)) in keys.iter().enumerate() {
             let (load, cases) = (&mut loads[slot_of(hash, slots)], cases(row) as i64 as u64);
             *load = load.saturating_add(cases.min(u32::MAX.into()) as u32);
             of_classes[class as usize] += cases;
         }
-        let heavy = (HEAVY_LOAD * total / slots as f64) as u32;
+        let common_load = (COMMON_LOAD * total / slots as f64) as u32;
         let thinnings = thinnings(&of_classes, most_cases.max(LEAST_DRAWN) as u64);
         Self {
-            marks,
-            is_heavy: loads.into_iter().map(|load| load >= heavy).collect(),
+            keys,
+            is_common: loads.into_iter().map(|load| load >= common_load).collect(),
             spacings: thinnings.iter().map(|one| one.spacing.min(1 << 20) as u32).collect(),
         }
     }
@@ -81,27 +81,27 @@ impl Sieve {
         let parts = self.map_parts(|part| {
             let (mut drawn, mut common) = (Vec::<Drawn>::new(), HashMap::default());
             for row in part {
-                let mark @ (hash, class) = self.marks[row];
-                let is_heavy = self.is_heavy[slot_of(hash, self.is_heavy.len())];
-                let least = if is_heavy { 1 } else { densest };
+                let key @ (hash, class) = self.keys[row];
+                let is_common = self.is_common[slot_of(hash, self.is_common.len())];
+                let least = if is_common { 1 } else { densest };
                 if !is_drawn(hash, least) || weights.get(row) == 0.0 {
                     continue;
                 }
                 let bit = slot_of(hash, SHARED_BITS);
                 let is_shared = shared.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 > 0);
-                let stands_for =
-                    if is_heavy || is_shared { least } else { self.spacings[class as usize] };
-                if !is_drawn(hash, stands_for) {
+                let inverse_rate =
+                    if is_common || is_shared { least } else { self.spacings[class as usize] };
+                if !is_drawn(hash, inverse_rate) {
                     continue;
                 }
-                let first = if is_heavy && weights.whole {
-                    *common.entry(mark).or_insert(drawn.len())
+                let first = if is_common && weights.whole {
+                    *common.entry(key).or_insert(drawn.len())
                 } else {
                     drawn.len()
                 };
                 match drawn.get_mut(first).filter(|first| are_equal(first.row, row)) {
                     Some(first) => first.weight += weights.get(row),
-                    None => drawn.push(Drawn { row, weight: weights.get(row), stands_for }),
+                    None => drawn.push(Drawn { row, weight: weights.get(row), inverse_rate }),
                 }
             }
             drawn
@@ -117,10 +117,10 @@ impl Sieve {
         };
         let parts = self.map_parts(|part| {
             let others = part.filter(|&row| {
-                let (hash, class) = self.marks[row];
+                let (hash, class) = self.keys[row];
                 (is_drawn(hash, densest) & (class as usize != sparsest)) && weights.get(row) > 0.0
             });
-            Vec::from_iter(others.map(|row| slot_of(self.marks[row].0, SHARED_BITS)))
+            Vec::from_iter(others.map(|row| slot_of(self.keys[row].0, SHARED_BITS)))
         })?;
         let mut shared = vec![0; SHARED_BITS / 64];
         parts.into_iter().flatten().for_each(|bit| shared[bit / 64] |= 1 << (bit % 64));
@@ -128,12 +128,12 @@ impl Sieve {
     }
 
     fn map_parts<T: Send>(&self, task: impl Fn(Range<usize>) -> T + Sync) -> Result<Vec<T>> {
-        let rows = self.marks.len();
+        let rows = self.keys.len();
         exec::map(exec::split(rows, exec::tasks_for(rows).min(8)), 2 * rows, |part| Ok(task(part)))
     }
 
     /// Where copies made a class seem larger than it is, draws more of it from now on, and says so.
-    pub fn loosen(&mut self, needed: &[Thinning]) -> bool {
+    pub fn densify(&mut self, needed: &[Thinning]) -> bool {
         let too_sparse = self
             .spacings
             .iter_mut()

@@ -1,21 +1,21 @@
-//! The rows to deal, and how each kind of them becomes cards.
+//! The rows to assign, and how each kind of them becomes entries.
 
-use super::equal_rows::{self, Card, Pack, class_of, scatter};
-use super::folds::Hand;
-use super::sieve::{Drawn, Mark, Sieve};
+use super::by_content::{self, KeyedRow, SortedRows, content_hash, stratum_of};
+use super::folds::Fold;
+use super::subsample::{Drawn, RowKey, Subsampler};
 use crate::data::{ClassSample, RowWeights, Rows, ScoreKind, Targets};
 use crate::{Result, exec};
 
-/// The rows to deal.
-pub(crate) enum Deck<'a, 'b> {
+/// The rows to assign.
+pub(crate) enum FoldInput<'a, 'b> {
     /// The rows' clusters, if they have any, are given in the same order.
     Binary(&'a Rows, Option<&'a [u32]>),
     Classes(&'a ClassSample<'b>),
-    /// Rows that these hashes tell apart, in place of their scores. None is thinned out.
+    /// Rows that these hashes tell apart, in key of their scores. None is thinned out.
     Hashed(&'a ClassSample<'b>, &'a [u64]),
 }
 
-impl Deck<'_, '_> {
+impl FoldInput<'_, '_> {
     pub(super) fn len(&self) -> usize {
         match self {
             Self::Binary(rows, _) => rows.x.len(),
@@ -23,18 +23,18 @@ impl Deck<'_, '_> {
         }
     }
 
-    fn cards(&self, seed: u64) -> Result<Vec<Card>> {
+    fn keyed_rows(&self, seed: u64) -> Result<Vec<KeyedRow>> {
         exec::require_memory(self.len(), 128)?;
         let all = 0..self.len();
         Ok(match self {
             Self::Binary(Rows { x, y, w }, _) => {
-                all.map(|row| Card::new(row, y[row], x[row], w[row], seed)).collect()
+                all.map(|row| KeyedRow::new(row, y[row], x[row], w[row], seed)).collect()
             }
-            Self::Classes(sample) => equal_rows::cards_of_classes(sample, seed)?,
+            Self::Classes(sample) => by_content::keyed_class_rows(sample, seed)?,
             Self::Hashed(sample, hashes) => all
                 .filter(|&row| sample.info.weights.get(row) > 0.0)
                 .map(|row| {
-                    Card::new(
+                    KeyedRow::new(
                         row,
                         sample.label(row),
                         (hashes[row] >> 11) as f64,
@@ -55,7 +55,7 @@ impl Deck<'_, '_> {
 
     /// The class that a row is stratified by.
     pub(super) fn class(&self, row: usize) -> usize {
-        class_of(match self {
+        stratum_of(match self {
             Self::Binary(rows, _) => rows.y[row],
             Self::Classes(sample) | Self::Hashed(sample, _) => sample.label(row),
         })
@@ -80,65 +80,70 @@ impl Deck<'_, '_> {
         }
     }
 
-    fn sieve(&self, weights: &RowWeights, most_cases: usize, seed: u64) -> Result<Option<Sieve>> {
-        let mark = |content: f64, label: f64| -> Mark {
-            (scatter(content, seed) as u32, class_of(label) as u32)
+    fn subsampler(
+        &self,
+        weights: &RowWeights,
+        most_cases: usize,
+        seed: u64,
+    ) -> Result<Option<Subsampler>> {
+        let key = |content: f64, label: f64| -> RowKey {
+            (content_hash(content, seed) as u32, stratum_of(label) as u32)
         };
         let total = weights.total_cases(self.len());
-        if !Sieve::is_worthwhile(total, most_cases) {
+        if !Subsampler::is_worthwhile(total, most_cases) {
             return Ok(None);
         }
         exec::require_memory(self.len(), 24)?;
-        let marks = match self {
+        let keys = match self {
             Self::Binary(rows, _) => {
-                exec::from_fn(rows.x.len(), |row| mark(rows.x[row], rows.y[row]))?
+                exec::from_fn(rows.x.len(), |row| key(rows.x[row], rows.y[row]))?
             }
             Self::Classes(sample) => {
-                let mixture = equal_rows::mixture(sample);
-                sample.collect(|marks, rows| {
-                    let contents = equal_rows::contents(rows.tile, &mixture).into_iter();
-                    marks.extend(
-                        contents.zip(rows.labels).map(|(content, &label)| mark(content, label)),
+                let projection = by_content::projection(sample);
+                sample.collect(|keys, rows| {
+                    let contents = by_content::contents(rows.tile, &projection).into_iter();
+                    keys.extend(
+                        contents.zip(rows.labels).map(|(content, &label)| key(content, label)),
                     );
                     Ok(())
                 })?
             }
             Self::Hashed(..) => return Ok(None),
         };
-        Ok(Some(Sieve::new(marks, |row| weights.cases(row), total, most_cases)))
+        Ok(Some(Subsampler::new(keys, |row| weights.cases(row), total, most_cases)))
     }
 
-    /// The cards of the rows that a sieve drew.
-    fn cards_of(&self, drawn: &[Drawn], seed: u64) -> Result<Vec<Card>> {
-        let cards = match self {
+    /// The entries of the rows that a subsampler drew.
+    fn keyed_drawn_rows(&self, drawn: &[Drawn], seed: u64) -> Result<Vec<KeyedRow>> {
+        let entries = match self {
             Self::Binary(all, _) => {
                 let (x, y, w) =
                     drawn.iter().map(|one| (all.x[one.row], all.y[one.row], one.weight)).collect();
-                Deck::Binary(&Rows { x, y, w }, None).cards(seed)?
+                FoldInput::Binary(&Rows { x, y, w }, None).keyed_rows(seed)?
             }
             Self::Classes(sample) | Self::Hashed(sample, _) => {
                 let copy = sample.select(drawn.iter().map(|one| (one.row, one.weight)))?;
-                Deck::Classes(&copy.sample()?).cards(seed)?
+                FoldInput::Classes(&copy.sample()?).keyed_rows(seed)?
             }
         };
-        Ok(cards.into_iter().map(|card| card.traced(drawn)).collect())
+        Ok(entries.into_iter().map(|entry| entry.in_sample(drawn)).collect())
     }
 
-    pub(super) fn deal_by_content(
+    pub(super) fn assign_by_content(
         &self,
         count: usize,
         most_cases: usize,
         seed: u64,
-    ) -> Result<Vec<Hand>> {
+    ) -> Result<Vec<Fold>> {
         let weights = self.weights();
-        let Some(mut sieve) = self.sieve(&weights, most_cases, seed)? else {
-            return Ok(Pack::new(self.cards(seed)?, count, most_cases)?.deal());
+        let Some(mut subsampler) = self.subsampler(&weights, most_cases, seed)? else {
+            return Ok(SortedRows::new(self.keyed_rows(seed)?, count, most_cases)?.assign());
         };
         loop {
-            let drawn = sieve.draw(&weights, |one, other| self.are_equal(one, other))?;
-            let pack = Pack::new(self.cards_of(&drawn, seed)?, count, most_cases)?;
-            if !sieve.loosen(&pack.thinnings) {
-                return Ok(pack.deal());
+            let drawn = subsampler.draw(&weights, |one, other| self.are_equal(one, other))?;
+            let sorted = SortedRows::new(self.keyed_drawn_rows(&drawn, seed)?, count, most_cases)?;
+            if !subsampler.densify(&sorted.thinnings) {
+                return Ok(sorted.assign());
             }
         }
     }
@@ -165,12 +170,12 @@ mod tests {
     }
 
     /// Each fold's weight at each score and label.
-    fn dealt(rows: &Rows) -> HashMap<(u64, bool), [f64; 3]> {
+    fn fold_weights(rows: &Rows) -> HashMap<(u64, bool), [f64; 3]> {
         let mut weights = HashMap::<_, [f64; 3]>::new();
-        for (fold, hand) in
-            Deck::Binary(rows, None).deal_by_content(3, MOST, 0).unwrap().iter().enumerate()
+        for (fold, rows_of_fold) in
+            FoldInput::Binary(rows, None).assign_by_content(3, MOST, 0).unwrap().iter().enumerate()
         {
-            for &(row, weight) in hand {
+            for &(row, weight) in rows_of_fold {
                 weights.entry((rows.x[row].to_bits(), rows.y[row] > 0.0)).or_default()[fold] +=
                     weight;
             }
@@ -179,9 +184,9 @@ mod tests {
     }
 
     #[test]
-    fn a_sifted_deal_keeps_the_shares_of_common_scores_and_of_classes() {
+    fn a_subsample_keeps_the_shares_of_common_scores_and_of_classes() {
         let rare = (0..60_000).map(|row| (uniform(row), f64::from(row % 4 == 0), 1));
-        let weights = dealt(&copied(rare.chain([(0.0, 0.0, 38_000), (0.0, 1.0, 2000)])));
+        let weights = fold_weights(&copied(rare.chain([(0.0, 0.0, 38_000), (0.0, 1.0, 2000)])));
         let total = |counts: fn(&(u64, bool)) -> bool| {
             weights.iter().filter(|entry| counts(entry.0)).flat_map(|entry| entry.1).sum::<f64>()
         };
@@ -191,14 +196,14 @@ mod tests {
     }
 
     #[test]
-    fn a_sifted_deal_keeps_copies_together_and_takes_counts_as_copies() {
+    fn a_subsample_keeps_copies_together_and_takes_counts_as_copies() {
         let distinct = || (0..9000).map(|row| (uniform(row), f64::from(row % 10 == 0), 12));
-        let weights = dealt(&copied(distinct()));
+        let weights = fold_weights(&copied(distinct()));
         assert!(
             weights.values().all(|folds| folds.iter().filter(|&&weight| weight > 0.0).count() == 1)
         );
         assert!(weights.len() > MOST / 2, "copies thinned it to {} rows", weights.len());
         let (x, y, w) = distinct().map(|(x, y, copies)| (x, y, copies as f64)).rev().collect();
-        assert!(dealt(&Rows { x, y, w }) == weights);
+        assert!(fold_weights(&Rows { x, y, w }) == weights);
     }
 }

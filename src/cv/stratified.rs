@@ -46,13 +46,13 @@ pub fn assign_folds(
         );
         return by_group(&strata, &sizes, groups, count, seed);
     }
-    // Each stratum has a deck of fold numbers, dealt in turn and then shuffled.
+    // Each stratum has a input of fold numbers, dealt in turn and then shuffled.
     let (mut random, mut turns) =
         (Xoshiro256PlusPlus::seed_from_u64(seed), (0..count as u32).cycle());
-    let mut decks: Vec<Vec<u32>> =
+    let mut fold_lists: Vec<Vec<u32>> =
         sizes.iter().map(|&size| turns.by_ref().take(size).collect()).collect();
-    decks.iter_mut().for_each(|deck| deck.shuffle(&mut random));
-    Ok(strata.iter().map(|&stratum| decks[stratum].pop().unwrap_or(0)).collect())
+    fold_lists.iter_mut().for_each(|list| list.shuffle(&mut random));
+    Ok(strata.iter().map(|&stratum| fold_lists[stratum].pop().unwrap_or(0)).collect())
 }
 
 /// Numbers the strata as they first appear, so that no spelling of the labels changes the folds.
@@ -115,7 +115,7 @@ fn by_group(
         shares.clear();
         let parts = rows.chunk_by(|a, b| a.1 == b.1).map(|part| (part[0].1 as usize, part.len()));
         shares.extend(parts.map(|(stratum, rows)| (stratum, rows as f64 / sizes[stratum] as f64)));
-        let crowding = |fold: usize| {
+        let overlap_and_size = |fold: usize| {
             let overlap = shares.iter().map(|&(stratum, share)| share * held[fold].0[stratum]);
             (overlap.sum::<f64>().to_bits(), held[fold].1)
         };
@@ -123,7 +123,7 @@ fn by_group(
         let fold = if index < count {
             index
         } else {
-            (0..count).min_by_key(|&fold| crowding(fold)).unwrap_or(0)
+            (0..count).min_by_key(|&fold| overlap_and_size(fold)).unwrap_or(0)
         };
         shares.iter().for_each(|&(stratum, share)| held[fold].0[stratum] += share);
         held[fold].1 += rows.len();

@@ -8,7 +8,7 @@ use crate::numeric;
 ///
 /// The adding is bound by the cache. So where only counts are wanted, plain rows first go to a
 /// byte for each bucket and label, which takes an eighth of the room.
-pub(super) struct Tally<const SUMS: usize> {
+pub(super) struct BucketSums<const SUMS: usize> {
     buckets: usize,
     /// This and `counts` stay empty until they are needed.
     sums: Vec<[f64; SUMS]>,
@@ -18,7 +18,7 @@ pub(super) struct Tally<const SUMS: usize> {
     terms: Vec<[f64; SUMS]>,
 }
 
-impl<const SUMS: usize> Tally<SUMS> {
+impl<const SUMS: usize> BucketSums<SUMS> {
     pub fn new(grid: &Grid) -> Self {
         Self { buckets: grid.len(), sums: vec![], counts: vec![], overflows: vec![], terms: vec![] }
     }
