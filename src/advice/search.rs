@@ -1,7 +1,8 @@
 //! The search for conjunctions of conditions under which forecasts are off.
 //!
-//! Each condition has a cost: the log of how many like it there are. Over all conjunctions, the
-//! inverse costs sum to at most 1, so a p-value times its cost is valid however it was found.
+//! This is a beam search with a weighted Bonferroni correction. A conjunction's cost is minus the
+//! log of its weight, and the weights of all conjunctions sum to at most 1. So a p-value times
+//! `exp(cost)` is valid however the conjunction was found.
 
 use crate::map::{Encoding, POOLED};
 use crate::{Result, exec};
@@ -41,14 +42,16 @@ impl Space<'_> {
         let (ranges, last) = (encoding.ranges() as f64, span.last as usize);
         let alternatives = match encoding.edges {
             None => encoding.unseen().into(),
-            // Half of a number's share is for tails and for missing, and half for inner ranges.
+            // A numeric column gives half of its weight to its tails and missing values, and half
+            // to its inner ranges.
             Some(_) if span.first == 0 || last + 1 >= encoding.ranges() => 4.0 * ranges,
             Some(_) => ranges * ranges,
         };
         (alternatives * self.encodings.len() as f64).ln()
     }
 
-    /// Each length has an equal share, and a conjunction can be written in any order.
+    /// Each length from 0 to [`MOST_CONDITIONS`] has an equal weight, and a conjunction of `k`
+    /// conditions gets that of all its `k!` orderings.
     pub fn cost(&self, spans: &[Span]) -> f64 {
         let orders = (1..=spans.len()).product::<usize>() as f64;
         spans.iter().map(|span| self.cost_of(span)).sum::<f64>()
@@ -98,7 +101,8 @@ impl Space<'_> {
             let costs = [self.cost(&with(0, 0)), self.cost(&with(1, 1))];
             let mut sides = [Vec::new(), Vec::new()];
             let mut consider = |first: usize, last: usize, [excess, variance]: [f64; 2]| {
-                // Bernstein's exponent, by which one event among a few rows is no marvel.
+                // The exponent of a Bernstein-type tail bound. Unlike `z^2 / 2`, it stays small for
+                // one event among a few rows of tiny variance.
                 let cost = costs[usize::from(first > 0 && last + 1 < ranges)];
                 let merit = excess * excess / (2.0 * variance + 0.5 * excess.abs() + 1e-9) - cost;
                 let side: &mut Vec<(f64, usize, usize)> = &mut sides[usize::from(excess > 0.0)];
@@ -168,7 +172,7 @@ impl Space<'_> {
         let singles = best(self.extend(&[], 8));
         let pairs = extend_all([parents(&singles), self.seeds()].concat())?;
         let triples = extend_all(parents(&pairs))?;
-        // A range that was chosen before its companions may be better placed beside them.
+        // Drops each condition of the best in turn and chooses it again, given the others.
         let without_one = |one: &Candidate| {
             Vec::from_iter(
                 (0..one.spans.len())

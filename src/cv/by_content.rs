@@ -1,7 +1,7 @@
-//! Dealing by content, as calibrators do inside their own fits.
+//! Fold assignment that depends only on what the rows hold, as calibrators use inside their fits.
 //!
-//! Rows are dealt by class and by a hash of their scores, so the folds do not depend on
-//! row order, and a whole-number weight is dealt as repeated rows would be.
+//! Rows are sorted by a hash of their scores, and each class goes to the folds in rotation. So row
+//! order does not matter, and a whole-number weight acts as repeated rows would.
 //!
 //! Equal rows may be separate cases that share a score, or copies made by oversampling or
 //! class weights. Copies must stay in one fold, or held-out rows would be training rows too.
@@ -21,17 +21,17 @@ const HEAVY_SHARE: f64 = 0.125;
 /// Stands in for minus infinity, which would make all masked rows equal.
 const MASKED_LOGIT: f64 = -1e4;
 
-/// A row, and where it stands in the dealing order.
+/// A row with its sort key.
 #[derive(Clone, Copy)]
 pub(super) struct KeyedRow {
     /// A hash of the scores, and the scores themselves as one number.
     key: (u64, i64),
     label: f64,
-    /// Orders rows of one key that differ only in scores too small to show there.
+    /// Orders rows of one key whose scores differ by less than their projection can show.
     tie_break: u32,
     row: u32,
     weight: f64,
-    /// It was drawn as one of so many rows.
+    /// The inverse of its chance of being in the subsample.
     inverse_rate: u32,
 }
 
@@ -51,7 +51,7 @@ impl KeyedRow {
         Self { key, label, tie_break: 0, row: row as u32, weight, inverse_rate: 1 }
     }
 
-    /// The entry of the row that this one's row is a copy of.
+    /// Turns an index into `drawn` back into a row of the whole sample.
     pub fn in_sample(self, drawn: &[Drawn]) -> Self {
         let Drawn { row, inverse_rate, .. } = drawn[self.row as usize];
         Self { row: row as u32, inverse_rate, ..self }
@@ -62,7 +62,7 @@ impl KeyedRow {
     }
 }
 
-/// Calls `deal` with each set of entries that stays together, and how many cases it stands for.
+/// Visits each unit, a set of rows that is assigned together, with its number of cases.
 fn for_each_unit(
     partitions: &[Vec<KeyedRow>],
     class_weights: &[f64],
@@ -83,7 +83,7 @@ fn for_each_unit(
     }
 }
 
-/// Keeps one in `spacing` of a class's units, at `weight_factor` times the weight.
+/// Systematic sampling of one in `spacing` of a class's cases, at `weight_factor` times the weight.
 #[derive(Clone, Copy)]
 pub(super) struct Thinning {
     pub spacing: u64,
@@ -104,7 +104,7 @@ pub(super) fn thinnings(units: &[u64], most: u64) -> Vec<Thinning> {
     thinnings
 }
 
-/// What each class's score is multiplied by, for one number that tells rows apart.
+/// Coefficients that project a row's scores onto one number, its content, which tells rows apart.
 /// For two classes that is the binary score.
 pub(super) fn projection(sample: &ClassSample) -> Vec<f64> {
     match (sample.classes(), sample.scores.kind) {
@@ -147,7 +147,7 @@ pub(super) fn keyed_class_rows(sample: &ClassSample, seed: u64) -> Result<Vec<Ke
     Ok(entries)
 }
 
-/// Hashes are spread evenly, so their first bits part the entries into partitions that fit the cache.
+/// Sorts by key, in partitions by the hash's leading bits, which are small enough for the cache.
 fn sort_by_hash(entries: Vec<KeyedRow>) -> Result<Vec<Vec<KeyedRow>>> {
     let (total, bits) = (entries.len(), (entries.len() / 512).max(1).ilog2().min(11));
     let mut partitions =
@@ -166,7 +166,7 @@ fn sort_by_hash(entries: Vec<KeyedRow>) -> Result<Vec<Vec<KeyedRow>>> {
     })
 }
 
-/// Cards in the dealing order.
+/// Rows in hash order, with each class's totals.
 pub(super) struct SortedRows {
     partitions: Vec<Vec<KeyedRow>>,
     whole: bool,
@@ -196,15 +196,16 @@ impl SortedRows {
 
     pub fn assign(self) -> Vec<Fold> {
         let Self { partitions, whole, class_weights, units, folds, thinnings } = self;
-        // Each class takes up the round where the one before left off. To thin a class, its
-        // units also go to slots that are not folds.
+        // Each class starts at the fold after the last one of the class before, so that folds
+        // differ in size by one case at most.
         let mut assigned = 0;
         let first_turns = units.iter().zip(&thinnings).map(|(units, thinning)| {
             let fold = assigned % folds;
             assigned += units.div_ceil(thinning.spacing);
             (fold, 0)
         });
-        // Each class's next fold, and the slots to pass over before it.
+        // Each class's next fold, and how many cases its thinning skips before the next that it
+        // keeps.
         let mut turns: Vec<(u64, u64)> = first_turns.collect();
         let mut members = vec![Vec::new(); folds as usize];
         for_each_unit(&partitions, &class_weights, whole, |entries, cases| {

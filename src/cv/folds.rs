@@ -13,7 +13,7 @@ pub(crate) struct Folds {
 }
 
 impl Folds {
-    /// Deals `count` stratified folds, which hold about `most_cases` in all if there are more.
+    /// Makes `count` stratified folds, subsampled to about `most_cases` in all if there are more.
     /// Clusters stay together, and without any so do copies of a row.
     pub fn assign(input: FoldInput, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;

@@ -1,4 +1,4 @@
-//! The rows to assign, and how each kind of them becomes entries.
+//! The kinds of sample that can be assigned to folds.
 
 use super::by_content::{self, KeyedRow, SortedRows, content_hash, stratum_of};
 use super::folds::Fold;
@@ -6,12 +6,12 @@ use super::subsample::{Drawn, RowKey, Subsampler};
 use crate::data::{ClassSample, RowWeights, Rows, ScoreKind, Targets};
 use crate::{Result, exec};
 
-/// The rows to assign.
+/// The rows to assign to folds.
 pub(crate) enum FoldInput<'a, 'b> {
     /// The rows' clusters, if they have any, are given in the same order.
     Binary(&'a Rows, Option<&'a [u32]>),
     Classes(&'a ClassSample<'b>),
-    /// Rows that these hashes tell apart, in key of their scores. None is thinned out.
+    /// Rows that are identified by these hashes, in place of their scores.
     Hashed(&'a ClassSample<'b>, &'a [u64]),
 }
 

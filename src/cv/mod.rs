@@ -1,4 +1,4 @@
-//! Cross-validation: dealing rows to folds, and the loop over them.
+//! Cross-validation: the assignment of rows to folds, and the loop over them.
 
 mod by_content;
 mod folds;

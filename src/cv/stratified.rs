@@ -1,4 +1,4 @@
-//! Dealing whole rows, or whole clusters of them.
+//! Stratified k-fold assignment of whole rows, or of whole groups of them.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
@@ -46,7 +46,7 @@ pub fn assign_folds(
         );
         return by_group(&strata, &sizes, groups, count, seed);
     }
-    // Each stratum has a input of fold numbers, dealt in turn and then shuffled.
+    // Each stratum gets fold numbers in rotation, which are then shuffled.
     let (mut random, mut turns) =
         (Xoshiro256PlusPlus::seed_from_u64(seed), (0..count as u32).cycle());
     let mut fold_lists: Vec<Vec<u32>> =

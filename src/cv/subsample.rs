@@ -1,9 +1,10 @@
-//! Leaving most rows of a large sample out before the rest are put in order.
+//! Subsampling a large sample by hash, so that only the subsample needs sorting.
 //!
-//! A row is drawn by the hash of its scores, so equal rows are drawn together. Scores that many
-//! rows share are too few to sample, and are all kept, for the deal to thin. The largest class
-//! may be drawn more sparsely, but not at scores that it shares with another: those rows are parted
-//! among the folds, which would all see that the score had kept or lost them.
+//! Equal rows have one hash, so they are drawn together. A score that many rows share would be all
+//! in or all out, so such common scores are always drawn, and thinned case by case later. The
+//! largest class may be drawn at a lower rate, except at scores that another class has too: those
+//! rows are split among the folds, so dropping them would shift the score's event rate in the
+//! training and the held-out folds alike.
 
 use std::ops::Range;
 
@@ -15,12 +16,12 @@ use crate::{Result, exec};
 
 /// The mean number of cases in a slot of the table that finds the common scores.
 const MEAN_LOAD: f64 = 16.0;
-/// Chance alone does not fill a slot this far.
+/// A slot with this many times the mean load holds a common score; chance does not fill it so far.
 const COMMON_LOAD: f64 = 3.5;
 /// It aims to draw at least this many cases, so that it surely draws some.
 const LEAST_DRAWN: usize = 4096;
 
-/// Of the table of scores that the smaller classes have. A collision only draws a row more.
+/// The size of the bit set of the smaller classes' scores. A collision only draws an extra row.
 const SHARED_BITS: usize = 1 << 22;
 
 /// A hash of a row's scores, and its class.
@@ -30,7 +31,7 @@ pub(super) type RowKey = (u32, u32);
 pub(super) struct Drawn {
     pub row: usize,
     pub weight: f64,
-    /// It was drawn as one of so many rows.
+    /// The inverse of its chance of being drawn.
     pub inverse_rate: u32,
 }
 
@@ -70,7 +71,7 @@ impl Subsampler {
         }
     }
 
-    /// The rows that are drawn. Where weights are counts, a common row takes in those after it that are equal.
+    /// The rows that are drawn. Where weights are counts, equal rows of a common score are merged.
     pub fn draw(
         &self,
         weights: &RowWeights,
@@ -132,7 +133,8 @@ impl Subsampler {
         exec::map(exec::split(rows, exec::tasks_for(rows).min(8)), 2 * rows, |part| Ok(task(part)))
     }
 
-    /// Where copies made a class seem larger than it is, draws more of it from now on, and says so.
+    /// Copies count as one unit, so a class can have fewer units than cases. Raises the sampling
+    /// rate of each class that was drawn too sparsely for that reason, and returns whether any was.
     pub fn densify(&mut self, needed: &[Thinning]) -> bool {
         let too_sparse = self
             .spacings
@@ -143,7 +145,8 @@ impl Subsampler {
     }
 }
 
-/// The hash is turned, since the tables rest on its leading bits.
+/// True for one in `spacing` hashes. It uses the low 16 bits first, so as to be independent of the
+/// slot, which comes from the high bits.
 fn is_drawn(hash: u32, spacing: u32) -> bool {
     slot_of(hash.rotate_left(16), spacing as usize) == 0
 }

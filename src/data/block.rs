@@ -36,8 +36,8 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Starts to fetch the next block's row `row`, if that begins a vector. A slow loop over this
-    /// block that calls this leaves the next nothing to wait for.
+    /// Prefetches the next block's row `row`, if that begins a vector. Called from a slow loop over
+    /// this block, it hides the next block's memory latency.
     #[inline(always)]
     pub fn prefetch_after(&self, row: usize) {
         if row.is_multiple_of(LANES) {

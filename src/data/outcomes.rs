@@ -1,4 +1,4 @@
-//! The slow statement of the rules for binary targets, which words their errors.
+//! Row-by-row checks of binary targets, run to word the error once a vectorised check has failed.
 
 use super::{Sample, SummaryStatistics, Targets};
 use crate::{Error, Result, limits};

@@ -1,4 +1,4 @@
-//! What the first pass over a binary sample learns while it checks the rows.
+//! The summary statistics of a binary sample, computed in the pass that checks its rows.
 
 use fearless_simd::prelude::*;
 
@@ -58,7 +58,8 @@ impl SummaryStatistics {
             totals([events, score_sum, event_score_sum, squared_error]);
 
         let [mut lowest, mut highest] = [Lanes::splat(simd, block.x[0]); 2];
-        // A sum, so that it is NaN after any NaN, which `min` and `max` may drop.
+        // The sum of `|y (1 - y)| + 0 x`: positive if a target is soft, and NaN after any NaN,
+        // which `min` and `max` may drop.
         let mut softness = zero;
         for (x, y, _) in block.lanes(simd) {
             (lowest, highest) = (lowest.min(x), highest.max(x));

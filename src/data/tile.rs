@@ -1,4 +1,4 @@
-//! Some rows of a score matrix, turned so that vectors run across rows.
+//! Some rows of a score matrix, transposed so that vectors run across rows.
 
 use std::ops::Range;
 

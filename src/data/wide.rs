@@ -83,7 +83,7 @@ fn max_and_argmax(logits: Column) -> Option<(f64, usize)> {
             let value = load(simd, chunk, values[0]);
             (highest, sum) = (highest.max(value), sum + value);
         }
-        // Only a mask or a bad value can fail the first test.
+        // The cheap first test passes unless a logit is masked, huge or NaN.
         let is_logit = |value: &f64| (value.abs() <= limits::MAGNITUDE) | (*value == f64::NEG_INFINITY);
         is_valid &= highest.reduce_max().abs() + sum.reduce_sum().abs() <= limits::MAGNITUDE / BLOCK as f64
             || values.iter().fold(true, |valid, value| valid & is_logit(value));

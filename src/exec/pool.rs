@@ -205,8 +205,8 @@ fn with_helpers(
     });
 }
 
-/// Waits without going deaf: only this thread sees signals. Most waits are
-/// shorter than a sleep and a wake-up, so it yields at first.
+/// Waits for the helpers while polling for interruption, since only this thread sees signals. Most
+/// waits are shorter than a sleep and a wake-up, so it yields at first.
 fn wait_for(running: &AtomicUsize) {
     let since = Instant::now();
     while running.load(Ordering::Acquire) > 0 {

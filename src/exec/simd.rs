@@ -116,7 +116,7 @@ pub(crate) fn transposed<S: Simd>(mut rows: [Lanes<S>; LANES]) -> [Lanes<S>; LAN
     rows
 }
 
-/// An address in a strided array. It is only prefetched, never read, so it may be past the end.
+/// Prefetches from a strided array. The address is never read, so it may be past the end.
 #[derive(Clone, Copy)]
 pub(crate) struct Prefetcher {
     address: *const i8,

@@ -34,7 +34,7 @@ impl Measure for DebiasedError {
     }
 }
 
-/// Counted cases need no `cases`.
+/// The debiased squared error. `cases` may be `None` where weights are counts of independent cases.
 pub(crate) fn debiased_square(bins: &[Bin], cases: Option<&Cases>) -> Result<f64> {
     let cases = cases.filter(|cases| !cases.units.are_cases);
     let size = |bin: &Bin| if cases.is_some() { bin.rows } else { bin.weight };
@@ -52,7 +52,9 @@ pub(crate) fn debiased_square(bins: &[Bin], cases: Option<&Cases>) -> Result<f64
         let Some(cases) = cases else {
             return Ok(bin.rate() * (1.0 - bin.rate()) / (bin.weight - 1.0).max(1.0));
         };
-        // The squared total, less the units' own squares, holds only products of independent units.
+        // A U-statistic for the squared gap: `(sum r)^2 - sum r^2` over the units' residuals `r`
+        // keeps only products of independent units, and is divided by the same form in their
+        // weights.
         let Cases { rows, units } = cases.take(ranges[index].clone())?;
         let squares = |term: fn(&crate::order::Tie) -> f64| -> f64 {
             units.totals(rows.iter().map(term)).iter().map(|total| total * total).sum()

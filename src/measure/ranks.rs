@@ -187,7 +187,7 @@ fn runs(keys: &[i64], least: usize) -> Vec<Plateau> {
     runs.collect()
 }
 
-/// The key's transformation is its own inverse.
+/// The inverse of [`sort_key`].
 fn value_of(key: i64) -> f64 {
     f64::from_bits((key ^ (((key >> 63) as u64) >> 1) as i64) as u64)
 }

@@ -76,7 +76,7 @@ impl Residuals {
         if intervals > Self::intervals_for(bandwidth) {
             return self.halved().smoothed_norm(bandwidth);
         }
-        // Sharing between two nodes has already added a variance of 1/6.
+        // Linear binning has already added a variance of 1/6, in squared grid steps.
         let variance = (bandwidth.min(FLAT_BANDWIDTH) * intervals as f64).powi(2) - 1.0 / 6.0;
         let reach = (5.5 * variance.sqrt()) as usize;
         let kernel: Vec<f64> =

@@ -145,9 +145,10 @@ impl CumulativeSums<'_> {
 
     /// The cuts at which rates could fall with up to `n_bins` bins, unless there are over `most`.
     ///
-    /// Across a cut, the hull's slope rises, and by more for wider bins. The sums's own rise is
-    /// less by at most the cut's height above the hull, over each bin's weight. So a cut that is
-    /// safe between the narrowest bins that it can have is always safe.
+    /// The rise in event rate across a cut is at least the rise in the hull's slope less `h /
+    /// w_left + h / w_right`, where `h` is the cut's height above the hull and `w` a bin's weight.
+    /// Wider bins only raise this bound, so it is enough to test the narrowest that the cut can
+    /// have.
     fn cuts_that_may_fall(&self, hull: &[f64], n_bins: usize, most: usize) -> Option<Vec<usize>> {
         let (weights, count) = (&self.weights, self.ties.len());
         let share = weights[count] / n_bins as f64 * (1.0 - 1e-9);

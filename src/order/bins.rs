@@ -75,8 +75,9 @@ impl Binning {
 
 /// How far under `edge` a score of this machine epsilon can be by rounding alone.
 ///
-/// A score such as `1 - 0.9` has the rounding error of a number near 1. But that of half
-/// precision would swallow whole bins, and any would swallow an edge that is smaller still.
+/// It is half the largest of `edge * epsilon`, for a rounded score, and `epsilon`, for a score such
+/// as `1 - 0.9` that has the error of a number near 1. The second is capped at the epsilon of `f32`
+/// and at `edge / 256`, so that it never spans a whole bin.
 #[inline(always)]
 pub(crate) fn edge_tolerance(edge: f64, epsilon: f64) -> f64 {
     (edge * epsilon).max(epsilon.min(f32::EPSILON.into()).min(edge / 256.0)) / 2.0
@@ -162,7 +163,8 @@ fn between_edges<const WITH_EXTREMES: bool>(
     Ok(bins.collect())
 }
 
-/// Writes in each row's low bits twice the number of its copy of its bin, plus its label if it is plain.
+/// Writes each row's slot, `2 * (bin * copies + copy) + label`, where the label counts only in a
+/// plain block. Adding 2^52 puts that integer in the float's low bits.
 #[inline(always)]
 fn place<S: Simd>(
     simd: S,
@@ -203,7 +205,8 @@ impl<'a> EqualMass<'a> {
         (weight * self.bins_per_weight) as i64
     }
 
-    /// The bin of an item with so much weight before it. A feather at the top starts no new one.
+    /// The bin of an item with so much weight before it. It is capped, since rounding would give a
+    /// last item of negligible weight a bin of its own.
     fn level(&self, before: f64) -> i64 {
         self.shares(before).min(self.last_bin)
     }
@@ -285,8 +288,8 @@ fn buckets_near_shares(
     marked
 }
 
-/// The sample in order, as single ties within one case of each of these rising shares of the
-/// cases and on either side of those, and pooled elsewhere.
+/// The sample in order, with single ties at and beside each of these quantiles, to within one case,
+/// and merged ties elsewhere. `shares` must rise.
 pub(crate) fn ties_near(sample: &Sample, shares: &[f64]) -> Result<Vec<Tie>> {
     let rows = sample.len();
     if rows < SORT_BELOW.max(400 * shares.len()) {

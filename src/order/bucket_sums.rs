@@ -6,8 +6,8 @@ use crate::numeric;
 
 /// Each bucket's weight and events, and if `SUMS` is 4 also its score sum and rows.
 ///
-/// The adding is bound by the cache. So where only counts are wanted, plain rows first go to a
-/// byte for each bucket and label, which takes an eighth of the room.
+/// Cache misses dominate the cost. So where only counts are wanted, unweighted 0/1 rows are counted
+/// in one byte for each bucket and label, an eighth of the size of the sums.
 pub(super) struct BucketSums<const SUMS: usize> {
     buckets: usize,
     /// This and `counts` stay empty until they are needed.

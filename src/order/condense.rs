@@ -1,8 +1,8 @@
 //! Ordering only the rows whose order matters.
 //!
-//! One pass adds up each ordered bucket. The caller then says which buckets could hide
-//! a boundary that it looks for. A second pass gathers and sorts the rows of those, and
-//! every run of other buckets stays pooled as one.
+//! One pass adds up each ordered bucket. The caller then marks the buckets that could hold a
+//! boundary that it looks for. A second pass gathers and sorts the rows of those, and each run of
+//! other buckets becomes one bin.
 
 use std::ops::{BitOr, Range};
 
@@ -16,11 +16,11 @@ use crate::{Result, exec, numeric};
 /// Fewer rows than this are simply sorted.
 pub(crate) const SORT_BELOW: usize = 1500;
 
-/// The sample in score order, as single ties within marked buckets and as bins between.
+/// The sample in score order, as single ties within marked buckets and as merged bins between.
 ///
-/// A bucket holds `SUMS` figures: weight and events, and if 4 also score sum and rows.
-/// `select` lists the marked buckets in order. The end scores of a pool that is not a tie
-/// are only bounds. `reduce` may pool further within each of several segments.
+/// A bucket holds `SUMS` figures: weight and events, and if 4 also score sum and rows. `select`
+/// lists the buckets to mark, in order. The end scores of a merged bin are only bounds. `reduce`
+/// may merge neighbours further, and is called on each of several consecutive parts.
 pub(crate) fn condense<const SUMS: usize>(
     sample: &Sample,
     buckets: usize,
@@ -31,14 +31,14 @@ pub(crate) fn condense<const SUMS: usize>(
     exec::require_memory(1, 2 * sample.len() + 8 * (8 * SUMS + 4) * grid.len())?;
     let (buckets, tags) = add_up::<SUMS>(sample, &grid)?;
     let marked = select(&buckets)?;
-    // Heavy ties are pooled as they come, so this is only a bound.
+    // Equal scores are merged as they are gathered, so this is only an upper bound.
     let share = marked.iter().map(|&bucket| buckets[bucket][0]).sum::<f64>() / total(&buckets)[0];
     exec::require_memory((share * sample.len() as f64) as usize, 160)?;
     let (mut ties, starts) = gather(sample, &grid, tags, &marked)?;
 
     let (summary, work) = (sample.summary()?, 30 * ties.len());
     let mut rest = &mut ties[..];
-    // Step i bins the run before marked bucket i, then sorts that bucket.
+    // Step i merges the run before marked bucket i, then sorts that bucket.
     let batches = exec::split(marked.len() + 1, (work / 50_000).clamp(1, 256)).map(|steps| {
         (rest.split_off_mut(..starts[steps.end] - starts[steps.start]).unwrap_or_default(), steps)
     });
@@ -160,7 +160,7 @@ struct Gathered {
 impl Gathered {
     fn add(&mut self, tie: Tie, number: u32) {
         let Some(latest) = self.latest.get_mut(number as usize) else { return };
-        // Pooled as they arrive, so a heavy tie costs no memory and no sorting.
+        // Merged as they arrive, so a score that many rows share costs no memory and no sorting.
         match self.ties.get_mut(*latest) {
             Some((open, _)) if open.score == tie.score => open.absorb(&tie),
             _ => {

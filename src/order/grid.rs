@@ -43,7 +43,7 @@ fn spread_key<S: Simd, const IS_PROBABILITY: bool>(x: Lanes<S>) -> u64x8<S> {
         return zero + x.simd_le(0.5).select(x.to_bits(), upper_half);
     }
     let size = x.abs().to_bits();
-    // Halved, since a key past ONE has less room than the largest float needs.
+    // Keys above that of 1 are halved, so that the largest float's still fits in 63 bits.
     let above_one = ((size - 1f64.to_bits()) >> 1) + ONE;
     let positive = x.simd_le(0.5).select(size, x.simd_le(1.0).select(upper_half, above_one));
     x.simd_lt(0.0).select(zero - size, zero + positive)
@@ -124,7 +124,7 @@ fn bucket(cells: &[(u32, u32)], position: u64) -> u32 {
     first + (((position % (1 << FINE_BITS)) * u64::from(count)) >> FINE_BITS) as u32
 }
 
-/// A grid with room to work in.
+/// A grid with scratch buffers for one block.
 pub(super) struct Locator<'a> {
     grid: &'a Grid,
     positions: Box<[[u64; LANES]; BLOCK / LANES]>,

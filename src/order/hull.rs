@@ -13,7 +13,7 @@ use crate::{Result, exec};
 /// The subset is every so many points.
 const SPACING: usize = 16;
 
-/// Consecutive steps of the path, and whether they are one that may touch a vertex.
+/// Consecutive steps of the path, and whether they are a single step that may touch a vertex.
 pub(super) type Segment = (Run, bool);
 
 /// Walks along an edge of a hull, and tells which steps could touch or pass under it.
@@ -55,7 +55,7 @@ fn lesser(a: f64, b: f64) -> f64 {
     if a < b { a } else { b }
 }
 
-/// Pools the `[weight, events]` steps that stay above the hull. Empty steps are left out.
+/// Merges the `[weight, events]` steps that stay above the hull. Empty steps are left out.
 pub(super) fn near_the_hull<const UNORDERED: bool, T: Sync>(
     steps: &[T],
     step: impl Fn(&T) -> Totals + Sync,
@@ -64,7 +64,7 @@ pub(super) fn near_the_hull<const UNORDERED: bool, T: Sync>(
     let parts = exec::split(steps.len(), exec::tasks_for(steps.len()));
     let parts = exec::map(parts, 3 * steps.len(), |part| {
         let segments = vectorized!(_ => walk::<UNORDERED, T>(steps, part, &step));
-        // Straight steps hide nothing, so each part can go on to its own blocks.
+        // A straight step has no vertex inside it, so each part can pool its own violators at once.
         Ok(match UNORDERED {
             true => segments,
             false => blocks_of(&segments).into_iter().map(|block| (block, false)).collect(),

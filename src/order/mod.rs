@@ -63,7 +63,7 @@ pub(crate) struct Bin {
 }
 
 impl Bin {
-    /// Pools consecutive items, of which there is at least one.
+    /// Merges consecutive items, of which there is at least one.
     #[inline(always)]
     pub fn of<T>(items: &[T], to_bin: impl Fn(&T) -> Self) -> Self {
         let mut all = to_bin(&items[0]);
@@ -71,7 +71,7 @@ impl Bin {
         all
     }
 
-    /// Takes in the pool that follows this one.
+    /// Merges in the bin that follows this one.
     #[inline(always)]
     pub fn absorb(&mut self, next: &Self) {
         self.high = next.high;
@@ -91,7 +91,7 @@ impl Bin {
         Tie { score: self.mean_score(), weight: self.weight, events: self.events, rows: self.rows }
     }
 
-    /// The weighted mean score. Rounding cannot take it out of the pool's range.
+    /// The weighted mean score, clamped so that rounding cannot take it out of the bin.
     pub fn mean_score(&self) -> f64 {
         (self.score_sum / self.weight).max(self.low).min(self.high)
     }

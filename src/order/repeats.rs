@@ -7,7 +7,7 @@ use crate::{Result, exec};
 
 const VACANT: Tie = Tie { score: f64::NAN, weight: 0.0, events: 0.0, rows: 0.0 };
 
-/// The sample's ties, if its scores repeat so often that it pays to pool them before sorting.
+/// The sample's ties, if its scores repeat so often that it pays to merge them before sorting.
 pub(super) fn few_ties(sample: &Sample) -> Result<Option<Vec<Tie>>> {
     let Some(distinct) = distinct_if_few(sample) else { return Ok(None) };
     let slots = (16 * distinct).next_power_of_two().clamp(4 * BLOCK, 1 << 15);

@@ -60,8 +60,8 @@ pub(super) fn sort_spread<R: Copy + Send>(
     places.iter_mut().zip(&rows).for_each(|(place, row)| *place += starts[cell(row)]);
     let mut sorted = rows.clone();
     places.iter().zip(&rows).for_each(|(&place, &row)| sorted[place as usize] = row);
-    // Two rounds of bubbling, which has no branches, leave insertion next to nothing to do.
-    // They pay only where a row fits a register.
+    // Two branch-free passes of bubble sort leave the insertion sort little to do. They pay only
+    // where a row fits a register.
     for _ in 0..if size_of::<R>() <= 8 { 2 } else { 0 } {
         let mut top = sorted[0];
         for index in 1..len {

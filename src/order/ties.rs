@@ -1,4 +1,4 @@
-//! The full ordering of a sample, with tied scores pooled.
+//! The full ordering of a sample, with tied scores merged.
 
 use super::grid::Grid;
 use super::repeats::few_ties;
@@ -113,7 +113,7 @@ impl Row for Packed {
     }
 }
 
-/// Deals the rows into ordered buckets that fit the cache, and gives each to `finish`, sorted.
+/// Scatters the rows into ordered buckets that fit the cache, and gives each to `finish`, sorted.
 pub(crate) fn sorted_buckets<R: Row, T: Send>(
     sample: &Sample,
     finish: impl Fn(Vec<R>) -> Result<T> + Sync,
@@ -179,7 +179,7 @@ fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
     })
 }
 
-/// Sorts rows, or ties of some rows, and bins equal scores into the front of the slice.
+/// Sorts ties, and merges those of equal score into the front of the slice.
 pub(super) fn sort_and_merge(ties: &mut [Tie]) -> Result<&[Tie]> {
     sort(ties, |tie| sort_key(tie.score))?;
     let mut last = 0;

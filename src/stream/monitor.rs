@@ -30,7 +30,8 @@ fn drift(index: usize) -> [f64; 2] {
     }
 }
 
-/// The log of the prior chance that no drift has begun. It goes by cases, so batches may be any size.
+/// The log of the prior chance that no drift has begun, `(1 + cases / 200)^(-1/2)`. It depends on
+/// cases and not on batches, so batches may be any size.
 fn ln_no_drift_yet(cases: f64) -> f64 {
     -0.5 * (cases / 200.0).ln_1p()
 }
@@ -39,12 +40,12 @@ fn ln_add_exp(a: f64, b: f64) -> f64 {
     a.max(b) + (-(a - b).abs()).exp().ln_1p()
 }
 
-/// What some cases say of one drift.
+/// The log likelihood ratio of one drift against calibration, and other sums over some cases.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct DriftSums {
     log_ratio: f64,
-    /// Of the log likelihood in the drift's size, there.
+    /// The first derivative of the log likelihood in the drift's size, and minus the second.
     gradient: f64,
     curvature: f64,
     cases: f64,
@@ -148,7 +149,7 @@ impl CalibrationMonitor {
                 .map(|pair| pair[usize::from(pair[pair.len() - 1][1] > pair[0][1])])
                 .collect();
         }
-        // The newest point stands in for the last, until that is far enough from the one before.
+        // The last point is replaced until it is `cases / POINTS` past the one before it.
         if let [.., before, last] = self.history[..]
             && last[0] - before[0] < self.cases / POINTS as f64
         {
@@ -230,7 +231,8 @@ impl CalibrationMonitor {
     }
 }
 
-/// A batch counts as a whole, since its rows may stand in any order, even that of their outcomes.
+/// Each drift's sums over a batch. A drift cannot start within one, since its rows may be in any
+/// order, even that of their outcomes.
 fn drift_sums(sample: &Forecasts) -> Result<[DriftSums; DRIFTS]> {
     let sums: [f64; 3 * DRIFTS] = sample.sum(|block| {
         vectorized!(simd => {

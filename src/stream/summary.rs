@@ -58,7 +58,7 @@ impl Cell {
 /// The occupied cells with their numbers, in order.
 type Occupied = Vec<(usize, Cell)>;
 
-/// Sorts cells, and pools those of one number.
+/// Sorts cells, and merges those of one number.
 fn sort_and_merge(cells: &mut Occupied) {
     cells.sort_by_key(|cell| cell.0);
     cells.dedup_by(|next, kept| {
@@ -70,7 +70,8 @@ fn sort_and_merge(cells: &mut Occupied) {
     });
 }
 
-/// One class's cells. New ones wait unpooled at the end, so that a batch costs its own size.
+/// One class's cells. New ones are appended and merged only now and then, so that adding a batch
+/// takes amortised time in its own size.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Occupied", into = "Occupied")]
 struct Histogram {
@@ -165,7 +166,7 @@ pub struct ScoreSummary {
     top: Option<TopLabel>,
 }
 
-/// What is kept of whole rows.
+/// The top label's histogram, and the losses that need all of a row's classes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct TopLabel {
     classes: usize,
@@ -239,7 +240,7 @@ impl ScoreSummary {
         Ok(merged)
     }
 
-    /// Takes in another summary's rows, in time that follows their number. An error changes nothing.
+    /// Adds another summary's rows, in time proportional to its size. An error changes nothing.
     pub fn absorb(&mut self, other: &Self) -> Result<()> {
         let (ours, theirs) = (self.n_classes(), other.n_classes());
         ensure!(
