@@ -52,9 +52,9 @@ impl KeyedRow {
     }
 
     /// Turns an index into `drawn` back into a row of the whole sample.
-    pub fn in_sample(self, drawn: &[Drawn]) -> Self {
-        let Drawn { row, inverse_rate, .. } = drawn[self.row as usize];
-        Self { row: row as u32, inverse_rate, ..self }
+    pub fn trace_to_sample(&mut self, drawn: &[Drawn]) {
+        let source = drawn[self.row as usize];
+        (self.row, self.inverse_rate) = (source.row as u32, source.inverse_rate);
     }
 
     fn class(&self) -> usize {

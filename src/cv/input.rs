@@ -2,11 +2,12 @@
 
 use super::by_content::{self, KeyedRow, SortedRows, content_hash, stratum_of};
 use super::folds::Fold;
-use super::subsample::{Drawn, RowKey, Subsampler};
+use super::subsample::{self, Drawn, Subsampler};
 use crate::data::{ClassSample, RowWeights, Rows, ScoreKind, Targets};
 use crate::{Result, exec};
 
 /// The rows to assign to folds.
+#[derive(Clone, Copy)]
 pub(crate) enum FoldInput<'a, 'b> {
     /// The rows' clusters, if they have any, are given in the same order.
     Binary(&'a Rows, Option<&'a [u32]>),
@@ -31,18 +32,14 @@ impl FoldInput<'_, '_> {
                 all.map(|row| KeyedRow::new(row, y[row], x[row], w[row], seed)).collect()
             }
             Self::Classes(sample) => by_content::keyed_class_rows(sample, seed)?,
-            Self::Hashed(sample, hashes) => all
-                .filter(|&row| sample.info.weights.get(row) > 0.0)
-                .map(|row| {
-                    KeyedRow::new(
-                        row,
-                        sample.label(row),
-                        (hashes[row] >> 11) as f64,
-                        sample.info.weights.get(row),
-                        seed,
-                    )
-                })
-                .collect(),
+            Self::Hashed(sample, hashes) => {
+                let weights = &sample.info.weights;
+                let keyed = |row: usize| {
+                    let content = (hashes[row] >> 11) as f64;
+                    KeyedRow::new(row, sample.label(row), content, weights.get(row), seed)
+                };
+                all.filter(|&row| weights.get(row) > 0.0).map(keyed).collect()
+            }
         })
     }
 
@@ -68,67 +65,6 @@ impl FoldInput<'_, '_> {
         }
     }
 
-    fn are_equal(&self, one: usize, other: usize) -> bool {
-        match self {
-            Self::Binary(Rows { x, y, .. }, _) => (x[one], y[one]) == (x[other], y[other]),
-            Self::Classes(sample) | Self::Hashed(sample, _) => {
-                let table = &sample.scores.table;
-                sample.label(one) == sample.label(other)
-                    && (0..table.dim().1)
-                        .all(|column| table.get(one, column) == table.get(other, column))
-            }
-        }
-    }
-
-    fn subsampler(
-        &self,
-        weights: &RowWeights,
-        most_cases: usize,
-        seed: u64,
-    ) -> Result<Option<Subsampler>> {
-        let key = |content: f64, label: f64| -> RowKey {
-            (content_hash(content, seed) as u32, stratum_of(label) as u32)
-        };
-        let total = weights.total_cases(self.len());
-        if !Subsampler::is_worthwhile(total, most_cases) {
-            return Ok(None);
-        }
-        exec::require_memory(self.len(), 24)?;
-        let keys = match self {
-            Self::Binary(rows, _) => {
-                exec::from_fn(rows.x.len(), |row| key(rows.x[row], rows.y[row]))?
-            }
-            Self::Classes(sample) => {
-                let projection = by_content::projection(sample);
-                sample.collect(|keys, rows| {
-                    let contents = by_content::contents(rows.tile, &projection).into_iter();
-                    keys.extend(
-                        contents.zip(rows.labels).map(|(content, &label)| key(content, label)),
-                    );
-                    Ok(())
-                })?
-            }
-            Self::Hashed(..) => return Ok(None),
-        };
-        Ok(Some(Subsampler::new(keys, |row| weights.cases(row), total, most_cases)))
-    }
-
-    /// The entries of the rows that a subsampler drew.
-    fn keyed_drawn_rows(&self, drawn: &[Drawn], seed: u64) -> Result<Vec<KeyedRow>> {
-        let entries = match self {
-            Self::Binary(all, _) => {
-                let (x, y, w) =
-                    drawn.iter().map(|one| (all.x[one.row], all.y[one.row], one.weight)).collect();
-                FoldInput::Binary(&Rows { x, y, w }, None).keyed_rows(seed)?
-            }
-            Self::Classes(sample) | Self::Hashed(sample, _) => {
-                let copy = sample.select(drawn.iter().map(|one| (one.row, one.weight)))?;
-                FoldInput::Classes(&copy.sample()?).keyed_rows(seed)?
-            }
-        };
-        Ok(entries.into_iter().map(|entry| entry.in_sample(drawn)).collect())
-    }
-
     pub(super) fn assign_by_content(
         &self,
         count: usize,
@@ -136,16 +72,49 @@ impl FoldInput<'_, '_> {
         seed: u64,
     ) -> Result<Vec<Fold>> {
         let weights = self.weights();
-        let Some(mut subsampler) = self.subsampler(&weights, most_cases, seed)? else {
-            return Ok(SortedRows::new(self.keyed_rows(seed)?, count, most_cases)?.assign());
-        };
-        loop {
-            let drawn = subsampler.draw(&weights, |one, other| self.are_equal(one, other))?;
-            let sorted = SortedRows::new(self.keyed_drawn_rows(&drawn, seed)?, count, most_cases)?;
-            if !subsampler.densify(&sorted.thinnings) {
-                return Ok(sorted.assign());
+        let total = weights.total_cases(self.len());
+        let is_large = subsample::is_worthwhile(total, most_cases);
+        let key = |content, label| (content_hash(content, seed) as u32, stratum_of(label) as u32);
+        let sort = |rows: FoldInput, drawn: Option<&[Drawn]>| {
+            let mut entries = rows.keyed_rows(seed)?;
+            if let Some(drawn) = drawn {
+                entries.iter_mut().for_each(|entry| entry.trace_to_sample(drawn));
             }
-        }
+            SortedRows::new(entries, count, most_cases)
+        };
+        let sorted = match *self {
+            Self::Binary(Rows { x, y, .. }, _) if is_large => {
+                exec::require_memory(self.len(), 24)?;
+                let keys = exec::from_fn(x.len(), |row| key(x[row], y[row]))?;
+                let are_equal = |a: usize, b: usize| (x[a], y[a]) == (x[b], y[b]);
+                Subsampler::new(keys, &weights, total, most_cases).sorted(are_equal, |drawn| {
+                    let (x, y, w) =
+                        drawn.iter().map(|one| (x[one.row], y[one.row], one.weight)).collect();
+                    sort(FoldInput::Binary(&Rows { x, y, w }, None), Some(drawn))
+                })
+            }
+            Self::Classes(sample) if is_large => {
+                exec::require_memory(self.len(), 24)?;
+                let projection = by_content::projection(sample);
+                let keys = sample.collect(|keys, rows| {
+                    let contents = by_content::contents(rows.tile, &projection);
+                    keys.extend(contents.iter().zip(rows.labels).map(|(&x, &y)| key(x, y)));
+                    Ok(())
+                })?;
+                let table = &sample.scores.table;
+                let are_equal = |a, b| {
+                    sample.label(a) == sample.label(b)
+                        && (0..table.dim().1)
+                            .all(|class| table.get(a, class) == table.get(b, class))
+                };
+                Subsampler::new(keys, &weights, total, most_cases).sorted(are_equal, |drawn| {
+                    let copy = sample.select(drawn.iter().map(|one| (one.row, one.weight)))?;
+                    sort(FoldInput::Classes(&copy.sample()?), Some(drawn))
+                })
+            }
+            _ => sort(*self, None),
+        };
+        Ok(sorted?.assign())
     }
 }
 

@@ -1,4 +1,7 @@
 //! Cross-validation: the assignment of rows to folds, and the loop over them.
+//!
+//! Every fit gets its folds from [`Folds::assign`]. That keeps clusters whole with
+//! [`assign_folds`], which callers also use directly, and otherwise goes by the rows' content.
 
 mod by_content;
 mod folds;

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::by_content::{Thinning, thinnings};
+use super::by_content::{SortedRows, thinnings};
 use crate::data::RowWeights;
 use crate::{Result, exec};
 
@@ -35,30 +35,27 @@ pub(super) struct Drawn {
     pub inverse_rate: u32,
 }
 
-pub(super) struct Subsampler {
+pub(super) fn is_worthwhile(cases: f64, most_cases: usize) -> bool {
+    cases >= 3.0 * most_cases.max(LEAST_DRAWN) as f64
+}
+
+pub(super) struct Subsampler<'a> {
     keys: Vec<RowKey>,
+    weights: &'a RowWeights<'a>,
     is_common: Vec<bool>,
     /// One in so many of each class's rows is drawn.
     spacings: Vec<u32>,
 }
 
-impl Subsampler {
-    pub fn is_worthwhile(cases: f64, most_cases: usize) -> bool {
-        cases >= 3.0 * most_cases.max(LEAST_DRAWN) as f64
-    }
-
-    /// `cases` gives the number that each row stands for, and `total` is their sum.
-    pub fn new(
-        keys: Vec<RowKey>,
-        cases: impl Fn(usize) -> f64,
-        total: f64,
-        most_cases: usize,
-    ) -> Self {
+impl<'a> Subsampler<'a> {
+    /// `total` is the number of cases that the rows stand for.
+    pub fn new(keys: Vec<RowKey>, weights: &'a RowWeights, total: f64, most_cases: usize) -> Self {
         let slots = ((total / MEAN_LOAD) as usize).clamp(1, 1 << 22);
         let classes = keys.iter().map(|key| key.1).max().map_or(0, |last| last as usize + 1);
         let (mut loads, mut of_classes) = (vec![0u32; slots], vec![0; classes]);
         for (row, &(hash, class)) in keys.iter().enumerate() {
-            let (load, cases) = (&mut loads[slot_of(hash, slots)], cases(row) as i64 as u64);
+            let (load, cases) =
+                (&mut loads[slot_of(hash, slots)], weights.cases(row) as i64 as u64);
             *load = load.saturating_add(cases.min(u32::MAX.into()) as u32);
             of_classes[class as usize] += cases;
         }
@@ -66,19 +63,37 @@ impl Subsampler {
         let thinnings = thinnings(&of_classes, most_cases.max(LEAST_DRAWN) as u64);
         Self {
             keys,
+            weights,
             is_common: loads.into_iter().map(|load| load >= common_load).collect(),
             spacings: thinnings.iter().map(|one| one.spacing.min(1 << 20) as u32).collect(),
         }
     }
 
-    /// The rows that are drawn. Where weights are counts, equal rows of a common score are merged.
-    pub fn draw(
-        &self,
-        weights: &RowWeights,
+    /// Draws a subsample, and gives it to `sort`. Copies count as one unit, so a class may turn out
+    /// to have fewer units than cases. It is then drawn again at a higher rate.
+    pub fn sorted(
+        mut self,
         are_equal: impl Fn(usize, usize) -> bool + Sync,
-    ) -> Result<Vec<Drawn>> {
+        sort: impl Fn(&[Drawn]) -> Result<SortedRows>,
+    ) -> Result<SortedRows> {
+        loop {
+            let (sorted, mut is_enough) = (sort(&self.draw(&are_equal)?)?, true);
+            for (spacing, needed) in self.spacings.iter_mut().zip(&sorted.thinnings) {
+                if u64::from(*spacing) > needed.spacing * 3 / 2 {
+                    (*spacing, is_enough) = (needed.spacing as u32, false);
+                }
+            }
+            if is_enough {
+                return Ok(sorted);
+            }
+        }
+    }
+
+    /// Where weights are counts, equal rows of a common score are merged.
+    fn draw(&self, are_equal: impl Fn(usize, usize) -> bool + Sync) -> Result<Vec<Drawn>> {
+        let weights = self.weights;
         let densest = self.spacings.iter().copied().min().unwrap_or(1);
-        let shared = self.shared_scores(densest, weights)?;
+        let shared = self.shared_scores(densest)?;
         let parts = self.map_parts(|part| {
             let (mut drawn, mut common) = (Vec::<Drawn>::new(), HashMap::default());
             for row in part {
@@ -111,7 +126,7 @@ impl Subsampler {
     }
 
     /// A bit for each drawn score of the classes other than the sparsest. Empty if all are alike.
-    fn shared_scores(&self, densest: u32, weights: &RowWeights) -> Result<Vec<u64>> {
+    fn shared_scores(&self, densest: u32) -> Result<Vec<u64>> {
         let sparsest = (0..self.spacings.len()).max_by_key(|&class| self.spacings[class]);
         let Some(sparsest) = sparsest.filter(|&class| self.spacings[class] > densest) else {
             return Ok(Vec::new());
@@ -119,7 +134,8 @@ impl Subsampler {
         let parts = self.map_parts(|part| {
             let others = part.filter(|&row| {
                 let (hash, class) = self.keys[row];
-                (is_drawn(hash, densest) & (class as usize != sparsest)) && weights.get(row) > 0.0
+                (is_drawn(hash, densest) & (class as usize != sparsest))
+                    && self.weights.get(row) > 0.0
             });
             Vec::from_iter(others.map(|row| slot_of(self.keys[row].0, SHARED_BITS)))
         })?;
@@ -131,17 +147,6 @@ impl Subsampler {
     fn map_parts<T: Send>(&self, task: impl Fn(Range<usize>) -> T + Sync) -> Result<Vec<T>> {
         let rows = self.keys.len();
         exec::map(exec::split(rows, exec::tasks_for(rows).min(8)), 2 * rows, |part| Ok(task(part)))
-    }
-
-    /// Copies count as one unit, so a class can have fewer units than cases. Raises the sampling
-    /// rate of each class that was drawn too sparsely for that reason, and returns whether any was.
-    pub fn densify(&mut self, needed: &[Thinning]) -> bool {
-        let too_sparse = self
-            .spacings
-            .iter_mut()
-            .zip(needed)
-            .filter(|(own, needed)| u64::from(**own) > needed.spacing * 3 / 2);
-        too_sparse.map(|(own, needed)| *own = needed.spacing as u32).count() > 0
     }
 }
 
