@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::data::{Column, Forecasts};
 use crate::loss::{ScoringRule, mean_score};
 use crate::methods::isotonic_curve;
-use crate::order::{self, Run, Tie, blocks, blocks_of_ties};
+use crate::order::{self, Run, Tie, Totals, blocks, blocks_of_ties};
 use crate::{Result, exec};
 
 /// `mean_score = miscalibration - discrimination + uncertainty`.
@@ -34,17 +34,17 @@ impl Decomposition {
         }
     }
 
-    /// From the `(weight, events)` of the isotonic fit's blocks.
+    /// From the totals of the isotonic fit's blocks.
     fn of_blocks(
         sample: &Forecasts,
         score: ScoringRule,
-        blocks: impl Iterator<Item = (f64, f64)>,
+        blocks: impl Iterator<Item = Totals>,
     ) -> Result<Self> {
         let (mut weight, mut events, mut loss) = (0.0, 0.0, 0.0);
-        for block in blocks {
-            let rate = block.1 / block.0;
-            (weight, events, loss) =
-                (weight + block.0, events + block.1, loss + block.0 * score.at(rate, rate));
+        for [block_weight, block_events] in blocks {
+            let rate = block_events / block_weight;
+            (weight, events) = (weight + block_weight, events + block_events);
+            loss += block_weight * score.at(rate, rate);
         }
         Ok(Self::new(
             mean_score(sample, score)?,
@@ -54,11 +54,7 @@ impl Decomposition {
     }
 
     pub(crate) fn of_runs(sample: &Forecasts, blocks: &[Run]) -> Result<Self> {
-        Self::of_blocks(
-            sample,
-            ScoringRule::Brier,
-            blocks.iter().map(|block| (block.weight, block.events)),
-        )
+        Self::of_blocks(sample, ScoringRule::Brier, blocks.iter().map(Run::totals))
     }
 
     /// From each row's loss under some other proper score: of the forecasts, of the
@@ -98,7 +94,7 @@ impl Decomposition {
 pub fn decomposition(sample: &Forecasts, score: ScoringRule) -> Result<Decomposition> {
     score.check()?;
     let blocks = blocks(sample, false)?;
-    Decomposition::of_blocks(sample, score, blocks.iter().map(|block| (block.weight, block.events)))
+    Decomposition::of_blocks(sample, score, blocks.iter().map(|block| [block.weight, block.events]))
 }
 
 /// The checked rows of positive weight, with what a decomposition compares them to.

@@ -2,13 +2,11 @@
 
 mod bins;
 mod blocks;
-
+mod bucket_sums;
 mod condense;
 mod grid;
 mod hull;
 mod pav;
-
-mod bucket_sums;
 mod repeats;
 mod sorting;
 mod ties;
@@ -16,11 +14,9 @@ mod ties;
 pub use bins::Binning;
 pub(crate) use bins::{EqualMass, bins_of_ties, edge_tolerance, equal_width_bin, ties_near};
 pub(crate) use blocks::{blocks, blocks_among, blocks_of_ties};
-
 use condense::{SORT_BELOW, condense};
 pub(crate) use hull::blocks_of_points;
 pub(crate) use pav::{pav, pool_violators};
-
 pub(crate) use sorting::{by_group, sort};
 pub(crate) use ties::{Row, Tie, sorted_buckets, ties};
 
