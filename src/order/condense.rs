@@ -67,12 +67,8 @@ pub(crate) fn condense<const SUMS: usize>(
 }
 
 fn total<const SUMS: usize>(buckets: &[[f64; SUMS]]) -> [f64; 4] {
-    // Several sums side by side, so that no addition waits for the one before.
-    let (groups, rest) = buckets.as_flattened().as_chunks::<8>();
-    let (mut lanes, mut sums) = ([0.0; 8], [0.0; 4]);
-    groups.iter().for_each(|group| numeric::add_into(&mut lanes, group));
-    numeric::add_into(&mut lanes, rest);
-    lanes.chunks(SUMS).for_each(|part| numeric::add_into(&mut sums, part));
+    let mut sums = [0.0; 4];
+    buckets.iter().for_each(|bucket| numeric::add_into(&mut sums, bucket));
     sums
 }
 

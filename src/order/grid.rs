@@ -32,16 +32,13 @@ pub(super) struct Grid {
 
 /// A non-decreasing key that is logarithmic towards both 0 and 1, where probabilities crowd.
 #[inline(always)]
-fn spread_key<S: Simd, const IS_PROBABILITY: bool>(x: Lanes<S>) -> u64x8<S> {
+fn spread_key<S: Simd>(x: Lanes<S>) -> u64x8<S> {
     const HALF: u64 = 0.5f64.to_bits();
     const NEAREST: f64 = f64::EPSILON / 4.0;
     const ONE: u64 = 2 * HALF - NEAREST.to_bits();
     let zero = u64x8::splat(x.simd, 1 << 63);
     let below_one = (f64x8::splat(x.simd, 1.0) - x).max(NEAREST).to_bits();
     let upper_half = u64x8::splat(x.simd, 2 * HALF) - below_one;
-    if IS_PROBABILITY {
-        return zero + x.simd_le(0.5).select(x.to_bits(), upper_half);
-    }
     let size = x.abs().to_bits();
     // Keys above that of 1 are halved, so that the largest float's still fits in 63 bits.
     let above_one = ((size - 1f64.to_bits()) >> 1) + ONE;
@@ -60,7 +57,7 @@ impl Grid {
         let [low, high] = [trim, last - trim]
             .map(|rank| *probe.select_nth_unstable_by(rank, f64::total_cmp).1 + 0.0);
         let [origin, end, ..] =
-            vectorized!(simd => spread_key::<_, false>(load(simd, &[low, high], 0.0)).to_array());
+            vectorized!(simd => spread_key(load(simd, &[low, high], 0.0)).to_array());
         let cell_bits = probe.len().ilog2().min(CELL_BITS);
         let (have, want) = ((end - origin).max(1).ilog2() + 1, cell_bits + FINE_BITS);
         let (shift_up, shift_down) = (want.saturating_sub(have), have.saturating_sub(want));
@@ -85,27 +82,13 @@ impl Grid {
 
     /// Writes each score's position among the cells.
     fn place(&self, scores: &[f64], positions: &mut [[u64; LANES]]) {
-        vectorized!(simd => match self.low >= 0.0 && self.high <= 1.0 {
-            true => self.place_by::<_, true>(simd, scores, positions),
-            false => self.place_by::<_, false>(simd, scores, positions),
-        });
-    }
-
-    #[inline(always)]
-    fn place_by<S: Simd, const IS_PROBABILITY: bool>(
-        &self,
-        simd: S,
-        scores: &[f64],
-        positions: &mut [[u64; LANES]],
-    ) {
         let Self { low, high, origin, shift_up, shift_down, .. } = *self;
-        for (chunk, out) in scores.chunks(LANES).zip(positions) {
+        vectorized!(simd => for (chunk, out) in scores.chunks(LANES).zip(positions) {
             let x = load(simd, chunk, 0.0);
             // Unlike `max`, this also replaces -0.0 and NaN.
             let within = x.simd_gt(low).select(x, Lanes::splat(simd, low)).min(high);
-            *out = ((spread_key::<S, IS_PROBABILITY>(within) - origin) >> shift_down << shift_up)
-                .to_array();
-        }
+            *out = ((spread_key(within) - origin) >> shift_down << shift_up).to_array();
+        });
     }
 
     pub fn locator(&self) -> Locator<'_> {

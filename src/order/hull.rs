@@ -7,7 +7,6 @@
 use std::ops::Range;
 
 use super::{Run, Totals, pool_violators};
-use crate::numeric::add_into;
 use crate::{Result, exec};
 
 /// The subset is every so many points.
@@ -81,16 +80,10 @@ fn walk<const UNORDERED: bool, T>(
 ) -> Vec<Segment> {
     let mut groups = Vec::with_capacity(part.len() / SPACING + 1);
     for group in exec::chunks(part.clone(), SPACING) {
-        // Four sums side by side, so that no addition waits for the one before.
-        let (mut sums, (fours, rest)) = ([[0.0; 2]; 4], steps[group.clone()].as_chunks::<4>());
-        for four in fours {
-            (0..4).for_each(|lane| add_into(&mut sums[lane], &step(&four[lane])));
-        }
-        rest.iter().for_each(|one| add_into(&mut sums[0], &step(one)));
-        let [weight, events] =
-            [0, 1].map(|part| (sums[0][part] + sums[1][part]) + (sums[2][part] + sums[3][part]));
-        if weight > 0.0 {
-            groups.push((group.start, Run { weight, events, end: group.end }));
+        let mut run = Run::default();
+        steps[group.clone()].iter().for_each(|one| run.extend(step(one), group.end));
+        if run.weight > 0.0 {
+            groups.push((group.start, run));
         }
     }
     let (mut segments, mut first) = (Vec::with_capacity(part.len() / SPACING), 0);

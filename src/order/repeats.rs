@@ -23,23 +23,20 @@ pub(super) fn few_ties(sample: &Sample) -> Result<Option<Vec<Tie>>> {
 }
 
 /// The share of a probe that is seen only once estimates the chance that a row is new (Good 1953).
-/// A small probe comes first, since most samples fail it.
 fn distinct_if_few(sample: &Sample) -> Option<usize> {
     if sample.len() < SORT_BELOW {
         return None;
     }
-    let distinct = |size: usize, most_new: f64| {
-        let mut probe = Vec::from_iter(sample.probe(size).into_iter().map(f64::to_bits));
-        probe.sort_unstable();
-        let ties = || probe.chunk_by(|a, b| a == b);
-        let new = ties().filter(|tie| tie.len() == 1).count();
-        ((new as f64) < most_new * probe.len() as f64).then(|| ties().count())
-    };
-    distinct(128, 0.95)?;
-    distinct((sample.len() / 32).clamp(256, 8192), 0.04)
+    let size = (sample.len() / 32).clamp(256, 8192);
+    let mut probe = Vec::from_iter(sample.probe(size).into_iter().map(f64::to_bits));
+    probe.sort_unstable();
+    let ties = || probe.chunk_by(|a, b| a == b);
+    let singletons = ties().filter(|tie| tie.len() == 1).count();
+    ((singletons as f64) < 0.04 * probe.len() as f64).then(|| ties().count())
 }
 
-/// A hash table with linear probing. It is emptied when it fills up.
+/// A hash table with linear probing. It is emptied when it fills up. A `HashMap` in its place makes
+/// an isotonic fit on rounded scores a quarter to a half slower.
 struct TieTable {
     slots: Vec<Tie>,
     used: usize,

@@ -1,7 +1,5 @@
 //! Sorts.
 
-use std::hint::select_unpredictable;
-
 use crate::{Result, exec, numeric};
 
 /// An unstable sort that runs in parallel and can be interrupted. It splits at
@@ -60,17 +58,6 @@ pub(super) fn sort_spread<R: Copy + Send>(
     places.iter_mut().zip(&rows).for_each(|(place, row)| *place += starts[cell(row)]);
     let mut sorted = rows.clone();
     places.iter().zip(&rows).for_each(|(&place, &row)| sorted[place as usize] = row);
-    // Two branch-free passes of bubble sort leave the insertion sort little to do. They pay only
-    // where a row fits a register.
-    for _ in 0..if size_of::<R>() <= 8 { 2 } else { 0 } {
-        let mut top = sorted[0];
-        for index in 1..len {
-            let (next, is_less) = (sorted[index], key(&sorted[index]) < key(&top));
-            sorted[index - 1] = select_unpredictable(is_less, next, top);
-            top = select_unpredictable(is_less, top, next);
-        }
-        sorted[len - 1] = top;
-    }
     for mut index in 1..len {
         while index > 0 && key(&sorted[index]) < key(&sorted[index - 1]) {
             sorted.swap(index - 1, index);

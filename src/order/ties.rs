@@ -165,12 +165,9 @@ fn ties_of<R: Row>(sample: &Sample) -> Result<Vec<Tie>> {
     let tied = |left: &R, right: &R| left.tie().score == right.tie().score;
     let sorted = sorted_buckets(sample, |rows: Vec<R>| {
         let repeats = rows.windows(2).filter(|pair| tied(&pair[0], &pair[1])).count();
-        Ok((rows.len() - repeats, (repeats == 0, rows)))
+        Ok((rows.len() - repeats, rows))
     })?;
-    exec::collect(sorted, 3 * sample.len(), |(are_distinct, rows), ties| {
-        if are_distinct {
-            return ties.extend(rows.iter().map(R::tie));
-        }
+    exec::collect(sorted, 3 * sample.len(), |rows, ties| {
         for rows in rows.chunk_by(tied) {
             let mut tie = rows[0].tie();
             rows[1..].iter().for_each(|row| tie.absorb(&row.tie()));
