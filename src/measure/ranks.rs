@@ -134,12 +134,6 @@ fn count_inversions(keys: &mut [i64], spare: &mut [i64]) -> Result<f64> {
     if keys.is_sorted() {
         return Ok(0.0);
     }
-    if len <= 16 {
-        let count: usize =
-            (0..len).map(|i| keys[..i].iter().filter(|&&key| key > keys[i]).count()).sum();
-        keys.sort_unstable();
-        return Ok(count as f64);
-    }
     let ((left, right), (left_spare, right_spare)) =
         (keys.split_at_mut(len / 2), spare.split_at_mut(len / 2));
     let within = match len {

@@ -52,19 +52,12 @@ pub(crate) fn sweep_ties(ties: &[Tie], norm: f64) -> Result<Sweep> {
         return Ok(Sweep { error: power_mean(gaps, norm), n_bins: ties.len() });
     }
     exec::require_memory(ties.len(), 32)?;
-    let (weights, events) = exec::join(
-        2 * ties.len(),
-        || Ok(running_sums(ties.iter().map(|tie| tie.weight))),
-        || Ok(running_sums(ties.iter().map(|tie| tie.events))),
-    )?;
+    let weights = running_sums(ties.iter().map(|tie| tie.weight));
+    let events = running_sums(ties.iter().map(|tie| tie.events));
     let sums = CumulativeSums { ties, weights, events };
     let n_bins = sums.most_rising_bins()?;
     let rule = EqualMass::new(&sums.weights, n_bins);
-    let ranges: Vec<_> = rule.bins().collect();
-    let to_bins = |ranges: &[Range<usize>]| {
-        Ok(Vec::from_iter(ranges.iter().map(|bin| Bin::of(&ties[bin.clone()], |tie| tie.into()))))
-    };
-    let bins = exec::map(ranges.chunks(ranges.len().div_ceil(16)), ties.len(), to_bins)?.concat();
+    let bins = Vec::from_iter(rule.bins().map(|bin| Bin::of(&ties[bin], |tie| tie.into())));
     Ok(Sweep { error: plugin_error(&bins, norm), n_bins: bins.len() })
 }
 
