@@ -39,17 +39,15 @@ pub(super) fn map_columns<T: Send>(
     // Many strips are whole vectors wide. A few share the columns evenly.
     let span =
         if widest == WIDEST_STRIP && strips > 8 * threads { widest * strips } else { columns };
-    // An odd number of cache lines apart, so that the columns do not evict each other.
-    let stride = (rows.div_ceil(LANES) | 1) * LANES;
-    exec::require_memory(threads * widest * stride, 8)?;
+    exec::require_memory(threads * widest * rows, 8)?;
     let spare_copies = Mutex::new(Vec::new());
     let results = exec::map(0..strips, work, |strip| {
         let [first, end] = [strip, strip + 1].map(|strip| columns.min(strip * span / strips));
         let spare = spare_copies.lock().ok().and_then(|mut copies| copies.pop());
-        let mut copy: Vec<f64> = spare.unwrap_or_else(|| vec![0.0; widest * stride]);
-        table.transpose(0..rows, first..end, &mut copy, stride);
-        let members = (first..end).zip(copy.chunks(stride));
-        let results = exec::map(members, 0, |(column, values)| task(column, values[..rows].into()));
+        let mut copy: Vec<f64> = spare.unwrap_or_else(|| vec![0.0; widest * rows]);
+        table.transpose(0..rows, first..end, &mut copy, rows);
+        let members = (first..end).zip(copy.chunks(rows));
+        let results = exec::map(members, 0, |(column, values)| task(column, values.into()));
         spare_copies.lock().map(|mut copies| copies.push(copy)).ok();
         results
     })?;

@@ -184,17 +184,12 @@ fn transpose_rows<T: Number>(
 }
 
 fn select_rows<T: Number>(view: &ArrayView2<T>, rows: &[usize]) -> Result<Vec<f64>> {
-    let (width, values) = (view.ncols(), view.as_slice());
+    let width = view.ncols();
     let parts = exec::split(rows.len(), exec::tasks_for(rows.len() * width));
     let parts = parts.map(|part| (part.len() * width, &rows[part])).collect();
     exec::collect(parts, rows.len() * width, |rows, out| {
         for &row in rows {
-            match values {
-                Some(values) => {
-                    out.extend(values[row * width..][..width].iter().map(|value| value.widen()))
-                }
-                None => out.extend(view.row(row).iter().map(|value| value.widen())),
-            }
+            out.extend(view.row(row).iter().map(|value| value.widen()));
         }
     })
 }

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use super::scores::SUM_SLACK;
 use super::{BLOCK, ScoreKind, Scores};
 use crate::Result;
-use crate::exec::{LANES, Lanes, transposed};
+use crate::exec::{LANES, Lanes};
 
 /// Values in a tile, unless one vector of rows already has more.
 const TILE_VALUES: usize = 2048;
@@ -220,22 +220,10 @@ impl Tile {
         if columns == 1 {
             return out.copy_from_slice(&self.class(1)[..self.rows]);
         }
-        vectorized!(simd => for (start, out) in self.starts().zip(out.chunks_mut(LANES * columns)) {
-            let squares = if out.len() == LANES * columns { columns / LANES * LANES } else { 0 };
-            for first in (0..squares).step_by(LANES) {
-                let mut square = [Lanes::splat(simd, 0.0); LANES];
-                for (class, lanes) in (first..).zip(&mut square) {
-                    *lanes = self.get(simd, class, start);
-                }
-                for (row, lanes) in transposed(square).into_iter().enumerate() {
-                    lanes.store_slice(&mut out[row * columns + first..][..LANES]);
-                }
+        for (row, out) in out.chunks_exact_mut(columns).enumerate() {
+            for (class, out) in out.iter_mut().enumerate() {
+                *out = self.values[class * self.stride + row];
             }
-            for (row, out) in (start..).zip(out.chunks_exact_mut(columns)) {
-                for (class, out) in out.iter_mut().enumerate().skip(squares) {
-                    *out = self.values[class * self.stride + row];
-                }
-            }
-        });
+        }
     }
 }
