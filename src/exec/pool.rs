@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, process, ptr, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -205,18 +205,12 @@ fn with_helpers(
     });
 }
 
-/// Waits for the helpers while polling for interruption, since only this thread sees signals. Most
-/// waits are shorter than a sleep and a wake-up, so it yields at first.
+/// Waits for the helpers while polling for interruption, since only this thread sees signals.
 fn wait_for(running: &AtomicUsize) {
-    let since = Instant::now();
     while running.load(Ordering::Acquire) > 0 {
-        if since.elapsed() < Duration::from_micros(300) {
-            thread::yield_now();
-        } else {
-            // An interruption reaches the helpers through the job, and they report it.
-            checkpoint().ok();
-            thread::park_timeout(Duration::from_millis(20));
-        }
+        // An interruption reaches the helpers through the job, and they report it.
+        checkpoint().ok();
+        thread::park_timeout(Duration::from_millis(20));
     }
 }
 
