@@ -4,7 +4,7 @@
 //! log of its weight, and the weights of all conjunctions sum to at most 1. So a p-value times
 //! `exp(cost)` is valid however the conjunction was found.
 
-use crate::map::{Encoding, POOLED};
+use crate::map::{Encoding, OTHER_BIN};
 use crate::{Result, exec};
 
 pub(super) const MOST_CONDITIONS: usize = 3;
@@ -144,7 +144,7 @@ impl Space<'_> {
             let tails =
                 cuts.into_iter().filter(|&(first, end)| first < end && end - first < ranges);
             let levels =
-                (ranges..encoding.unseen().min(POOLED.into())).map(|code| (code, code + 1));
+                (ranges..encoding.unseen().min(OTHER_BIN.into())).map(|code| (code, code + 1));
             seeds.extend(
                 tails
                     .chain(levels)

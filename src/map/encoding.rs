@@ -11,7 +11,7 @@ use crate::data::{Column, Level, Values};
 use crate::{Result, exec};
 
 /// A value's bin is its code, up to this one. It holds whatever a tree knows nothing of.
-pub(crate) const POOLED: u8 = 63;
+pub(crate) const OTHER_BIN: u8 = 63;
 
 /// A feature's name, and the code of each of its values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ impl Encoding {
 
     #[inline(always)]
     pub(crate) fn bin(&self, code: u32) -> u8 {
-        if code == self.unseen() { POOLED } else { code.min(POOLED.into()) as u8 }
+        if code == self.unseen() { OTHER_BIN } else { code.min(OTHER_BIN.into()) as u8 }
     }
 
     pub(crate) fn code_numbers(&self, numbers: &[f64], out: &mut [u32]) {
@@ -153,7 +153,7 @@ impl Encoding {
     pub(super) fn check(&self) -> Result<()> {
         let is_valid = |edges: &Vec<f64>| {
             edges.is_sorted_by(|a, b| a < b)
-                && edges.len() + 2 <= POOLED.into()
+                && edges.len() + 2 <= OTHER_BIN.into()
                 && matches!(self.levels[..], [] | [Level::Missing])
         };
         ensure!(

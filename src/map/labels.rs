@@ -6,10 +6,10 @@ use crate::numeric::to_probabilities;
 use crate::{Result, exec};
 
 /// A shared map's 0 and 1 count as these log odds, so that they cannot rule a label's line.
-pub(super) const WIDEST: f64 = 36.0;
+pub(super) const MAX_LOGIT: f64 = 36.0;
 
 pub(crate) fn label_log_odds(p: f64) -> f64 {
-    if p.is_nan() { p } else { log_odds(p).clamp(-WIDEST, WIDEST) }
+    if p.is_nan() { p } else { log_odds(p).clamp(-MAX_LOGIT, MAX_LOGIT) }
 }
 
 /// Checks scores with a column for each label, and writes their probabilities row after row.

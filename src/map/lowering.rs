@@ -3,8 +3,8 @@
 use super::program::{Id, Operation, Program};
 use super::refinement::{FLOORS, HINGES, LEAST_ENTROPY, LEAST_SPREAD, RANK_SLACK};
 use super::{
-    BinaryMap, Correction, Encoding, Feature, LEVER, Link, Map, OutOfBounds, POOLED, Refinement,
-    Segments, Step, StepFunction, Tree, smoothing_line,
+    BinaryMap, Correction, Encoding, Feature, Link, MAX_SLOPE_LOGIT, Map, OTHER_BIN, OutOfBounds,
+    Refinement, Segments, Step, StepFunction, Tree, smoothing_line,
 };
 use crate::Result;
 use crate::data::{SUM_SLACK, ScoreKind, Scores};
@@ -43,14 +43,14 @@ pub(crate) fn lower(map: &Map, segments: Option<&Segments>, scores: &Scores) -> 
                     },
                 );
             }
-            let pooled = program.steps(steps, row, kind)?;
-            segments.map_or(Ok(pooled.clone()), |segments| program.segments(segments, pooled))?
+            let base = program.steps(steps, row, kind)?;
+            segments.map_or(Ok(base.clone()), |segments| program.segments(segments, base))?
         }
         Map::Labels { shared, lines } => {
             let label = |(&score, &[intercept, slope]): (&Id, &[f64; 2])| {
                 let p = program.binary(shared, score, kind)?;
                 let z = program.log_odds(p);
-                let z = program.clamp(z, -super::labels::WIDEST, super::labels::WIDEST);
+                let z = program.clamp(z, -super::labels::MAX_LOGIT, super::labels::MAX_LOGIT);
                 let z = program.line(z, slope, intercept);
                 Ok(program.sigmoid(z))
             };
@@ -362,18 +362,23 @@ impl Program {
                     parts[part].push(self.pick(code, lines.iter().map(|line| line[part])))
                 });
             }
-            let ([mut terms, slopes], lever) = (parts, self.clamp(z, -LEVER, LEVER));
+            let ([mut terms, slopes], regressor) =
+                (parts, self.clamp(z, -MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT));
             let slope = self.sum(slopes);
-            terms.extend([z, self.times(slope, lever)]);
+            terms.extend([z, self.times(slope, regressor)]);
             // Trees choose by bin, of which there are few however many levels there are.
-            let bin = |&(code, encoding): &(Id, &Encoding)| match encoding.unseen() > POOLED.into()
+            let bin = |&(code, encoding): &(Id, &Encoding)| match encoding.unseen()
+                > OTHER_BIN.into()
             {
                 true => {
                     let number = self
                         .pick(code, (0..=encoding.unseen()).map(|code| encoding.bin(code).into()));
                     (
-                        self.push(Operation::Search(number, (1..=POOLED).map(f64::from).collect())),
-                        POOLED,
+                        self.push(Operation::Search(
+                            number,
+                            (1..=OTHER_BIN).map(f64::from).collect(),
+                        )),
+                        OTHER_BIN,
                     )
                 }
                 false => (code, encoding.unseen() as u8),

@@ -50,7 +50,7 @@ impl Refinement {
                 if self.keeps_leader {
                     cap = terms[0].simd_eq(row.largest[0]).select(cap.min(logit), cap);
                 }
-                refined.set(class, start, shapes.close(logit, class, start));
+                refined.set(class, start, shapes.mask(logit, class, start));
             }
             for class in 0..if self.keeps_leader { tile.classes } else { 0 } {
                 refined.set(class, start, refined.get(simd, class, start).min(cap));
@@ -128,7 +128,7 @@ impl Shapes {
 
     /// A class's logit, or minus infinity where it is masked.
     #[inline(always)]
-    pub fn close<S: Simd>(&self, logit: Lanes<S>, class: usize, start: usize) -> Lanes<S> {
+    pub fn mask<S: Simd>(&self, logit: Lanes<S>, class: usize, start: usize) -> Lanes<S> {
         self.unless_masked(logit, f64::NEG_INFINITY, class, start)
     }
 

@@ -3,7 +3,7 @@
 use fearless_simd::{prelude::*, u64x8};
 use serde::{Deserialize, Serialize};
 
-use super::{Encoding, POOLED, check_coefficients};
+use super::{Encoding, OTHER_BIN, check_coefficients};
 use crate::data::Features;
 use crate::exec::{self, LANES, Lanes, load, store};
 use crate::numeric::to_probabilities;
@@ -13,7 +13,7 @@ use crate::{Result, limits};
 pub(crate) const BATCH: usize = 64;
 const MOST_DEPTH: usize = 5;
 /// Slopes multiply the log odds clamped to this, so that an extreme row has no extreme correction.
-pub(crate) const LEVER: f64 = 5.0;
+pub(crate) const MAX_SLOPE_LOGIT: f64 = 5.0;
 
 /// Corrections, with the encodings of the features that they use.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl Tree {
         if let [sum] = sums {
             let mut node = 0;
             while let Some(&(column, bins)) =
-                self.splits.get(node).filter(|split| bits[split.0][0] >> POOLED == 0)
+                self.splits.get(node).filter(|split| bits[split.0][0] >> OTHER_BIN == 0)
             {
                 node = 2 * node + 1 + usize::from(bits[column][0] & bins != 0);
             }
@@ -78,8 +78,9 @@ impl Tree {
                     ),
                 };
                 let below = (bit & bins).simd_eq(0).select(first, second);
-                nodes[node] =
-                    bit.simd_eq(1 << POOLED).select(Lanes::splat(simd, self.values[node]), below);
+                nodes[node] = bit
+                    .simd_eq(1 << OTHER_BIN)
+                    .select(Lanes::splat(simd, self.values[node]), below);
             }
             store(load(simd, sums, 0.0) + nodes[0], sums);
         }
@@ -149,7 +150,7 @@ impl Segments {
             for (lines, codes) in correction.lines.iter().zip(&*codes) {
                 for ((sum, &code), before) in after.iter_mut().zip(codes).zip(before) {
                     let [offset, slope] = lines[code as usize];
-                    *sum += offset + slope * before.clamp(-LEVER, LEVER);
+                    *sum += offset + slope * before.clamp(-MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT);
                 }
             }
             vectorized!(simd => for tree in &correction.trees {

@@ -19,7 +19,7 @@ options! {
 }
 
 /// A block moves its neighbour's edge by at most this many times its share of their weight.
-const MOST_PULL: f64 = 8.0;
+const MAX_EDGE_SHIFT: f64 = 8.0;
 
 impl Fit for CenteredIsotonic {
     fn needs(&self) -> Needs {
@@ -61,7 +61,7 @@ fn centered_curve_of(blocks: &[Bin], guarded: bool) -> Curve {
     // A knot at the heavy block's edge, where the straight ramp would have moved it too far.
     let guard = |heavy: usize, light: usize, edge: f64| {
         let straight = (edge - place(heavy)) / (place(light) - place(heavy));
-        let allowed = MOST_PULL * blocks[light].weight / blocks[heavy].weight;
+        let allowed = MAX_EDGE_SHIFT * blocks[light].weight / blocks[heavy].weight;
         let (from, to) = (blocks[heavy].rate(), blocks[light].rate());
         (guarded && allowed < straight).then_some((edge, from + allowed * (to - from)))
     };

@@ -11,9 +11,9 @@ use crate::Result;
 use crate::data::{ClassSample, Data, Rows, ScoreKind, Scores, Tile};
 use crate::map::{Curve, Map, Step, apply_steps, map_tiles};
 
-struct HandingOut<'a>(&'a PerClass, Mutex<Vec<(usize, Rows)>>);
+struct RowCollector<'a>(&'a PerClass, Mutex<Vec<(usize, Rows)>>);
 
-impl FitClasses for HandingOut<'_> {
+impl FitClasses for RowCollector<'_> {
     fn fit(&self, sample: &ClassSample, _: &mut Findings) -> Result<Vec<Step>> {
         self.0.fit_with(sample, |class, rows| {
             let rows = rows.to_rows()?;
@@ -26,7 +26,7 @@ impl FitClasses for HandingOut<'_> {
 impl Calibrator {
     /// The frame, and each class that needs a fit with its rows.
     pub(crate) fn frame(options: PerClass, data: &Data) -> Result<(Self, Vec<(usize, Rows)>)> {
-        let engine = HandingOut(&options, Mutex::default());
+        let engine = RowCollector(&options, Mutex::default());
         let frame = Self::fit_by(Engine::Classes(&engine), &options.clone().into(), data)?;
         Ok((frame, engine.1.into_inner().unwrap_or_else(PoisonError::into_inner)))
     }

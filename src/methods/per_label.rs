@@ -30,13 +30,13 @@ struct Label {
 
 impl Label {
     /// Turns a line through log odds of 0 into one through the centre.
-    fn frame(&self) -> Matrix2<f64> {
+    fn centring(&self) -> Matrix2<f64> {
         Matrix2::new(1.0, self.centre, 0.0, 1.0)
     }
 
     fn refit(&mut self, mean: Vector2<f64>, precision: Matrix2<f64>) -> Result<()> {
         let (sample, mean) =
-            (self.rows.sample(ScoreKind::Scores, Targets::Soft), self.frame() * mean);
+            (self.rows.sample(ScoreKind::Scores, Targets::Soft), self.centring() * mean);
         let objective = |line: &[f64]| {
             let [loss, g0, g1, h00, h01, h11] = sample.sum(|block| vectorized!(simd => {
                 let mut sums = [Lanes::splat(simd, 0.0); 6];
@@ -50,16 +50,17 @@ impl Label {
                 }
                 crate::exec::totals(sums)
             }))?;
-            let (away, mut total) = (Vector2::from_column_slice(line) - mean, Quadratic::zero(2));
-            total.value = loss + away.dot(&(precision * away)) / 2.0;
-            total.gradient.copy_from(&(Vector2::new(g0, g1) + precision * away));
+            let (deviation, mut total) =
+                (Vector2::from_column_slice(line) - mean, Quadratic::zero(2));
+            total.value = loss + deviation.dot(&(precision * deviation)) / 2.0;
+            total.gradient.copy_from(&(Vector2::new(g0, g1) + precision * deviation));
             total.hessian.copy_from(&(Matrix2::new(h00, h01, h01, h11) + precision));
             Ok(total)
         };
         let (line, at_best) = newton::minimize(
             self.line.as_slice().to_vec(),
             2,
-            Tolerance { gain: 0.01, length: 0.2 },
+            Tolerance { decrease: 0.01, length: 0.2 },
             objective,
         )?;
         self.line = Vector2::from_vec(line);
@@ -157,19 +158,22 @@ fn shrink(labels: &mut [Label], work: usize) -> Result<()> {
         let precision = Matrix2::from_diagonal(&variances.map(f64::recip));
         exec::map(&mut *labels, work, |label| label.refit(mean, precision))?;
         // The shared fit was not told the labels, so their mean line may differ from it.
-        let (mut pull, mut stiffness) = (-mean, Matrix2::identity());
-        let (mut squares, mut freedom) = (Vector2::zeros(), Vector2::repeat(1.0));
+        let (mut gradient, mut curvature) = (-mean, Matrix2::identity());
+        let (mut squares, mut degrees_of_freedom) = (Vector2::zeros(), Vector2::repeat(1.0));
         for label in &*labels {
-            let (frame, away) = (label.frame(), label.line - label.frame() * mean);
-            pull += frame.transpose() * precision * away;
-            stiffness +=
-                frame.transpose() * (precision - precision * label.covariance * precision) * frame;
-            squares += away.component_mul(&away);
-            freedom += (Matrix2::identity() - label.covariance * precision).diagonal();
+            let (centring, deviation) = (label.centring(), label.line - label.centring() * mean);
+            gradient += centring.transpose() * precision * deviation;
+            curvature += centring.transpose()
+                * (precision - precision * label.covariance * precision)
+                * centring;
+            squares += deviation.component_mul(&deviation);
+            degrees_of_freedom += (Matrix2::identity() - label.covariance * precision).diagonal();
         }
-        mean += stiffness.try_inverse().unwrap_or_default() * pull;
+        mean += curvature.try_inverse().unwrap_or_default() * gradient;
         variances = Vector2::from_fn(|part, _| {
-            (squares[part] / freedom[part]).max(VARIANCES[part][0]).min(VARIANCES[part][1])
+            (squares[part] / degrees_of_freedom[part])
+                .max(VARIANCES[part][0])
+                .min(VARIANCES[part][1])
         });
     }
     Ok(())

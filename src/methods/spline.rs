@@ -1,7 +1,7 @@
 //! A smooth monotone curve, with its knots and its penalty chosen by cross-validation.
 
 use super::fitting::{
-    Engine, Findings, Fit, FitBinary, Knots, Needs, Scoring, SplineProblem, Splits, as_rows,
+    Engine, Findings, Fit, FitBinary, Knots, Needs, Scoring, SplineModel, Splits, as_rows,
     best_index, fit_spline, knot_shares, place_knots, total_loss,
 };
 use crate::cv::cross_validate;
@@ -80,18 +80,18 @@ impl FitBinary for Spline {
         let (count, alpha) = self.tuned(sample)?;
         findings.note("n_knots", count);
         findings.note("alpha", alpha);
-        let problem = self.problem(&order::ties_near(sample, &knot_shares(count))?, count);
+        let model = self.model(&order::ties_near(sample, &knot_shares(count))?, count);
         let coarse = rows_of(&Binning::Quantile(TUNING_BINS).occupied(sample)?);
         let coarse = coarse.sample(ScoreKind::Scores, Targets::Real);
-        let start = fit_spline(&problem, &coarse, alpha.max(1e-5), None, 1e-5)?;
-        Ok(self.map(fit_spline(&problem, sample, alpha, Some(&start), 1e-9)?))
+        let start = fit_spline(&model, &coarse, alpha.max(1e-5), None, 1e-5)?;
+        Ok(self.map(fit_spline(&model, sample, alpha, Some(&start), 1e-9)?))
     }
 }
 
 impl Spline {
-    fn problem(&self, ties: &[Tie], count: usize) -> SplineProblem {
+    fn model(&self, ties: &[Tie], count: usize) -> SplineModel {
         let basis = Basis { knots: place_knots(ties, count, self.knots), degree: self.degree };
-        SplineProblem::new(basis, self.link)
+        SplineModel::new(basis, self.link)
     }
 
     fn map(&self, spline: map::Spline) -> BinaryMap {
@@ -104,9 +104,10 @@ impl Spline {
         // On a small sample, the folds' noise can favour a penalty so light that the log odds
         // run away wherever one class is missing.
         let size = sample.summary()?.weight;
-        let is_firm = |alpha: &f64| self.link == Link::Identity || alpha * size >= 0.1;
-        let alphas =
-            self.alpha.map_or(ALPHAS.into_iter().filter(is_firm).collect(), |alpha| vec![alpha]);
+        let is_strong_enough = |alpha: &f64| self.link == Link::Identity || alpha * size >= 0.1;
+        let alphas = self
+            .alpha
+            .map_or(ALPHAS.into_iter().filter(is_strong_enough).collect(), |alpha| vec![alpha]);
         if let ([count], [alpha]) = (&counts[..], &alphas[..]) {
             return Ok((*count, *alpha));
         }
@@ -127,10 +128,10 @@ impl Spline {
             usize::MAX,
             prepare,
             |&count, (training, held_out, ties)| {
-                let (problem, mut previous) = (self.problem(ties, count), None);
+                let (model, mut previous) = (self.model(ties, count), None);
                 let training = training.sample(ScoreKind::Scores, Targets::Real);
                 let losses = alphas.iter().map(|&alpha| {
-                    let spline = fit_spline(&problem, &training, alpha, previous.as_ref(), 1e-5)?;
+                    let spline = fit_spline(&model, &training, alpha, previous.as_ref(), 1e-5)?;
                     total_loss(&self.map(previous.insert(spline).clone()), held_out, score)
                 });
                 losses.collect::<Result<Vec<f64>>>()

@@ -38,26 +38,26 @@ pub(crate) fn minimize(
             "the fit did not converge in {MAX_STEPS} steps; try a simpler method"
         );
         let mut step: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
-        let mut shares = Vec::with_capacity(MEMORY);
+        let mut alphas = Vec::with_capacity(MEMORY);
         for (moved, change, product) in history.iter().rev() {
-            shares.push(dot(moved, &step) / product);
-            add_scaled(&mut step, -shares[shares.len() - 1], change);
+            alphas.push(dot(moved, &step) / product);
+            add_scaled(&mut step, -alphas[alphas.len() - 1], change);
         }
         precondition(&mut step);
         step.iter_mut().for_each(|value| *value *= scale);
-        for ((moved, change, product), share) in history.iter().zip(shares.iter().rev()) {
-            let correction = share - dot(change, &step) / product;
+        for ((moved, change, product), alpha) in history.iter().zip(alphas.iter().rev()) {
+            let correction = alpha - dot(change, &step) / product;
             add_scaled(&mut step, correction, moved);
         }
-        let mut predicted_gain = -dot(&gradient, &step);
-        if predicted_gain.is_nan() || predicted_gain < tolerance * value.min(1.0) {
+        let mut predicted_decrease = -dot(&gradient, &step);
+        if predicted_decrease.is_nan() || predicted_decrease < tolerance * value.min(1.0) {
             break;
         }
         for _ in 0..30 {
             let mut next = point.clone();
             add_scaled(&mut next, 1.0, &step);
             let (next_value, next_gradient) = objective(&next)?;
-            if next_value < value - 1e-4 * predicted_gain {
+            if next_value < value - 1e-4 * predicted_decrease {
                 let mut change = next_gradient.clone();
                 add_scaled(&mut change, -1.0, &gradient);
                 let (product, mut scaled) = (dot(&step, &change), change.clone());
@@ -73,10 +73,10 @@ pub(crate) fn minimize(
                 continue 'steps;
             }
             // The minimum of the parabola through what is known, within safe bounds.
-            let parabola = 0.5 * predicted_gain / (next_value - value + predicted_gain);
+            let parabola = 0.5 * predicted_decrease / (next_value - value + predicted_decrease);
             let shrink = if parabola > 0.05 { parabola.min(0.5) } else { 0.05 };
             step.iter_mut().for_each(|value| *value *= shrink);
-            predicted_gain *= shrink;
+            predicted_decrease *= shrink;
         }
         break;
     }

@@ -6,7 +6,7 @@ use crate::Result;
 
 const MAX_STEPS: usize = 200;
 /// A saturated loss has no curvature. With this much the step is finite, and the line search cuts it.
-const FLATTEST: f64 = 1e-200;
+const MIN_CURVATURE: f64 = 1e-200;
 /// Where features cancel, rounding can hide a gain of this share of the value.
 const ROUNDING: f64 = 1e-6;
 
@@ -26,12 +26,12 @@ impl Quadratic {
     fn solve(&self, free: &[usize], step: &DVector<f64>) -> DVector<f64> {
         let scale = DVector::from_iterator(
             free.len(),
-            free.iter().map(|&i| 1.0 / self.hessian[(i, i)].max(FLATTEST).sqrt()),
+            free.iter().map(|&i| 1.0 / self.hessian[(i, i)].max(MIN_CURVATURE).sqrt()),
         );
         let mut fixed = step.clone();
         free.iter().for_each(|&i| fixed[i] = 0.0);
-        let pull = &self.gradient + &self.hessian * &fixed;
-        let right = DVector::from_fn(free.len(), |i, _| -pull[free[i]] * scale[i]);
+        let gradient = &self.gradient + &self.hessian * &fixed;
+        let right = DVector::from_fn(free.len(), |i, _| -gradient[free[i]] * scale[i]);
         // The least ridge that lets the factorisation through. It shortens the step in
         // directions that the data leave open, and does not move the optimum.
         let solution = [1e-12, 1e-8, 1e-4, 1.0, 1e4].into_iter().find_map(|ridge| {
@@ -51,27 +51,27 @@ impl Quadratic {
     /// The step that minimises this quadratic within the bounds, by an active-set method.
     fn bounded_step(&self, point: &DVector<f64>, first_bounded: usize) -> DVector<f64> {
         let size = point.len();
-        let mut held: Vec<bool> = (0..size)
+        let mut active: Vec<bool> = (0..size)
             .map(|i| i >= first_bounded && point[i] <= 0.0 && self.gradient[i] >= 0.0)
             .collect();
         let mut step = DVector::zeros(size);
         for _ in 0..4 * size {
-            let free: Vec<usize> = (0..size).filter(|&i| !held[i]).collect();
+            let free: Vec<usize> = (0..size).filter(|&i| !active[i]).collect();
             let target = self.solve(&free, &step);
             let blocked =
                 free.iter().filter(|&&i| i >= first_bounded && point[i] + target[i] < 0.0);
             let shares = blocked.map(|&i| ((point[i] + step[i]) / (step[i] - target[i]), i));
             if let Some((share, variable)) = shares.min_by(|a, b| a.0.total_cmp(&b.0)) {
                 step += (target - &step) * share.max(0.0);
-                (step[variable], held[variable]) = (-point[variable], true);
+                (step[variable], active[variable]) = (-point[variable], true);
                 continue;
             }
             step = target;
-            let pull = &self.gradient + &self.hessian * &step;
-            let gain = |i: usize| -pull[i] / self.hessian[(i, i)].max(FLATTEST).sqrt();
-            let wants_to_rise = (0..size).filter(|&i| held[i] && gain(i) > 1e-10);
-            match wants_to_rise.max_by(|&a, &b| gain(a).total_cmp(&gain(b))) {
-                Some(variable) => held[variable] = false,
+            let gradient = &self.gradient + &self.hessian * &step;
+            let descent = |i: usize| -gradient[i] / self.hessian[(i, i)].max(MIN_CURVATURE).sqrt();
+            let releasable = (0..size).filter(|&i| active[i] && descent(i) > 1e-10);
+            match releasable.max_by(|&a, &b| descent(a).total_cmp(&descent(b))) {
+                Some(variable) => active[variable] = false,
                 None => break,
             }
         }
@@ -83,7 +83,7 @@ impl Quadratic {
 #[derive(Clone, Copy)]
 pub(crate) struct Tolerance {
     /// It promises to gain less than this.
-    pub gain: f64,
+    pub decrease: f64,
     /// And it is shorter than this, relative to the point.
     pub length: f64,
 }
@@ -107,42 +107,44 @@ pub(crate) fn minimize(
     let mut here = objective(point.as_slice())?;
     'steps: for taken in 0.. {
         let step = here.bounded_step(&point, first_bounded);
-        let predicted_gain = -here.gradient.dot(&step);
-        if taken == MAX_STEPS || !predicted_gain.is_finite() {
+        let predicted_decrease = -here.gradient.dot(&step);
+        if taken == MAX_STEPS || !predicted_decrease.is_finite() {
             // Where features are collinear, rounding alone can keep the steps long.
-            require_little_left(predicted_gain, tolerance.gain)?;
+            require_converged(predicted_decrease, tolerance.decrease)?;
             break;
         }
         // A long step that promises little crosses flat ground, and may not be trusted blind.
-        if predicted_gain < tolerance.gain && step.amax() < tolerance.length * (1.0 + point.amax())
+        if predicted_decrease < tolerance.decrease
+            && step.amax() < tolerance.length * (1.0 + point.amax())
         {
             point = moved(&point, &step, 1.0);
-            here.value -= predicted_gain / 2.0;
+            here.value -= predicted_decrease / 2.0;
             break;
         }
         let mut length = (100.0 * (1.0 + point.amax()) / step.amax()).min(1.0);
         for _ in 0..40 {
             let next = moved(&point, &step, length);
             let there = objective(next.as_slice())?;
-            if there.value <= here.value - 1e-4 * length * predicted_gain + 1e-14 * here.value.abs()
+            if there.value
+                <= here.value - 1e-4 * length * predicted_decrease + 1e-14 * here.value.abs()
             {
                 (point, here) = (next, there);
                 continue 'steps;
             }
-            if predicted_gain < tolerance.gain {
+            if predicted_decrease < tolerance.decrease {
                 break;
             }
             length *= 0.3;
         }
-        require_little_left(predicted_gain, tolerance.gain.max(ROUNDING * here.value.abs()))?;
+        require_converged(predicted_decrease, tolerance.decrease.max(ROUNDING * here.value.abs()))?;
         break;
     }
     Ok((point.data.into(), here))
 }
 
-fn require_little_left(predicted_gain: f64, little: f64) -> Result<()> {
+fn require_converged(predicted_decrease: f64, tolerance: f64) -> Result<()> {
     ensure!(
-        predicted_gain < little,
+        predicted_decrease < tolerance,
         NotConverged,
         "the fit did not converge; try a simpler method"
     );
@@ -159,7 +161,7 @@ mod tests {
             let (gradient, hessian) = (DVector::repeat(1, -1.0), DMatrix::identity(1, 1));
             Ok(Quadratic { value: -point[0], gradient, hessian })
         };
-        let result = minimize(vec![0.0], 1, Tolerance { gain: 1e-9, length: 1e-3 }, endless);
+        let result = minimize(vec![0.0], 1, Tolerance { decrease: 1e-9, length: 1e-3 }, endless);
         assert!(matches!(result, Err(crate::Error::NotConverged(_))));
     }
 }

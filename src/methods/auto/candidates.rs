@@ -13,8 +13,8 @@ use crate::map::{Feature, Step};
 use crate::methods::PerClass;
 use crate::methods::centered_isotonic::centered_curve;
 use crate::methods::fitting::{
-    Affine, Findings, FitClasses, Logistic, Prepared, Quadrature, Regressions, TemperatureFit,
-    TemperatureRules, fit_temperatures, on_probabilities, smoothing_step,
+    Affine, AffineFeatures, Findings, FitClasses, Logistic, Quadrature, Regressions,
+    TemperatureFit, TemperatureRules, fit_temperatures, on_probabilities, smoothing_step,
 };
 use crate::{Result, exec};
 
@@ -70,26 +70,26 @@ pub(super) fn candidates(classes: usize, preserve: Option<Preserve>) -> Result<V
 }
 
 /// What the candidates' fits to one sample share.
-pub(super) struct Groundwork {
+pub(super) struct FitCache {
     /// Stands in for a large binary sample, in the fits that it holds for.
     quadrature: Option<Quadrature<ClassRows>>,
     /// To the labels as they are, and smoothed.
     temperatures: [TemperatureFit; 2],
-    features: OnceLock<Prepared>,
+    features: OnceLock<AffineFeatures>,
 }
 
-impl Groundwork {
+impl FitCache {
     /// Searching for floors is the costly part, so the folds take those of `whole`.
     pub fn of(sample: &ClassSample, whole: Option<&Self>) -> Result<Self> {
-        let like = |index: usize| TemperatureRules {
-            like: whole.map(|whole| whole.temperatures[index]),
+        let rules = |index: usize| TemperatureRules {
+            warm_start: whole.map(|whole| whole.temperatures[index]),
             ..Default::default()
         };
-        let (rules, kind) = ([like(0), like(1).smoothed(sample)], sample.scores.kind);
+        let (rules, kind) = ([rules(0), rules(1).smoothed(sample)], sample.scores.kind);
         let quadrature = Quadrature::of_classes(sample)?;
         let fit = |rows: &ClassSample| fit_temperatures(rows, rules);
         let temperatures =
-            fit_on_few_rows(sample, quadrature.as_ref(), fit, |fits| fits[0].steps(kind))?;
+            fit_on_quadrature(sample, quadrature.as_ref(), fit, |fits| fits[0].steps(kind))?;
         Ok(Self { quadrature, temperatures, features: OnceLock::new() })
     }
 
@@ -97,12 +97,12 @@ impl Groundwork {
         const TOLERANCE: f64 = 1e-7;
         // Only with more classes do two candidates share them, and are they always the sample's own.
         if sample.classes() == 2 {
-            return Prepared::new(sample, &self.temperatures[0])?.fit(form, TOLERANCE);
+            return AffineFeatures::new(sample, &self.temperatures[0])?.fit(form, TOLERANCE);
         }
         let features = match self.features.get() {
             Some(features) => features,
             None => {
-                let features = Prepared::new(sample, &self.temperatures[0])?;
+                let features = AffineFeatures::new(sample, &self.temperatures[0])?;
                 self.features.get_or_init(|| features)
             }
         };
@@ -111,7 +111,7 @@ impl Groundwork {
 }
 
 /// A fit to the quadrature's rows if it holds for the map that `steps` gives, and else to the sample.
-fn fit_on_few_rows<T>(
+fn fit_on_quadrature<T>(
     sample: &ClassSample,
     quadrature: Option<&Quadrature<ClassRows>>,
     fit: impl Fn(&ClassSample) -> Result<T>,
@@ -128,7 +128,7 @@ fn fit_on_few_rows<T>(
 
 impl Candidate {
     /// Nats added to the held-out loss. Folds of few rows flatter a flexible method by luck.
-    pub(super) fn handicap(self, size: f64) -> f64 {
+    pub(super) fn complexity_penalty(self, size: f64) -> f64 {
         match self {
             Self::None => -3.0 - (300.0 / size).min(10.0),
             Self::Temperature | Self::SoftTemperature => 0.0,
@@ -155,24 +155,24 @@ impl Candidate {
         }
     }
 
-    pub(super) fn fit(self, sample: &ClassSample, groundwork: &Groundwork) -> Result<Vec<Step>> {
+    pub(super) fn fit(self, sample: &ClassSample, cache: &FitCache) -> Result<Vec<Step>> {
         let is_smooth = matches!(self, Self::TemperatureAndBiases | Self::Logistic | Self::Beta);
-        let quadrature = groundwork.quadrature.as_ref().filter(|_| is_smooth);
-        let fit = |rows: &ClassSample| self.fit_unsmoothed(rows, groundwork);
-        let mut steps = fit_on_few_rows(sample, quadrature, fit, Vec::clone)?;
+        let quadrature = cache.quadrature.as_ref().filter(|_| is_smooth);
+        let fit = |rows: &ClassSample| self.fit_unsmoothed(rows, cache);
+        let mut steps = fit_on_quadrature(sample, quadrature, fit, Vec::clone)?;
         steps.push(smoothing_step(sample, sample.size() / self.smoothing_cases()));
         Ok(steps)
     }
 
-    fn fit_unsmoothed(self, sample: &ClassSample, groundwork: &Groundwork) -> Result<Vec<Step>> {
-        let (kind, [plain, soft]) = (sample.scores.kind, &groundwork.temperatures);
+    fn fit_unsmoothed(self, sample: &ClassSample, cache: &FitCache) -> Result<Vec<Step>> {
+        let (kind, [plain, soft]) = (sample.scores.kind, &cache.temperatures);
         Ok(match self {
             Self::None if kind == ScoreKind::Logits => vec![Step::Softmax { temperature: 1.0 }],
             Self::None => vec![Step::Normalize],
             Self::Temperature => plain.steps(kind),
             Self::SoftTemperature => soft.steps(kind),
-            Self::TemperatureAndBiases => groundwork.affine(sample, Affine::SharedScale)?,
-            Self::Matrix => groundwork.affine(sample, Affine::Full)?,
+            Self::TemperatureAndBiases => cache.affine(sample, Affine::SharedScale)?,
+            Self::Matrix => cache.affine(sample, Affine::Full)?,
             Self::Logistic => {
                 on_probabilities(sample, |rows| logistic(rows, [Feature::Score], None))?
             }

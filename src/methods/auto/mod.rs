@@ -5,7 +5,7 @@ mod candidates;
 use serde::{Deserialize, Serialize};
 
 pub use self::candidates::Candidate;
-use self::candidates::{Groundwork, MOST_COPIED_CLASSES, candidates};
+use self::candidates::{FitCache, MOST_COPIED_CLASSES, candidates};
 use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, RefinementRows};
 use crate::cv::{ClassFolds, cross_validate};
 use crate::data::ClassSample;
@@ -82,10 +82,10 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
     // A large sample's stages run in turn, each in parallel, which shares the work out more evenly.
     let values = sample.len() * sample.classes();
     let work = if values < 100_000 { 20 * values } else { 0 };
-    let (folds, groundwork) = exec::join(
+    let (folds, cache) = exec::join(
         work,
         || (sample.classes() <= MOST_COPIED_CLASSES).then(deal).transpose(),
-        || Groundwork::of(sample, None),
+        || FitCache::of(sample, None),
     )?;
     let count = folds.as_ref().map_or(1, ClassFolds::count);
     ensure!(
@@ -94,20 +94,20 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
         "the automatic choice needs at least 2 rows to cross-validate"
     );
     exec::expect_steps(candidates.len() * count + 1);
-    let tries = match &folds {
-        Some(folds) => try_on_folds(&candidates, folds, &groundwork)?,
+    let fold_fits = match &folds {
+        Some(folds) => fit_on_folds(&candidates, folds, &cache)?,
         // One parameter flatters a fit by about a nat, which the handicaps cover.
         None => candidates
             .iter()
-            .map(|one| Ok(vec![Try::of(one.fit(sample, &groundwork)?, sample)?]))
+            .map(|one| Ok(vec![FoldFit::of(one.fit(sample, &cache)?, sample)?]))
             .collect::<Result<_>>()?,
     };
-    let total_loss = |tries: &[Try]| tries.iter().map(|one| one.loss).sum::<f64>();
-    let held_out_weight: f64 = tries[0].iter().map(|one| one.weight).sum();
-    let handicapped = |(candidate, tries): (&Candidate, &Vec<Try>)| {
-        total_loss(tries) + candidate.handicap(sample.size())
+    let total_loss = |fold_fits: &[FoldFit]| fold_fits.iter().map(|one| one.loss).sum::<f64>();
+    let held_out_weight: f64 = fold_fits[0].iter().map(|one| one.weight).sum();
+    let penalised = |(candidate, fold_fits): (&Candidate, &Vec<FoldFit>)| {
+        total_loss(fold_fits) + candidate.complexity_penalty(sample.size())
     };
-    let losses = Vec::from_iter(candidates.iter().zip(&tries).map(handicapped));
+    let losses = Vec::from_iter(candidates.iter().zip(&fold_fits).map(penalised));
 
     let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
     let weigh =
@@ -117,14 +117,14 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
     let trials: Vec<Trial> = (0..candidates.len())
         .map(|i| Trial {
             method: candidates[i],
-            log_loss: total_loss(&tries[i]) / held_out_weight,
+            log_loss: total_loss(&fold_fits[i]) / held_out_weight,
             weight: weights[i] / total,
         })
         .collect();
 
     let chosen = trials.iter().filter(|trial| trial.weight > 0.0);
     let mut parts = exec::map(chosen, work, |trial| {
-        Ok(Part { weight: trial.weight, steps: trial.method.fit(sample, &groundwork)? })
+        Ok(Part { weight: trial.weight, steps: trial.method.fit(sample, &cache)? })
     })?;
     exec::advance();
     if options.preserve == Some(Preserve::Ranking) {
@@ -136,10 +136,10 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
     if let Some(folds) = folds.filter(|_| sample.classes() > 2) {
         let mut rows = RefinementRows::default();
         for fold in 0..folds.count() {
-            let chosen = trials.iter().zip(&tries).filter(|(trial, _)| trial.weight > 0.0);
-            let parts = chosen.map(|(trial, tries)| Part {
+            let chosen = trials.iter().zip(&fold_fits).filter(|(trial, _)| trial.weight > 0.0);
+            let parts = chosen.map(|(trial, fold_fits)| Part {
                 weight: trial.weight,
-                steps: tries[fold].steps.clone(),
+                steps: fold_fits[fold].steps.clone(),
             });
             rows.add(&folds.held_out(fold)?, &blend(parts.collect()))?;
         }
@@ -170,13 +170,13 @@ fn tie_breaker(sample: &ClassSample) -> Result<Part> {
 }
 
 /// A candidate's fit to one fold's training rows, and how it did on the others.
-struct Try {
+struct FoldFit {
     steps: Vec<Step>,
     loss: f64,
     weight: f64,
 }
 
-impl Try {
+impl FoldFit {
     fn of(steps: Vec<Step>, rows: &ClassSample) -> Result<Self> {
         exec::advance();
         let loss = class_losses(rows, &steps, ScoringRule::LOG)?.iter().sum();
@@ -184,22 +184,22 @@ impl Try {
     }
 }
 
-fn try_on_folds(
+fn fit_on_folds(
     candidates: &[Candidate],
     folds: &ClassFolds,
-    whole: &Groundwork,
-) -> Result<Vec<Vec<Try>>> {
+    whole: &FitCache,
+) -> Result<Vec<Vec<FoldFit>>> {
     let prepare = |fold| {
         let training = folds.training(fold)?;
-        Ok((Groundwork::of(&training, Some(whole))?, training, folds.held_out(fold)?))
+        Ok((FitCache::of(&training, Some(whole))?, training, folds.held_out(fold)?))
     };
     cross_validate(
         candidates,
         folds.count(),
         usize::MAX,
         prepare,
-        |candidate, (groundwork, training, held_out)| {
-            Try::of(candidate.fit(training, groundwork)?, held_out)
+        |candidate, (cache, training, held_out)| {
+            FoldFit::of(candidate.fit(training, cache)?, held_out)
         },
     )
 }

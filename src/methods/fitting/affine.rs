@@ -4,7 +4,7 @@
 //! `softmax((I + D) x + b)` on the mean log loss plus
 //! `(K/n) (|b|^2 + |diag D|^2) + (K (K - 1) / n) |offdiag D|^2`.
 
-use super::affine_loss::Problem;
+use super::affine_loss::AffineObjective;
 use super::{TemperatureFit, TemperatureRules, fit_safe_temperature, smoothing_step};
 use crate::Result;
 use crate::data::{ClassSample, Tile};
@@ -25,7 +25,7 @@ pub(crate) enum Affine {
 
 pub(crate) fn fit_affine(sample: &ClassSample, form: Affine) -> Result<Vec<Step>> {
     const TOLERANCE: f64 = 1e-8;
-    Prepared::new(sample, &fit_safe_temperature(sample, TemperatureRules::default())?)?
+    AffineFeatures::new(sample, &fit_safe_temperature(sample, TemperatureRules::default())?)?
         .fit(form, TOLERANCE)
 }
 
@@ -37,13 +37,13 @@ pub(super) struct Batch {
 }
 
 /// A sample's features, computed once for all the passes of one or more fits.
-pub(crate) struct Prepared {
+pub(crate) struct AffineFeatures {
     steps: Vec<Step>,
     batches: Vec<Batch>,
     class_weights: Vec<f64>,
 }
 
-impl Prepared {
+impl AffineFeatures {
     pub fn new(sample: &ClassSample, temperature: &TemperatureFit) -> Result<Self> {
         let (kind, size) = (sample.scores.kind, sample.size());
         let mut steps = temperature.steps(kind);
@@ -62,25 +62,34 @@ impl Prepared {
     /// promises to lower the objective by less than `tolerance`.
     pub fn fit(&self, form: Affine, tolerance: f64) -> Result<Vec<Step>> {
         let (classes, size) = (self.class_weights.len(), self.class_weights.iter().sum());
-        let diagonal =
-            Problem { batches: &self.batches, classes, width: 1, form: Affine::Diagonal, size };
+        let diagonal = AffineObjective {
+            batches: &self.batches,
+            classes,
+            width: 1,
+            form: Affine::Diagonal,
+            size,
+        };
         let is_narrow = form == Affine::Full && Tile::capacity(classes) < PRODUCT_ROWS / 2;
         let widened = is_narrow.then(|| self.wide_batches()).transpose()?;
         let width = if form == Affine::Full { classes } else { 1 };
-        let problem =
-            Problem { batches: widened.as_ref().unwrap_or(&self.batches), width, form, ..diagonal };
+        let objective = AffineObjective {
+            batches: widened.as_ref().unwrap_or(&self.batches),
+            width,
+            form,
+            ..diagonal
+        };
         // Where a matrix is costly, cheap passes first go most of the way.
         let mut start = vec![0.0; 2 * classes];
         if is_narrow {
             start = diagonal.solve(&start, 1e-3)?;
         }
-        let point = problem.solve(&start, tolerance)?;
-        let mut step = problem.step(&point);
+        let point = objective.solve(&start, tolerance)?;
+        let mut step = objective.step(&point);
         if reverses_two_classes(&step) {
             let mut flat =
                 if form == Affine::Full { vec![-1.0, 0.0, 0.0, -1.0] } else { vec![-1.0; 2] };
             flat.extend(self.class_weights.iter().map(|weight| (weight + 0.5).ln()));
-            step = problem.step(&flat);
+            step = objective.step(&flat);
         }
         let last = [step, Step::Softmax { temperature: 1.0 }];
         Ok(self.steps.iter().cloned().chain(last).collect())

@@ -13,7 +13,7 @@ use crate::numeric::{self, dot, lbfgs, ln, one_minus};
 
 /// The parameters are `D`, one row of `width` entries a class, and then `b`.
 #[derive(Clone, Copy)]
-pub(super) struct Problem<'a> {
+pub(super) struct AffineObjective<'a> {
     pub batches: &'a [Batch],
     pub classes: usize,
     pub width: usize,
@@ -21,19 +21,19 @@ pub(super) struct Problem<'a> {
     pub size: f64,
 }
 
-impl Problem<'_> {
+impl AffineObjective<'_> {
     fn parameters(&self) -> usize {
         self.classes * (self.width + 1)
     }
 
     /// The penalty's second derivative in a bias or a diagonal entry, and in any other entry.
-    fn stiffness(&self) -> (f64, f64) {
+    fn ridge(&self) -> (f64, f64) {
         let diagonal = 2.0 * self.classes as f64 / self.size;
         (diagonal, diagonal * (self.classes - 1) as f64)
     }
 
-    fn stiffness_of(&self, class: usize, entry: usize) -> f64 {
-        if self.width == 1 || entry == class { self.stiffness().0 } else { self.stiffness().1 }
+    fn ridge_of(&self, class: usize, entry: usize) -> f64 {
+        if self.width == 1 || entry == class { self.ridge().0 } else { self.ridge().1 }
     }
 
     pub fn step(&self, point: &[f64]) -> Step {
@@ -93,12 +93,11 @@ impl Problem<'_> {
         let mut value = sums[0];
         let entries =
             (0..self.classes).flat_map(|class| (0..self.width).map(move |entry| (class, entry)));
-        let biases = std::iter::repeat_n(self.stiffness().0, self.classes);
-        let stiffnesses =
-            entries.map(|(class, entry)| self.stiffness_of(class, entry)).chain(biases);
-        for ((slope, parameter), stiffness) in gradient.iter_mut().zip(point).zip(stiffnesses) {
-            value += 0.5 * stiffness * parameter * parameter;
-            *slope += stiffness * parameter;
+        let biases = std::iter::repeat_n(self.ridge().0, self.classes);
+        let ridges = entries.map(|(class, entry)| self.ridge_of(class, entry)).chain(biases);
+        for ((slope, parameter), ridge) in gradient.iter_mut().zip(point).zip(ridges) {
+            value += 0.5 * ridge * parameter * parameter;
+            *slope += ridge * parameter;
         }
         Ok((value, gradient, curvature))
     }
@@ -107,7 +106,7 @@ impl Problem<'_> {
         &self,
         batch: &Batch,
         step: &Step,
-        [tile, spread, squares]: &mut [Tile; 3],
+        [tile, variances, squares]: &mut [Tile; 3],
         sums: &mut [f64],
     ) {
         let features = &batch.features;
@@ -128,19 +127,19 @@ impl Problem<'_> {
         let (gradient, curvature) = rest.split_at_mut(self.parameters());
         loss[0] += vectorized!(simd => to_weighted_probabilities(simd, tile, batch));
         if !curvature.is_empty() {
-            spread.shape_like(features);
+            variances.shape_like(features);
             squares.shape_like(features);
             vectorized!(simd => for start in tile.starts() {
                 let inverse = Lanes::splat(simd, 1.0) / load(simd, &batch.weights[start..], 0.0).max(1e-300);
                 for class in 0..tile.classes {
                     let (mass, feature) = (tile.get(simd, class, start), features.get(simd, class, start));
-                    spread.set(class, start, mass * one_minus(mass * inverse).max(0.0));
+                    variances.set(class, start, mass * one_minus(mass * inverse).max(0.0));
                     squares.set(class, start, feature * feature);
                 }
             });
             let (first, second) = curvature.split_at_mut(self.parameters());
-            self.add_products(spread, features, first);
-            self.add_products(spread, squares, second);
+            self.add_products(variances, features, first);
+            self.add_products(variances, squares, second);
         }
         to_residuals(tile, batch);
         self.add_products(tile, features, gradient);
@@ -179,7 +178,7 @@ impl Problem<'_> {
     /// Adding the same to every class's logit changes no probability. Only the penalty resists
     /// such a move, far less than the classes' own blocks suggest, so it gets a term of its own.
     fn precondition(&self, curvature: &[f64], vector: &mut [f64]) {
-        let (classes, (own, other)) = (self.classes, self.stiffness());
+        let (classes, (own, other)) = (self.classes, self.ridge());
         let cut = classes * self.width;
         let of_biases = vector[cut..].iter().sum::<f64>() / (classes as f64 * own);
         let mut of_columns = vec![0.0; self.width];
@@ -197,27 +196,27 @@ impl Problem<'_> {
 
     /// Solves against each class's own block of the Hessian at the start, taking its
     /// features as uncorrelated about their means. Those means are far from zero, which
-    /// is what makes the problem hard.
+    /// is what makes the objective hard.
     fn solve_blocks(&self, curvature: &[f64], vector: &mut [f64]) {
         let (width, cut) = (self.width, self.classes * self.width);
         let (first, second) = curvature.split_at(self.parameters());
         let (entries, biases) = vector.split_at_mut(cut);
-        let bias_stiffness = self.stiffness().0;
-        let (mut shared_pull, mut shared_curvature) = (0.0, 0.0);
+        let bias_ridge = self.ridge().0;
+        let (mut shared_gradient, mut shared_curvature) = (0.0, 0.0);
         for (class, entries) in entries.chunks_exact_mut(width).enumerate() {
             let total = first[cut + class].max(1e-300);
             let (sums, squares) =
                 (&first[class * width..][..width], &second[class * width..][..width]);
             // Eliminating the bias leaves a diagonal plus `coupling` times the means' outer product.
-            let coupling = total * bias_stiffness / (total + bias_stiffness);
+            let coupling = total * bias_ridge / (total + bias_ridge);
             let diagonal = |j: usize| {
-                (squares[j] - sums[j] * (sums[j] / total)).max(0.0) + self.stiffness_of(class, j)
+                (squares[j] - sums[j] * (sums[j] / total)).max(0.0) + self.ridge_of(class, j)
             };
             let (mut along, mut length) = (0.0, 0.0);
             for j in 0..width {
                 let mean = sums[j] / total;
-                entries[j] -= sums[j] * biases[class] / (total + bias_stiffness);
-                shared_pull += entries[j];
+                entries[j] -= sums[j] * biases[class] / (total + bias_ridge);
+                shared_gradient += entries[j];
                 shared_curvature += diagonal(j) + coupling * mean * mean;
                 entries[j] /= diagonal(j);
                 along += mean * entries[j];
@@ -227,13 +226,13 @@ impl Problem<'_> {
             (0..width).for_each(|j| entries[j] -= correction * sums[j] / total / diagonal(j));
         }
         if self.form == Affine::SharedScale {
-            entries.fill(shared_pull / shared_curvature);
+            entries.fill(shared_gradient / shared_curvature);
         }
         for (class, (bias, entries)) in
             biases.iter_mut().zip(entries.chunks_exact(width)).enumerate()
         {
             *bias = (*bias - dot(&first[class * width..][..width], entries))
-                / (first[cut + class] + bias_stiffness);
+                / (first[cut + class] + bias_ridge);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::floor::{self, Spread};
+use super::floor::{self, LogitSizes};
 use crate::Result;
 use crate::data::{Block, Sample, ScoreKind};
 use crate::exec::Lanes;
@@ -73,12 +73,12 @@ impl Extremes {
     pub(super) fn bound(&self, sample: &Sample) -> Result<Option<(f64, bool)>> {
         let worst_miss = self.non_events.1.max(-self.events.0);
         let widest = worst_miss.max(self.events.1).max(-self.non_events.0);
-        if sample.kind() != ScoreKind::Logits || widest <= floor::NEAR {
+        if sample.kind() != ScoreKind::Logits || widest <= floor::ORDINARY_LOGIT {
             return Ok(None);
         }
-        let spread = Spread::of(sample.to_rows()?.x.into_iter().map(f64::abs).collect());
-        Ok(spread
+        let logit_sizes = LogitSizes::of(sample.to_rows()?.x.into_iter().map(f64::abs).collect());
+        Ok(logit_sizes
             .is_far_out(widest)
-            .then_some((spread.widest_ordinary, spread.is_far_out(worst_miss))))
+            .then_some((logit_sizes.widest_ordinary, logit_sizes.is_far_out(worst_miss))))
     }
 }

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 /// The last step promises under this share of a mean loss.
 const TOLERANCE: f64 = 1e-9;
 /// A floor far above the scores leaves only rounding of them: a range under this share of the feature.
-const DROWNED: f64 = 1e-10;
+const MIN_RELATIVE_RANGE: f64 = 1e-10;
 
 /// What to regress on, and how.
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ impl<'a, 'b> Regressions<'a, 'b> {
         let bound = bound.filter(|(_, was_wrong)| *was_wrong || model.smooth_targets);
         let clamp = bound.map_or(f64::INFINITY, |(bound, _)| bound);
         let on = |sample: &Sample, floor: f64, start: Option<&LogisticFit<N>>| {
-            let problem = Problem::new(sample, model, targets, floor, clamp)?;
+            let problem = LogisticObjective::new(sample, model, targets, floor, clamp)?;
             match problem.solve(start) {
                 // Another sample's or floor's fit can saturate these rows, and leave no way down.
                 Err(Error::NotConverged(_)) if start.is_some() => problem.solve(None),
@@ -139,7 +139,7 @@ impl<'a, 'b> Regressions<'a, 'b> {
                 let near = floor::search(None, &on_nodes)?;
                 let loss = |rows: &Rows| {
                     let rows = rows.sample(kind, Targets::Soft);
-                    let problem = Problem::new(&rows, model, targets, near.floor, clamp)?;
+                    let problem = LogisticObjective::new(&rows, model, targets, near.floor, clamp)?;
                     Ok(problem.quadratic(&problem.point_of(near.intercept, near.slopes), 1)?.value)
                 };
                 match quadrature.holds_for(loss)? {
@@ -157,7 +157,7 @@ impl<'a, 'b> Regressions<'a, 'b> {
 }
 
 /// The mean log loss, over features moved and scaled to lie within [-1, 1].
-struct Problem<'a, 'b, const N: usize> {
+struct LogisticObjective<'a, 'b, const N: usize> {
     sample: &'a Sample<'b>,
     model: Logistic<N>,
     /// What labels 0 and 1 stand for.
@@ -167,10 +167,10 @@ struct Problem<'a, 'b, const N: usize> {
     centres: [f64; N],
     scales: [f64; N],
     /// A small sample's rows and features, which every step reads again.
-    kept: Option<(Rows, [Vec<f64>; N])>,
+    cached: Option<(Rows, [Vec<f64>; N])>,
 }
 
-impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
+impl<'a, 'b, const N: usize> LogisticObjective<'a, 'b, N> {
     fn new(
         sample: &'a Sample<'b>,
         model: Logistic<N>,
@@ -183,32 +183,33 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         let mut probe = sample.probe(32);
         probe.sort_unstable_by(f64::total_cmp);
         let middle = probe.get(probe.len() / 2).copied().unwrap_or(summary.lowest);
-        let landmarks =
+        let low_middle_high =
             [summary.lowest, middle.clamp(summary.lowest, summary.highest), summary.highest]
                 .map(|x| x.clamp(-clamp, clamp));
         let values = model.features.map(|feature| {
-            vectorized!(simd => feature.of(crate::exec::load(simd, &landmarks, 0.5), sample.kind(), floor).to_array())
+            vectorized!(simd => feature.of(crate::exec::load(simd, &low_middle_high, 0.5), sample.kind(), floor).to_array())
         });
         // A constant feature gets scale zero, and with it slope zero.
-        let least =
-            |v: [f64; LANES]| if floor > 0.0 { DROWNED * v[1].abs() } else { 0.0 }.max(1e-190);
+        let least = |v: [f64; LANES]| {
+            if floor > 0.0 { MIN_RELATIVE_RANGE * v[1].abs() } else { 0.0 }.max(1e-190)
+        };
         let scales = values.map(|v| if v[2] - v[0] > least(v) { 1.0 / (v[2] - v[0]) } else { 0.0 });
         let centres = values.map(|v| v[1]);
         let mut problem =
-            Self { sample, model, targets, floor, clamp, centres, scales, kept: None };
+            Self { sample, model, targets, floor, clamp, centres, scales, cached: None };
         if sample.len() < LEAST_ROWS {
             let rows = sample.to_rows()?;
             let mut features = [(); N].map(|()| vec![0.0; rows.x.len()]);
-            problem.describe(
+            problem.write_features(
                 &Block::new(&rows.x, &rows.y, &rows.w),
                 features.each_mut().map(|list| &mut list[..]),
             );
-            problem.kept = Some((rows, features));
+            problem.cached = Some((rows, features));
         }
         Ok(problem)
     }
 
-    fn describe(&self, block: &Block, features: [&mut [f64]; N]) {
+    fn write_features(&self, block: &Block, features: [&mut [f64]; N]) {
         let (kind, floor, clamp) = (self.sample.kind(), self.floor, self.clamp);
         for (index, out) in features.into_iter().enumerate() {
             let (feature, centre, scale) =
@@ -242,16 +243,16 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
         let mut point = self.point_of(intercept, slopes);
         if start.is_none() {
             // Unit slopes can put the middle row's logit anywhere.
-            point[0] = point[0].clamp(flat - floor::NEAR, flat + floor::NEAR);
+            point[0] = point[0].clamp(flat - floor::ORDINARY_LOGIT, flat + floor::ORDINARY_LOGIT);
         }
 
         let fitted = if self.model.unit_slopes { 1 } else { N + 1 };
         let first_bounded = if self.model.monotone { 1 } else { fitted };
         // In units of the loss, which is tiny where events are rare.
-        let gain = TOLERANCE * rate.min(1.0 - rate);
+        let decrease = TOLERANCE * rate.min(1.0 - rate);
         // A far outlier holds the steps back until its own loss has died away, and they gain
         // little meanwhile. But each moves its logit by about 1, so they are not short.
-        let tolerance = Tolerance { gain, length: 1e-3 };
+        let tolerance = Tolerance { decrease, length: 1e-3 };
         let (best, at_best) =
             newton::minimize(point[..fitted].to_vec(), first_bounded, tolerance, |free| {
                 let mut point = point.clone();
@@ -284,7 +285,7 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
 
     /// The loss, with its derivatives in the first `size` parameters.
     fn quadratic(&self, point: &[f64], size: usize) -> Result<Quadratic> {
-        let sums = match &self.kept {
+        let sums = match &self.cached {
             Some((Rows { x, y, w }, features)) => {
                 let mut sums = [0.0; SUMS];
                 for rows in exec::chunks(0..x.len(), BLOCK) {
@@ -302,7 +303,10 @@ impl<'a, 'b, const N: usize> Problem<'a, 'b, N> {
             }
             None => self.sample.sum(|block| {
                 let mut features = [[0.0; BLOCK]; N];
-                self.describe(block, features.each_mut().map(|list| &mut list[..block.x.len()]));
+                self.write_features(
+                    block,
+                    features.each_mut().map(|list| &mut list[..block.x.len()]),
+                );
                 self.add_up(block, features.each_ref().map(|list| &list[..block.x.len()]), point)
             })?,
         };

@@ -14,12 +14,12 @@ mod tuning;
 
 use std::fmt;
 
-pub(crate) use affine::{Affine, Prepared, fit_affine};
+pub(crate) use affine::{Affine, AffineFeatures, fit_affine};
 pub(crate) use logistic::{Logistic, LogisticFit, Regressions};
 pub(crate) use quadrature::Quadrature;
 pub(crate) use refinement::RefinementRows;
 pub use spline::Knots;
-pub(crate) use spline::{SplineProblem, fit_spline, knot_shares, place_knots};
+pub(crate) use spline::{SplineModel, fit_spline, knot_shares, place_knots};
 pub(crate) use temperature::{
     TemperatureFit, TemperatureRules, fit_safe_temperature, fit_temperatures,
 };

@@ -20,14 +20,14 @@ const AGREEMENT: f64 = 3e-4;
 /// A score's depth is 1 at even odds, and grows about as its log odds do. Each doubling of the
 /// depth has 64 cells, which a float's leading bits tell apart.
 const OFFSET_BITS: u32 = 52 - 6;
-const DEEPEST: f64 = WIDEST_LOGIT + 1.0;
+const MAX_DEPTH: f64 = WIDEST_LOGIT + 1.0;
 /// Logits past this all fall into the last cell.
 pub(super) const WIDEST_LOGIT: f64 = 2046.0;
 /// Past every positive probability's.
 const DEPTH_OF_ZERO: f64 = 1024.0;
-const CELLS: usize = ((DEEPEST.to_bits() - 1f64.to_bits()) >> OFFSET_BITS) as usize + 1;
+const CELLS: usize = ((MAX_DEPTH.to_bits() - 1f64.to_bits()) >> OFFSET_BITS) as usize + 1;
 /// A standard deviation under this share of a cell could be rounding.
-const LEAST_SPREAD: f64 = 1e-4;
+const MIN_DEVIATION: f64 = 1e-4;
 
 /// The fine rule's rows, and the coarse one's.
 pub(crate) struct Quadrature<R> {
@@ -55,21 +55,21 @@ impl Quadrature<ClassRows> {
             Moments::parts_for(sample.len()),
             start,
             |(moments, are_plain), rows| {
-                let (mut leans, count) = ([0.0; BLOCK], rows.tile.rows);
+                let (mut signed_tails, count) = ([0.0; BLOCK], rows.tile.rows);
                 let pairs = rows.tile.class(0).iter().zip(rows.tile.class(1));
-                vectorized!(_ => for (lean, (&other, &event)) in leans.iter_mut().zip(pairs) {
+                vectorized!(_ => for (signed_tail, (&other, &event)) in signed_tails.iter_mut().zip(pairs) {
                     if kind == ScoreKind::Logits {
-                        *lean = event - other;
+                        *signed_tail = event - other;
                         // Whether a logit is far out depends on the distinct rows.
-                        *are_plain &= lean.abs() <= super::floor::NEAR;
+                        *are_plain &= signed_tail.abs() <= super::floor::ORDINARY_LOGIT;
                     } else {
-                        *lean = if event <= other { -event.abs() } else { other.abs() };
+                        *signed_tail = if event <= other { -event.abs() } else { other.abs() };
                         *are_plain &= (event + other - 1.0).abs() < 1e-6;
                     }
                 });
                 moments.add(
-                    &leans[..count],
-                    &Block::new(&leans[..count], &rows.labels[..count], &rows.weights[..count]),
+                    &signed_tails[..count],
+                    &Block::new(&signed_tails[..count], &rows.labels[..count], &rows.weights[..count]),
                 );
             },
         )?;
@@ -78,10 +78,10 @@ impl Quadrature<ClassRows> {
         }
         let moments = Moments::total(parts.into_iter().map(|part| part.0).collect());
         Ok(Some(moments.rules(|nodes| {
-            let pair = |lean: f64| match kind {
-                ScoreKind::Logits => [0.0, lean],
-                _ if lean.is_sign_negative() => [1.0 + lean, -lean],
-                _ => [lean, 1.0 - lean],
+            let pair = |signed_tail: f64| match kind {
+                ScoreKind::Logits => [0.0, signed_tail],
+                _ if signed_tail.is_sign_negative() => [1.0 + signed_tail, -signed_tail],
+                _ => [signed_tail, 1.0 - signed_tail],
             };
             let values = nodes.x.into_iter().flat_map(pair).collect();
             ClassRows {
@@ -97,7 +97,7 @@ impl Quadrature<ClassRows> {
 
 /// For each cell, side and label, the weighted sums of the powers of the rows' offsets in the cell.
 ///
-/// A row is given as its lean: its logit, or the lesser of its two probabilities, which is
+/// A row is given as its signed_tail: its logit, or the lesser of its two probabilities, which is
 /// negated if it is the event's.
 pub(super) struct Moments {
     kind: ScoreKind,
@@ -117,24 +117,24 @@ impl Moments {
         if self.kind == ScoreKind::Logits {
             return self.add(block.x, block);
         }
-        let mut leans = [0.0; BLOCK];
-        vectorized!(_ => for (lean, &p) in leans.iter_mut().zip(block.x) {
-            *lean = if p <= 0.5 { -p.abs() } else { 1.0 - p };
+        let mut signed_tails = [0.0; BLOCK];
+        vectorized!(_ => for (signed_tail, &p) in signed_tails.iter_mut().zip(block.x) {
+            *signed_tail = if p <= 0.5 { -p.abs() } else { 1.0 - p };
         });
-        self.add(&leans[..block.x.len()], block);
+        self.add(&signed_tails[..block.x.len()], block);
     }
 
-    fn add(&mut self, leans: &[f64], block: &Block) {
+    fn add(&mut self, signed_tails: &[f64], block: &Block) {
         let ([mut offsets, mut places], sums) = ([[0.0; BLOCK]; 2], &mut self.sums[..]);
         vectorized!(simd => {
             let mut are_labels = true;
             let outputs = offsets.chunks_exact_mut(LANES).zip(places.chunks_exact_mut(LANES));
-            for ((lean, y), (offset, place)) in leans.chunks(LANES).zip(block.y.chunks(LANES)).zip(outputs) {
-                let (lean, y) = (load(simd, lean, 0.0), load(simd, y, 0.0));
-                let bits = depth(lean.abs(), self.kind).to_bits() - 1f64.to_bits();
+            for ((signed_tail, y), (offset, place)) in signed_tails.chunks(LANES).zip(block.y.chunks(LANES)).zip(outputs) {
+                let (signed_tail, y) = (load(simd, signed_tail, 0.0), load(simd, y, 0.0));
+                let bits = depth(signed_tail.abs(), self.kind).to_bits() - 1f64.to_bits();
                 let within = (bits << (64 - OFFSET_BITS) >> 12) | 1f64.to_bits();
                 store(f64x8::from_bits(within) - 1.0, offset);
-                store(f64x8::from_bits((bits >> OFFSET_BITS << 2) | (lean.to_bits() >> 63 << 1)), place);
+                store(f64x8::from_bits((bits >> OFFSET_BITS << 2) | (signed_tail.to_bits() >> 63 << 1)), place);
                 are_labels &= block.is_plain || (y * numeric::one_minus(y)).simd_eq(0.0).all_true();
             }
             let mut add = |place: f64, label: bool, at: f64, weight: f64| {
@@ -163,14 +163,15 @@ impl Moments {
 
     pub fn into_quadrature(self) -> Quadrature<Rows> {
         self.rules(|mut nodes| {
-            for lean in nodes.x.iter_mut().filter(|_| self.kind != ScoreKind::Logits) {
-                *lean = if lean.is_sign_negative() { -*lean } else { 1.0 - *lean };
+            for signed_tail in nodes.x.iter_mut().filter(|_| self.kind != ScoreKind::Logits) {
+                *signed_tail =
+                    if signed_tail.is_sign_negative() { -*signed_tail } else { 1.0 - *signed_tail };
             }
             nodes
         })
     }
 
-    /// `rows` is given each rule's nodes, with their leans as scores.
+    /// `rows` is given each rule's nodes, with their signed_tails as scores.
     fn rules<R>(&self, rows: impl Fn(Rows) -> R) -> Quadrature<R> {
         let (mut fine, mut coarse) = (Rows::default(), Rows::default());
         for (place, sums) in self.sums.iter().enumerate().filter(|entry| entry.1[0] > 0.0) {
@@ -178,28 +179,28 @@ impl Moments {
             let [low, high] = [0, 1].map(|end| {
                 f64::from_bits(1f64.to_bits() + (((place / 4 + end) as u64) << OFFSET_BITS))
             });
-            let lean = |offset: f64| {
+            let signed_tail = |offset: f64| {
                 let size = size_at(low + (high - low) * offset.clamp(0.0, 1.0), self.kind);
                 if place & 2 == 0 { size } else { -size }
             };
             let [_, mean, square, cube] = sums.map(|sum| sum / weight);
             let variance = square - mean * mean;
-            if variance < LEAST_SPREAD * LEAST_SPREAD {
+            if variance < MIN_DEVIATION * MIN_DEVIATION {
                 // It may be one score or a narrow range, so the other rule takes the widest.
-                fine.push(lean(mean), label, weight);
-                [-LEAST_SPREAD, LEAST_SPREAD]
+                fine.push(signed_tail(mean), label, weight);
+                [-MIN_DEVIATION, MIN_DEVIATION]
                     .iter()
-                    .for_each(|side| coarse.push(lean(mean + side), label, weight / 2.0));
+                    .for_each(|side| coarse.push(signed_tail(mean + side), label, weight / 2.0));
                 continue;
             }
-            coarse.push(lean(mean), label, weight);
+            coarse.push(signed_tail(mean), label, weight);
             let middle = (cube - mean * (3.0 * variance + mean * mean)) / (2.0 * variance);
-            let reach = (middle * middle + variance).sqrt();
+            let half_gap = (middle * middle + variance).sqrt();
             for side in [-1.0, 1.0] {
                 fine.push(
-                    lean(mean + middle + side * reach),
+                    signed_tail(mean + middle + side * half_gap),
                     label,
-                    weight * (1.0 - side * middle / reach) / 2.0,
+                    weight * (1.0 - side * middle / half_gap) / 2.0,
                 );
             }
         }
@@ -219,7 +220,7 @@ fn depth<S: Simd>(size: Lanes<S>, kind: ScoreKind) -> Lanes<S> {
             .select(Lanes::splat(size.simd, DEPTH_OF_ZERO), -exponent + 1024.0 - mantissa)
     };
     // So that a NaN, too, has a cell.
-    depth.simd_lt(DEEPEST).select(depth.max(1.0), Lanes::splat(size.simd, DEEPEST))
+    depth.simd_lt(MAX_DEPTH).select(depth.max(1.0), Lanes::splat(size.simd, MAX_DEPTH))
 }
 
 /// The inverse of [`depth`].

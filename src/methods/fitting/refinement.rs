@@ -15,7 +15,7 @@ const RIDGE: f64 = 10.0;
 /// The rest of the forecast stays unrefined, which bounds what a row unlike any seen can lose.
 const SHARE: f64 = 0.85;
 
-/// The gain, in nats for each degree of freedom, at which the coefficients are shrunk to nothing.
+/// The gain, in nats for each degree of degrees_of_freedom, at which the coefficients are shrunk to nothing.
 /// James and Stein's 0.5 proved too much, since the ridge has already shrunk them.
 const SHRINKAGE: f64 = 0.15;
 
@@ -48,19 +48,20 @@ impl RefinementRows {
     pub fn fit(&self, keeps_leader: bool) -> Result<Option<Refinement>> {
         let unrefined = std::cell::OnceCell::new();
         // In nats of total loss. The last step leaves about the square of this.
-        let tolerance = Tolerance { gain: 1.0, length: 0.5 };
+        let tolerance = Tolerance { decrease: 1.0, length: 0.5 };
         let (point, at_best) =
             newton::minimize(vec![0.0; SHAPE_TERMS], SHAPE_TERMS, tolerance, |point| {
                 self.quadratic(point).inspect(|here| _ = unrefined.set(here.value))
             })?;
         let gain = unrefined.get().map_or(0.0, |unrefined| unrefined - at_best.value);
         let inverse = at_best.hessian.try_inverse();
-        let freedom = SHAPE_TERMS as f64 - inverse.map_or(0.0, |inverse| RIDGE * inverse.trace());
-        let trust = 1.0 - SHRINKAGE * freedom / gain.max(1e-9);
-        if trust.is_nan() || trust < 0.2 {
+        let degrees_of_freedom =
+            SHAPE_TERMS as f64 - inverse.map_or(0.0, |inverse| RIDGE * inverse.trace());
+        let shrinkage_factor = 1.0 - SHRINKAGE * degrees_of_freedom / gain.max(1e-9);
+        if shrinkage_factor.is_nan() || shrinkage_factor < 0.2 {
             return Ok(None);
         }
-        let coefficients = std::array::from_fn(|term| trust * point[term]);
+        let coefficients = std::array::from_fn(|term| shrinkage_factor * point[term]);
         Ok(Some(Refinement { steps: Vec::new(), coefficients, share: SHARE, keeps_leader }))
     }
 
@@ -105,7 +106,7 @@ fn add_up<S: Simd>(simd: S, batch: &Batch, point: &[f64], tile: &mut Tile, total
             for (term, &coefficient) in terms.iter().zip(point) {
                 logit = term.mul_add(coefficient, logit);
             }
-            tile.set(class, start, shapes.close(logit, class, start));
+            tile.set(class, start, shapes.mask(logit, class, start));
             all_terms.push(terms);
         }
         let labels = Lanes::from_slice(simd, &batch.labels[start..][..LANES]);
@@ -115,11 +116,11 @@ fn add_up<S: Simd>(simd: S, batch: &Batch, point: &[f64], tile: &mut Tile, total
         sums[0] = weights.mul_add(ln(sum) + (top - truth), sums[0]);
         let mut means = [zero; SHAPE_TERMS];
         for (class, terms) in all_terms.iter().enumerate() {
-            let chance = tile.get(simd, class, start);
+            let probability = tile.get(simd, class, start);
             let residual =
-                weights * (chance - labels.simd_eq(class as f64).select(zero + 1.0, zero));
+                weights * (probability - labels.simd_eq(class as f64).select(zero + 1.0, zero));
             for (index, term) in terms.iter().enumerate() {
-                means[index] = chance.mul_add(*term, means[index]);
+                means[index] = probability.mul_add(*term, means[index]);
                 sums[1 + index] = residual.mul_add(*term, sums[1 + index]);
             }
         }

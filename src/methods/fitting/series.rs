@@ -23,24 +23,24 @@ pub(super) struct Loss<'a, 'b> {
     step: usize,
     /// Whether its series can be smoothed.
     with_means: bool,
-    known: RefCell<Vec<(Floor, f64, Series)>>,
+    cache: RefCell<Vec<(Floor, f64, Series)>>,
 }
 
 impl<'a, 'b> Loss<'a, 'b> {
     pub fn new(sample: &'a ClassSample<'b>, step: usize, with_means: bool) -> Self {
-        Self { sample, step, with_means, known: RefCell::default() }
+        Self { sample, step, with_means, cache: RefCell::default() }
     }
 
     /// The `ln(1/T)` at which a series costs nothing.
     pub fn last_point(&self, floor: Floor) -> Option<f64> {
-        self.known.borrow().iter().rfind(|known| known.0 == floor).map(|known| known.1)
+        self.cache.borrow().iter().rfind(|entry| entry.0 == floor).map(|entry| entry.1)
     }
 
     pub fn series(&self, floor: Floor, log: f64) -> Result<Series> {
-        if let Some(known) =
-            self.known.borrow().iter().find(|known| (known.0, known.1) == (floor, log))
+        if let Some(entry) =
+            self.cache.borrow().iter().find(|entry| (entry.0, entry.1) == (floor, log))
         {
-            return Ok(known.2);
+            return Ok(entry.2);
         }
         let (sample, step, with_means, inverse) =
             (self.sample, self.step, self.with_means, log.exp());
@@ -60,7 +60,7 @@ impl<'a, 'b> Loss<'a, 'b> {
             })?
         };
         let series = parts.into_iter().fold(Series::default(), Series::plus);
-        self.known.borrow_mut().push((floor, log, series));
+        self.cache.borrow_mut().push((floor, log, series));
         Ok(series)
     }
 }
@@ -71,9 +71,9 @@ pub(super) struct Series {
     /// Its value, and its derivatives in `d`.
     pub terms: [f64; ORDER + 1],
     /// What labels that were spread evenly would add to its value, and to its slope.
-    evening: f64,
+    smoothing_term: f64,
     /// The furthest under its row's top that a true logit lay, and that a row's mean did.
-    pub deepest: [f64; 2],
+    pub largest_gap: [f64; 2],
 }
 
 impl Series {
@@ -83,22 +83,26 @@ impl Series {
         let terms = vectorized!(simd => {
             derivatives(sums.map(|sum| Lanes::splat(simd, sum)), Lanes::splat(simd, truth * inverse)).map(|term| term[0])
         });
-        let evening = row.weight * (truth - mean) * inverse;
-        Self { terms: terms.map(|term| term * row.weight), evening, deepest: [-truth, -mean] }
+        let smoothing_term = row.weight * (truth - mean) * inverse;
+        Self {
+            terms: terms.map(|term| term * row.weight),
+            smoothing_term,
+            largest_gap: [-truth, -mean],
+        }
     }
 
     fn plus(mut self, other: Self) -> Self {
         numeric::add_into(&mut self.terms, &other.terms);
-        self.evening += other.evening;
-        self.deepest = [0, 1].map(|part| self.deepest[part].max(other.deepest[part]));
+        self.smoothing_term += other.smoothing_term;
+        self.largest_gap = [0, 1].map(|part| self.largest_gap[part].max(other.largest_gap[part]));
         self
     }
 
     /// With this share of each label spread evenly over the classes, whose mean then counts as a true logit.
     pub fn smoothed(mut self, share: f64) -> Self {
         if share > 0.0 {
-            numeric::add_into(&mut self.terms, &[share * self.evening; 2]);
-            self.deepest[0] = self.deepest[0].max(self.deepest[1]);
+            numeric::add_into(&mut self.terms, &[share * self.smoothing_term; 2]);
+            self.largest_gap[0] = self.largest_gap[0].max(self.largest_gap[1]);
         }
         self
     }
@@ -137,7 +141,7 @@ impl Series {
 #[inline(always)]
 fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, with_means: bool) -> Series {
     let (tile, zero) = (&*rows.tile, Lanes::splat(simd, 0.0));
-    let (mut totals, mut evening, mut lowest) = ([zero; ORDER + 1], zero, [zero; 2]);
+    let (mut totals, mut smoothing_term, mut lowest) = ([zero; ORDER + 1], zero, [zero; 2]);
     for start in tile.starts() {
         let top = tile.top(simd, start);
         let mut sums = [zero; ORDER + 1];
@@ -155,7 +159,8 @@ fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, with_means: bool)
                 mean += logit.simd_eq(f64::NEG_INFINITY).select(zero, logit)
                     * (1.0 / tile.classes as f64);
             }
-            (lowest[1], evening) = (lowest[1].min(mean), weights.mul_add(truth - mean, evening));
+            (lowest[1], smoothing_term) =
+                (lowest[1].min(mean), weights.mul_add(truth - mean, smoothing_term));
         }
         for (total, cumulant) in totals.iter_mut().zip(derivatives(sums, truth * inverse)) {
             *total = weights.mul_add(cumulant, *total);
@@ -163,8 +168,8 @@ fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, with_means: bool)
     }
     Series {
         terms: exec::totals(totals),
-        evening: evening.reduce_sum() * inverse,
-        deepest: [-lowest[0].reduce_min(), -lowest[1].reduce_min()],
+        smoothing_term: smoothing_term.reduce_sum() * inverse,
+        largest_gap: [-lowest[0].reduce_min(), -lowest[1].reduce_min()],
     }
 }
 

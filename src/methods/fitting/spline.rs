@@ -29,9 +29,9 @@ pub enum Knots {
 /// It keeps the fit finite where the classes are separable.
 const RIDGE: f64 = 1e-10;
 
-/// A penalty this many times the loss's curvature leaves no bend. A larger one would round the
+/// A penalty this many times the loss's curvature leaves no difference. A larger one would round the
 /// data out of the Hessian.
-const STIFFEST: f64 = 1e8;
+const MAX_RELATIVE_PENALTY: f64 = 1e8;
 
 /// The shares of the range, or of the cases, at which knots stand.
 pub(crate) fn knot_shares(count: usize) -> Vec<f64> {
@@ -77,13 +77,13 @@ pub(crate) fn place_knots(ties: &[Tie], count: usize, placement: Knots) -> Vec<f
 }
 
 /// One basis, ready to be fitted to any rows at any penalty.
-pub(crate) struct SplineProblem {
+pub(crate) struct SplineModel {
     basis: Basis,
     link: Link,
     pieces: Vec<Vec<Polynomial>>,
 }
 
-impl SplineProblem {
+impl SplineModel {
     pub fn new(basis: Basis, link: Link) -> Self {
         let pieces = (0..basis.intervals()).map(|interval| basis.pieces(interval)).collect();
         Self { basis, link, pieces }
@@ -175,10 +175,10 @@ impl SplineProblem {
             total.hessian[(i, i)] += 2.0 * RIDGE;
         }
         for i in 2..size {
-            let bend = point[i] - point[i - 1];
-            total.value += alpha * bend * bend;
+            let difference = point[i] - point[i - 1];
+            total.value += alpha * difference * difference;
             for (row, other, sign) in [(i, i - 1, 1.0), (i - 1, i, -1.0)] {
-                total.gradient[row] += 2.0 * alpha * sign * bend;
+                total.gradient[row] += 2.0 * alpha * sign * difference;
                 total.hessian[(row, row)] += 2.0 * alpha;
                 total.hessian[(row, other)] -= 2.0 * alpha;
             }
@@ -208,20 +208,20 @@ fn add_moments(
 }
 
 pub(crate) fn fit_spline(
-    problem: &SplineProblem,
+    model: &SplineModel,
     sample: &Sample,
     alpha: f64,
     start: Option<&Spline>,
     tolerance: f64,
 ) -> Result<Spline> {
     let summary = sample.summary()?;
-    let curvature = match problem.link {
+    let curvature = match model.link {
         Link::Logit => summary.base_rate() * (1.0 - summary.base_rate()),
         Link::Identity => 1.0,
     };
-    let alpha = alpha.min(STIFFEST * curvature.max(1e-6));
-    let mut point = vec![0.0; problem.basis.size()];
-    point[0] = match problem.link {
+    let alpha = alpha.min(MAX_RELATIVE_PENALTY * curvature.max(1e-6));
+    let mut point = vec![0.0; model.basis.size()];
+    point[0] = match model.link {
         Link::Logit => ((summary.events + 0.5) / (summary.weight - summary.events + 0.5)).ln(),
         Link::Identity => summary.base_rate(),
     };
@@ -230,19 +230,19 @@ pub(crate) fn fit_spline(
         point[1..].copy_from_slice(&start.increments);
     }
     // With a constant score the increments could only trade against the intercept.
-    if summary.lowest == summary.highest && problem.link == Link::Logit {
+    if summary.lowest == summary.highest && model.link == Link::Logit {
         let rate = summary.base_rate().clamp(1e-15, 1.0 - 1e-15);
         return Ok(Spline::new(
-            problem.basis.clone(),
+            model.basis.clone(),
             (rate / (1.0 - rate)).ln(),
             vec![0.0; point.len() - 1],
         ));
     }
     let (point, _) =
-        newton::minimize(point, 1, Tolerance { gain: tolerance, length: 0.1 }, |point| {
-            problem.quadratic(sample, alpha, point)
+        newton::minimize(point, 1, Tolerance { decrease: tolerance, length: 0.1 }, |point| {
+            model.quadratic(sample, alpha, point)
         })?;
-    Ok(Spline::new(problem.basis.clone(), point[0], point[1..].to_vec()))
+    Ok(Spline::new(model.basis.clone(), point[0], point[1..].to_vec()))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::floor::{self, Floored, Spread};
+use super::floor::{self, Floored, LogitSizes};
 use super::series::{Loss, ORDER};
 use crate::Result;
 use crate::data::{ClassRows, ClassSample, ScoreKind};
@@ -14,11 +14,11 @@ use crate::map::Step;
 /// The relative change in `1/T` that the series' last term may make.
 const TOLERANCE: f64 = 3e-7;
 /// The same, for a fit that only gives a start.
-const ROUGH: f64 = 3e-3;
+const START_TOLERANCE: f64 = 3e-3;
 /// A rough fit to wide rows reads one in so many, in place.
-const SPARSE: usize = 16;
+const WIDE_ROW_STEP: usize = 16;
 /// The total loss that a floor must save before far-out logits get one.
-const CLEAR_GAIN: f64 = 3.0;
+const MIN_FLOOR_GAIN: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TemperatureFit {
@@ -28,7 +28,7 @@ pub(crate) struct TemperatureFit {
     pub at_bound: bool,
     pub total_loss: f64,
     /// The furthest under its row's top that a true logit lay, or with smoothing a row's mean.
-    deepest: f64,
+    largest_gap: f64,
 }
 
 /// How scores become the logits that the temperature divides.
@@ -68,12 +68,12 @@ pub(crate) struct TemperatureRules {
     /// The share of each label that is spread evenly over the classes.
     pub label_smoothing: f64,
     /// A fit to similar rows, to start from and to take the floor of.
-    pub like: Option<TemperatureFit>,
+    pub warm_start: Option<TemperatureFit>,
 }
 
 impl Default for TemperatureRules {
     fn default() -> Self {
-        Self { max_log: 10.0, label_smoothing: 0.0, like: None }
+        Self { max_log: 10.0, label_smoothing: 0.0, warm_start: None }
     }
 }
 
@@ -91,16 +91,16 @@ pub(crate) fn fit_temperatures<const N: usize>(
 ) -> Result<[TemperatureFit; N]> {
     // The series reaches a few percent, which this many rows' answer is usually within.
     let few_rows = (sample.len() / 16).clamp(600, 8192);
-    let has_start = rules.iter().all(|rules| rules.like.is_some());
+    let has_start = rules.iter().all(|rules| rules.warm_start.is_some());
     let thinned = (sample.len() >= 4 * few_rows && !sample.is_wide() && !has_start)
         .then(|| sample.thinned(few_rows))
         .flatten();
-    let is_sparse = sample.is_wide() && sample.len() >= 8 * SPARSE;
+    let is_sparse = sample.is_wide() && sample.len() >= 8 * WIDE_ROW_STEP;
     let small =
         thinned.as_ref().map(ClassRows::sample).transpose()?.or(is_sparse.then(|| sample.clone()));
     let with_means = rules.iter().any(|rules| rules.label_smoothing > 0.0);
     let all = Loss::new(sample, 1, with_means);
-    let few = small.as_ref().map(|small| Loss::new(small, SPARSE, with_means));
+    let few = small.as_ref().map(|small| Loss::new(small, WIDE_ROW_STEP, with_means));
     let fits: Vec<_> =
         rules.into_iter().map(|rules| fit(&all, few.as_ref(), rules)).collect::<Result<_>>()?;
     Ok(std::array::from_fn(|index| fits[index]))
@@ -108,8 +108,8 @@ pub(crate) fn fit_temperatures<const N: usize>(
 
 fn fit(all: &Loss, few: Option<&Loss>, rules: TemperatureRules) -> Result<TemperatureFit> {
     let sample = all.sample;
-    if let Some(like) = &rules.like {
-        return solve(all, like.floor, Some(like), rules, TOLERANCE);
+    if let Some(start) = &rules.warm_start {
+        return solve(all, start.floor, Some(start), rules, TOLERANCE);
     }
     let search = |unit: Option<f64>| {
         let on = |loss: &Loss, height, start: Option<&_>, tolerance| {
@@ -117,7 +117,8 @@ fn fit(all: &Loss, few: Option<&Loss>, rules: TemperatureRules) -> Result<Temper
         };
         // Behind a softmax, wide rows are read as tiles, which cannot skip any.
         let few = few.filter(|_| !sample.is_wide());
-        let rough = few.map(|few| move |height, start: Option<&_>| on(few, height, start, ROUGH));
+        let rough =
+            few.map(|few| move |height, start: Option<&_>| on(few, height, start, START_TOLERANCE));
         floor::search(rough.as_ref().map(|rough| rough as _), &|height, start| {
             on(all, height, start, TOLERANCE)
         })
@@ -130,34 +131,35 @@ fn fit(all: &Loss, few: Option<&Loss>, rules: TemperatureRules) -> Result<Temper
     {
         return search(None);
     }
-    let start = few.map(|few| solve(few, Floor::default(), None, rules, ROUGH)).transpose()?;
+    let start =
+        few.map(|few| solve(few, Floor::default(), None, rules, START_TOLERANCE)).transpose()?;
     let plain = solve(all, Floor::default(), start.as_ref(), rules, TOLERANCE)?;
     if needs_floor(sample)? {
         return search(None);
     }
-    if plain.deepest <= floor::NEAR {
+    if plain.largest_gap <= floor::ORDINARY_LOGIT {
         return Ok(plain);
     }
-    let spread = Spread::of(leads(sample)?);
-    if !spread.is_far_out(plain.deepest) {
+    let logit_sizes = LogitSizes::of(margins(sample)?);
+    if !logit_sizes.is_far_out(plain.largest_gap) {
         return Ok(plain);
     }
-    let unit = (spread.typical / spread.typical.clamp(1.0, 10.0)).max(1e-100);
+    let unit = (logit_sizes.typical / logit_sizes.typical.clamp(1.0, 10.0)).max(1e-100);
     let floored = search((sample.scores.kind == ScoreKind::Logits).then_some(unit))?;
-    Ok(if floored.total_loss < plain.total_loss - CLEAR_GAIN { floored } else { plain })
+    Ok(if floored.total_loss < plain.total_loss - MIN_FLOOR_GAIN { floored } else { plain })
 }
 
 /// How far each row's top logit is above a near rival: the next, or among many classes the fifth.
-fn leads(sample: &ClassSample) -> Result<Vec<f64>> {
+fn margins(sample: &ClassSample) -> Result<Vec<f64>> {
     crate::exec::require_memory(sample.len(), 24)?;
-    let parts = sample.scan(Vec::new, |leads, rows| {
+    let parts = sample.scan(Vec::new, |margins, rows| {
         if sample.scores.kind != ScoreKind::Logits {
             crate::data::take_logs(rows.tile, 0.0);
         }
         vectorized!(simd => for start in rows.tile.starts() {
             let largest = rows.tile.largest::<_, 5>(simd, start);
             let lanes = (largest[0] - largest[(rows.tile.classes / 4).clamp(1, 4)]).to_array().into_iter().zip(&rows.weights[start..]);
-            leads.extend(lanes.filter(|lane| *lane.1 > 0.0).map(|lane| lane.0));
+            margins.extend(lanes.filter(|lane| *lane.1 > 0.0).map(|lane| lane.0));
         })
     })?;
     Ok(parts.concat())
@@ -177,13 +179,13 @@ fn solve(
     for _ in 0..200 {
         let series = loss.series(floor, log)?.smoothed(label_smoothing);
         let [value, slope, curvature, ..] = series.terms;
-        let deepest = series.deepest[0];
+        let largest_gap = series.largest_gap[0];
         let done = |log: f64, at_bound, total_loss| TemperatureFit {
             temperature: (-log).exp(),
             floor,
             at_bound,
             total_loss,
-            deepest,
+            largest_gap,
         };
         // Equal logits in every row: no temperature changes anything.
         if log == 0.0
@@ -229,7 +231,8 @@ pub(crate) fn fit_safe_temperature(
 ) -> Result<TemperatureFit> {
     let [plain] = fit_temperatures(sample, [rules])?;
     let is_nearly_separable = plain.total_loss < (0.1 * sample.size()).min(5.0);
-    if !(plain.temperature < 1.0 && (is_nearly_separable || plain.at_bound && plain.deepest == 0.0))
+    if !(plain.temperature < 1.0
+        && (is_nearly_separable || plain.at_bound && plain.largest_gap == 0.0))
     {
         return Ok(plain);
     }

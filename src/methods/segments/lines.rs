@@ -2,10 +2,10 @@
 
 use fearless_simd::prelude::*;
 
-use super::rows::Problem;
+use super::rows::OneVsRest;
 use crate::Result;
 use crate::exec::{self, LANES, Lanes, load, store};
-use crate::map::LEVER;
+use crate::map::MAX_SLOPE_LOGIT;
 use crate::numeric::{Sigmoid, lbfgs};
 
 const BATCH: usize = 256;
@@ -15,12 +15,12 @@ const LEAST_VARIANCES: [f64; 2] = [0.08, 0.002];
 const SHARED_VARIANCE: f64 = 1.0;
 
 /// From end to end, a number's effect wanders by this many times that variance.
-const WALK: f64 = 6.0;
+const RANDOM_WALK_VARIANCE: f64 = 6.0;
 
 pub(super) type Lines = Vec<Vec<[f64; 2]>>;
 
 struct Model<'a> {
-    problem: &'a Problem<'a>,
+    class_rows: &'a OneVsRest<'a>,
     fold: usize,
     /// Where each column's codes start among the lines. The last line is the shared one.
     starts: Vec<usize>,
@@ -29,7 +29,7 @@ struct Model<'a> {
 impl Model<'_> {
     /// The total loss, and for each line its gradient or else its curvature.
     fn pass(&self, lines: &[[f64; 2]], wants_curvature: bool) -> Result<(f64, Vec<[f64; 2]>)> {
-        let Problem { table, encodings, log_odds, targets } = self.problem;
+        let OneVsRest { table, encodings, log_odds, targets } = self.class_rows;
         let (mut loss, mut sums, shared) = (0.0, vec![[0.0; 2]; lines.len()], lines.len() - 1);
         let mut codes = vec![[0; BATCH]; table.width];
         for rows in table.training(self.fold).into_iter().flat_map(|rows| exec::chunks(rows, BATCH))
@@ -37,7 +37,7 @@ impl Model<'_> {
             if rows.start % (1 << 16) < BATCH {
                 exec::checkpoint()?;
             }
-            let (mut terms, mut levers) = ([[0.0; 2]; BATCH], [0.0; BATCH]);
+            let (mut terms, mut regressors) = ([[0.0; 2]; BATCH], [0.0; BATCH]);
             let terms = &mut terms[..rows.len()];
             terms.fill(lines[shared]);
             for (column, codes) in codes.iter_mut().enumerate() {
@@ -49,8 +49,9 @@ impl Model<'_> {
             }
             let [mut values, mut outcomes] = [[0.0; BATCH]; 2];
             for (index, row) in rows.clone().enumerate() {
-                levers[index] = log_odds[row].clamp(-LEVER, LEVER);
-                values[index] = log_odds[row] + terms[index][0] + terms[index][1] * levers[index];
+                regressors[index] = log_odds[row].clamp(-MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT);
+                values[index] =
+                    log_odds[row] + terms[index][0] + terms[index][1] * regressors[index];
                 outcomes[index] = targets[row].into();
             }
             loss += vectorized!(simd => {
@@ -62,8 +63,8 @@ impl Model<'_> {
                 }
                 loss.reduce_sum()
             });
-            for ((term, value), lever) in terms.iter_mut().zip(values).zip(levers) {
-                *term = [value, value * lever * if wants_curvature { lever } else { 1.0 }];
+            for ((term, value), regressor) in terms.iter_mut().zip(values).zip(regressors) {
+                *term = [value, value * regressor * if wants_curvature { regressor } else { 1.0 }];
                 sums[shared] = [sums[shared][0] + term[0], sums[shared][1] + term[1]];
             }
             for (codes, &start) in codes.iter().zip(&self.starts) {
@@ -78,10 +79,10 @@ impl Model<'_> {
     }
 
     /// The penalty's Hessian, which is tridiagonal for offsets and for slopes: each line's own
-    /// stiffness, and that of its tie to the line before. Neighbouring ranges are tied.
+    /// stiffness, and that of its coupling to the line before. Neighbouring ranges are tied.
     fn penalty(&self, gradient: &[[f64; 2]], curvature: &[[f64; 2]]) -> Vec<[[f64; 2]; 2]> {
         let mut entries = vec![[[1.0 / SHARED_VARIANCE, 0.0]; 2]; gradient.len()];
-        for (encoding, &start) in self.problem.encodings.iter().zip(&self.starts) {
+        for (encoding, &start) in self.class_rows.encodings.iter().zip(&self.starts) {
             let (ranges, codes) = (encoding.ranges(), start..=start + encoding.unseen() as usize);
             for part in 0..2 {
                 // The spread of the column's effects beyond chance (DerSimonian & Laird 1986).
@@ -96,7 +97,7 @@ impl Model<'_> {
                     entries[line][part] = match code < ranges {
                         true => [
                             0.1 / variance / ranges as f64,
-                            f64::from(code > 0) * ranges as f64 / WALK / variance,
+                            f64::from(code > 0) * ranges as f64 / RANDOM_WALK_VARIANCE / variance,
                         ],
                         false => [1.0 / variance, 0.0],
                     };
@@ -108,9 +109,9 @@ impl Model<'_> {
 }
 
 /// Fits the lines to a fold's training rows.
-pub(super) fn fit_lines(problem: &Problem, fold: usize) -> Result<Lines> {
-    let sizes = Vec::from_iter(problem.encodings.iter().map(|one| one.unseen() as usize + 1));
-    let model = Model { problem, fold, starts: crate::numeric::starts_of(&sizes) };
+pub(super) fn fit_lines(class_rows: &OneVsRest, fold: usize) -> Result<Lines> {
+    let sizes = Vec::from_iter(class_rows.encodings.iter().map(|one| one.unseen() as usize + 1));
+    let model = Model { class_rows, fold, starts: crate::numeric::starts_of(&sizes) };
     let origin = vec![[0.0; 2]; sizes.iter().sum::<usize>() + 1];
     let ((loss, gradient), (_, curvature)) =
         (model.pass(&origin, false)?, model.pass(&origin, true)?);
@@ -119,11 +120,11 @@ pub(super) fn fit_lines(problem: &Problem, fold: usize) -> Result<Lines> {
         let lines = point.as_chunks::<2>().0;
         let (mut value, mut gradient) = model.pass(lines, false)?;
         for (line, part) in (0..lines.len()).flat_map(|line| [(line, 0), (line, 1)]) {
-            let ([own, tie], before) = (penalty[line][part], line.saturating_sub(1));
+            let ([own, coupling], before) = (penalty[line][part], line.saturating_sub(1));
             let (here, step) = (lines[line][part], lines[line][part] - lines[before][part]);
-            value += 0.5 * (own * here * here + tie * step * step);
-            gradient[line][part] += own * here + tie * step;
-            gradient[before][part] -= tie * step;
+            value += 0.5 * (own * here * here + coupling * step * step);
+            gradient[line][part] += own * here + coupling * step;
+            gradient[before][part] -= coupling * step;
         }
         Ok((value, gradient.into_flattened()))
     };
@@ -131,18 +132,20 @@ pub(super) fn fit_lines(problem: &Problem, fold: usize) -> Result<Lines> {
     let precondition = |vector: &mut [f64]| {
         let (lines, mut pivots) = (vector.as_chunks_mut::<2>().0, vec![0.0; origin.len()]);
         for part in 0..2 {
-            let tie = |line: usize| penalty.get(line).map_or(0.0, |entry| entry[part][1]);
+            let coupling = |line: usize| penalty.get(line).map_or(0.0, |entry| entry[part][1]);
             for line in 0..lines.len() {
-                pivots[line] =
-                    curvature[line][part] + penalty[line][part][0] + tie(line) + tie(line + 1);
-                if tie(line) > 0.0 {
-                    pivots[line] -= tie(line).powi(2) / pivots[line - 1];
-                    lines[line][part] += tie(line) / pivots[line - 1] * lines[line - 1][part];
+                pivots[line] = curvature[line][part]
+                    + penalty[line][part][0]
+                    + coupling(line)
+                    + coupling(line + 1);
+                if coupling(line) > 0.0 {
+                    pivots[line] -= coupling(line).powi(2) / pivots[line - 1];
+                    lines[line][part] += coupling(line) / pivots[line - 1] * lines[line - 1][part];
                 }
             }
             for line in (0..lines.len()).rev() {
                 let next = lines.get(line + 1).map_or(0.0, |next| next[part]);
-                lines[line][part] = (lines[line][part] + tie(line + 1) * next) / pivots[line];
+                lines[line][part] = (lines[line][part] + coupling(line + 1) * next) / pivots[line];
             }
         }
     };
@@ -167,13 +170,23 @@ pub(super) fn fit_lines(problem: &Problem, fold: usize) -> Result<Lines> {
 }
 
 /// What the lines add to some rows' log odds.
-pub(super) fn predict(problem: &Problem, lines: &Lines, rows: std::ops::Range<usize>) -> Vec<f64> {
+pub(super) fn predict(
+    class_rows: &OneVsRest,
+    lines: &Lines,
+    rows: std::ops::Range<usize>,
+) -> Vec<f64> {
     let (mut sums, mut codes) = (vec![0.0; rows.len()], vec![0; rows.len()]);
     for (column, own) in lines.iter().enumerate() {
-        problem.table.codes(column, problem.encodings[column].unseen(), rows.clone(), &mut codes);
-        for ((sum, &code), z) in sums.iter_mut().zip(&codes).zip(&problem.log_odds[rows.clone()]) {
+        class_rows.table.codes(
+            column,
+            class_rows.encodings[column].unseen(),
+            rows.clone(),
+            &mut codes,
+        );
+        for ((sum, &code), z) in sums.iter_mut().zip(&codes).zip(&class_rows.log_odds[rows.clone()])
+        {
             let [offset, slope] = own[code as usize];
-            *sum += offset + slope * z.clamp(-LEVER, LEVER);
+            *sum += offset + slope * z.clamp(-MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT);
         }
     }
     sums

@@ -15,8 +15,8 @@ use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
 use self::lines::Lines;
-use self::rows::{Problem, Table};
-use self::trees::{Booster, Growth};
+use self::rows::{BinnedRows, OneVsRest};
+use self::trees::{Booster, TreeOptions};
 use super::Auto;
 use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
 use crate::data::{ClassSample, Data, Features, membership};
@@ -29,14 +29,14 @@ const RANGES: usize = 48;
 /// A level with fewer cases is pooled with the unseen ones, so a saved file never names it.
 const LEAST_CASES: f64 = 3.0;
 /// Trees grown between looks at the held-out loss, and the most looks.
-const ROUND: usize = 8;
+const TREES_PER_ROUND: usize = 8;
 const MOST_ROUNDS: usize = 100;
 /// The held-out gain, in nats, that the search itself can give by chance.
-const LUCK: f64 = 4.0;
+const SELECTION_PENALTY: f64 = 4.0;
 /// From this many rows, two models and faster trees are enough.
-const LARGE: f64 = 40_000.0;
+const LARGE_SAMPLE: f64 = 40_000.0;
 /// Trees stop once a round adds less than this share to what they have gained.
-const WORTHWHILE: f64 = 0.02;
+const MIN_RELATIVE_GAIN: f64 = 0.02;
 
 /// The mean change of the log odds in one level or range of a feature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ impl FitData for Segments {
         refuse_labels_among(features, &sample)?;
         let count = if sample.classes() == 2 { 1 } else { sample.classes() };
         exec::require_memory(data.len(), 16 * count + 96)?;
-        let pooled = base_probabilities(&base, &sample, count)?;
+        let base_forecasts = base_probabilities(&base, &sample, count)?;
         let cases = |row| data.info.weights.cases(row);
         let encodings = exec::map(
             &features.columns,
@@ -91,9 +91,9 @@ impl FitData for Segments {
         )?;
         // A large sample can spare most of its rows from being held out.
         let (folds, models) =
-            if sample.size().min(data.len() as f64) < LARGE { (4, 4) } else { (10, 2) };
+            if sample.size().min(data.len() as f64) < LARGE_SAMPLE { (4, 4) } else { (10, 2) };
         let first_score = |row| data.scores.table.column(data.scores.columns() - 1).get(row);
-        let mut table = Table::new(&sample, features, &encodings, first_score, folds, seed)?;
+        let mut table = BinnedRows::new(&sample, features, &encodings, first_score, folds, seed)?;
         let models = models.min(table.folds.len());
         let held_out = table.folds[models - 1].end;
         let size: f64 = table.weights[..held_out].iter().sum();
@@ -102,7 +102,10 @@ impl FitData for Segments {
         let (mut gain, mut totals) = (0.0, vec![0.0; held_out]);
         for class in 0..count {
             let logits = Vec::from_iter(
-                table.origins.iter().map(|&row| log_odds(pooled[row as usize * count + class])),
+                table
+                    .origins
+                    .iter()
+                    .map(|&row| log_odds(base_forecasts[row as usize * count + class])),
             );
             let own = Encoding::of_numbers("", logits.clone(), RANGES);
             let mut codes = vec![0; logits.len()];
@@ -115,17 +118,17 @@ impl FitData for Segments {
                 .iter()
                 .map(|&row| membership(sample.label(row as usize), event) as f32)
                 .collect();
-            let problem = Problem {
+            let class_rows = OneVsRest {
                 table: &table,
                 encodings: encodings.iter().chain([&own]).collect(),
                 log_odds: logits,
                 targets,
             };
-            let (lines, trees, shifts) = fit_class(&problem, models, seed)?;
+            let (lines, trees, shifts) = fit_class(&class_rows, models, seed)?;
             for (row, shift) in shifts.iter().enumerate() {
-                let [before, after] =
-                    [0.0, *shift].map(|shift| 1.0 / (1.0 + (-problem.log_odds[row] - shift).exp()));
-                let (y, ratio) = (f64::from(problem.targets[row]), |a: f64, b: f64| {
+                let [before, after] = [0.0, *shift]
+                    .map(|shift| 1.0 / (1.0 + (-class_rows.log_odds[row] - shift).exp()));
+                let (y, ratio) = (f64::from(class_rows.targets[row]), |a: f64, b: f64| {
                     (a.max(1e-300) / b.max(1e-300)).ln()
                 });
                 let of_others =
@@ -134,7 +137,7 @@ impl FitData for Segments {
                 totals[row] += after;
             }
             changes.extend(largest_changes(
-                &problem,
+                &class_rows,
                 &shifts,
                 *data.classes.positions.get(class).unwrap_or(&class),
             ));
@@ -196,17 +199,17 @@ fn refuse_labels_among(features: &Features, sample: &ClassSample) -> Result<()> 
 
 /// The averaged lines and trees, and their shift of each held-out row.
 fn fit_class(
-    problem: &Problem,
+    class_rows: &OneVsRest,
     models: usize,
     seed: u64,
 ) -> Result<(Lines, Vec<crate::map::Tree>, Vec<f64>)> {
-    let (table, work) = (problem.table, 200 * problem.table.len() * models);
-    let (depth, rate) = if (table.len() as f64) < LARGE { (4, 0.25) } else { (5, 0.5) };
-    let growth = Growth { depth, rate, seed };
+    let (table, work) = (class_rows.table, 200 * class_rows.table.len() * models);
+    let (depth, rate) = if (table.len() as f64) < LARGE_SAMPLE { (4, 0.25) } else { (5, 0.5) };
+    let options = TreeOptions { depth, rate, seed };
     let starts = exec::map(0..models, work, |fold| {
-        let lines = lines::fit_lines(problem, fold)?;
-        let held_out = lines::predict(problem, &lines, table.folds[fold].clone());
-        Ok((lines, held_out, Booster::new(fold, growth, problem.log_odds.clone())))
+        let lines = lines::fit_lines(class_rows, fold)?;
+        let held_out = lines::predict(class_rows, &lines, table.folds[fold].clone());
+        Ok((lines, held_out, Booster::new(fold, options, class_rows.log_odds.clone())))
     })?;
     let (all_lines, of_lines, mut boosters): (Vec<_>, Vec<_>, Vec<_>) =
         starts.into_iter().collect();
@@ -214,7 +217,7 @@ fn fit_class(
     let held_out = |boosters: &[Booster]| {
         let each = || boosters.iter().zip(&table.folds);
         let loss: f64 = each()
-            .map(|(booster, rows)| trees::loss(problem, rows.clone(), &booster.log_odds))
+            .map(|(booster, rows)| trees::loss(class_rows, rows.clone(), &booster.log_odds))
             .sum();
         (
             loss,
@@ -224,20 +227,20 @@ fn fit_class(
         )
     };
     let (mut loss, mut after) = held_out(&boosters);
-    let (untouched, mut is_gaining) = (loss, true);
+    let (initial_loss, mut is_gaining) = (loss, true);
     for _ in 0..MOST_ROUNDS {
         exec::advance();
         // The round that gains nothing is kept too, since an average of models overfits later.
         if is_gaining {
-            exec::map(&mut boosters, work, |booster| booster.grow(problem, ROUND))?;
+            exec::map(&mut boosters, work, |booster| booster.grow(class_rows, TREES_PER_ROUND))?;
             let before = loss;
             (loss, after) = held_out(&boosters);
-            is_gaining = before - loss > WORTHWHILE * (untouched - loss).max(1.0);
+            is_gaining = before - loss > MIN_RELATIVE_GAIN * (initial_loss - loss).max(1.0);
         }
     }
-    let parts = after.iter().zip(&problem.log_odds).zip(of_lines);
+    let parts = after.iter().zip(&class_rows.log_odds).zip(of_lines);
     let parts = Vec::from_iter(parts.map(|((after, before), line)| [line, after - before]));
-    let shares = stack(problem, &parts)?;
+    let shares = stack(class_rows, &parts)?;
     let [of_lines, of_trees] = shares.map(|share| share / models as f64);
     let mut lines: Lines = if of_lines > 0.0 {
         all_lines[0].iter().map(|own| vec![[0.0; 2]; own.len()]).collect()
@@ -256,13 +259,16 @@ fn fit_class(
 }
 
 /// How much of the lines' and of the trees' shifts held-out rows support.
-fn stack(problem: &Problem, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
+fn stack(class_rows: &OneVsRest, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
     let objective = |shares: &[f64]| {
         let (mut value, mut gradient, mut hessian) = (0.0, [0.0; 2], [0.0; 4]);
         for (row, part) in parts.iter().enumerate() {
-            let z = problem.log_odds[row] + shares[0] * part[0] + shares[1] * part[1];
-            let (y, w, tail) =
-                (f64::from(problem.targets[row]), problem.table.weights[row], (-z.abs()).exp());
+            let z = class_rows.log_odds[row] + shares[0] * part[0] + shares[1] * part[1];
+            let (y, w, tail) = (
+                f64::from(class_rows.targets[row]),
+                class_rows.table.weights[row],
+                (-z.abs()).exp(),
+            );
             let p = if z > 0.0 { 1.0 } else { tail } / (1.0 + tail);
             value += w * ((1.0 + tail).ln() + z.max(0.0) - y * z);
             (0..2).for_each(|i| gradient[i] += w * (p - y) * part[i]);
@@ -278,17 +284,17 @@ fn stack(problem: &Problem, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
         })
     };
     let (shares, at_best) =
-        newton::minimize(vec![0.5; 2], 0, Tolerance { gain: 0.05, length: 0.1 }, objective)?;
+        newton::minimize(vec![0.5; 2], 0, Tolerance { decrease: 0.05, length: 0.1 }, objective)?;
     let gain = objective(&[0.0; 2])?.value - at_best.value;
-    let trust = (1.0 - (LUCK / gain.max(1e-9)).powi(2)).max(0.0);
-    Ok([0, 1].map(|part| shares[part].min(1.5) * trust))
+    let shrinkage_factor = (1.0 - (SELECTION_PENALTY / gain.max(1e-9)).powi(2)).max(0.0);
+    Ok([0, 1].map(|part| shares[part].min(1.5) * shrinkage_factor))
 }
 
-fn largest_changes(problem: &Problem, shifts: &[f64], class: usize) -> Vec<Change> {
-    let (table, mut changes) = (problem.table, Vec::new());
+fn largest_changes(class_rows: &OneVsRest, shifts: &[f64], class: usize) -> Vec<Change> {
+    let (table, mut changes) = (class_rows.table, Vec::new());
     let (size, mut codes) =
         (table.weights[..shifts.len()].iter().sum::<f64>(), vec![0; shifts.len()]);
-    for (feature, encoding) in problem.encodings[..table.width - 1].iter().enumerate() {
+    for (feature, encoding) in class_rows.encodings[..table.width - 1].iter().enumerate() {
         table.codes(feature, encoding.unseen(), 0..shifts.len(), &mut codes);
         let mut sums = vec![[0.0; 2]; encoding.unseen() as usize + 1];
         for ((&code, shift), weight) in codes.iter().zip(shifts).zip(&table.weights) {

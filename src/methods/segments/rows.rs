@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use crate::cv::{FoldInput, Folds};
 use crate::data::{ClassSample, Features};
-use crate::map::{Encoding, POOLED};
+use crate::map::{Encoding, OTHER_BIN};
 use crate::numeric::hash;
 use crate::order::sort;
 use crate::{Result, exec};
 
 /// Rows stand fold after fold. A counted row may stand in several, with part of its weight.
-pub(super) struct Table {
+pub(super) struct BinnedRows {
     /// Each row's number in the caller's data.
     pub origins: Vec<u32>,
     pub weights: Vec<f64>,
@@ -22,7 +22,7 @@ pub(super) struct Table {
     wide_codes: Vec<Option<Vec<u32>>>,
 }
 
-impl Table {
+impl BinnedRows {
     pub fn new(
         sample: &ClassSample,
         features: &Features,
@@ -37,18 +37,18 @@ impl Table {
             *content = hash(*content, (scores(row) as f32).to_bits().into())
         });
         let (mut origins, mut weights, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
-        for hand in Folds::assign(FoldInput::Hashed(sample, &contents), folds, usize::MAX, seed)?
+        for fold in Folds::assign(FoldInput::Hashed(sample, &contents), folds, usize::MAX, seed)?
             .into_folds()
         {
-            let mut hand =
-                Vec::from_iter(hand.into_iter().map(|(row, weight)| (row, weight, contents[row])));
-            sort(&mut hand, |entry| entry.2)?;
-            for equal in hand.chunk_by_mut(|a, b| a.2 == b.2).filter(|equal| equal.len() > 1) {
+            let mut fold =
+                Vec::from_iter(fold.into_iter().map(|(row, weight)| (row, weight, contents[row])));
+            sort(&mut fold, |entry| entry.2)?;
+            for equal in fold.chunk_by_mut(|a, b| a.2 == b.2).filter(|equal| equal.len() > 1) {
                 sort(equal, |&(row, weight, _)| (sample.label(row).to_bits(), weight.to_bits()))?;
             }
-            ranges.push(origins.len()..origins.len() + hand.len());
-            origins.extend(hand.iter().map(|entry| entry.0 as u32));
-            weights.extend(hand.iter().map(|entry| entry.1));
+            ranges.push(origins.len()..origins.len() + fold.len());
+            origins.extend(fold.iter().map(|entry| entry.0 as u32));
+            weights.extend(fold.iter().map(|entry| entry.1));
         }
         drop(contents);
         let width = encodings.len() + 1;
@@ -56,7 +56,7 @@ impl Table {
             let codes = encoding.reader(features.get(&encoding.name)?)?.all(sample.len())?;
             let codes = origins.iter().map(|&row| codes[row as usize]);
             let bins = Vec::from_iter(codes.clone().map(|code| encoding.bin(code)));
-            Ok((bins, (encoding.unseen() > POOLED.into()).then(|| codes.collect())))
+            Ok((bins, (encoding.unseen() > OTHER_BIN.into()).then(|| codes.collect())))
         })?;
         let (columns, mut wide_codes): (Vec<Vec<u8>>, Vec<_>) = columns.into_iter().unzip();
         wide_codes.push(None);
@@ -92,8 +92,8 @@ impl Table {
 }
 
 /// One class against the rest.
-pub(super) struct Problem<'a> {
-    pub table: &'a Table,
+pub(super) struct OneVsRest<'a> {
+    pub table: &'a BinnedRows,
     pub encodings: Vec<&'a Encoding>,
     /// Before any correction.
     pub log_odds: Vec<f64>,

@@ -2,16 +2,16 @@
 
 use fearless_simd::prelude::*;
 
-use super::rows::Problem;
+use super::rows::OneVsRest;
 use crate::Result;
 use crate::exec::{self, LANES, Lanes, load};
-use crate::map::{BATCH, POOLED, Tree};
+use crate::map::{BATCH, OTHER_BIN, Tree};
 use crate::numeric::{Sigmoid, hash, to_probabilities};
 
 /// The penalty on half a leaf's square, and what a level's mean is shrunk by before levels are ordered.
 const RIDGE: f64 = 20.0;
 /// What a split must gain for each level that it orders.
-const LEVEL_HANDICAP: f64 = 0.4;
+const LEVEL_PENALTY: f64 = 0.4;
 /// A tree learns from a fresh sample of about this many rows, if there are more.
 const MOST_ROWS: usize = 200_000;
 
@@ -21,7 +21,7 @@ type Sums = [f64; 2];
 type Histogram = Vec<[Sums; 64]>;
 
 #[derive(Clone, Copy)]
-pub(super) struct Growth {
+pub(super) struct TreeOptions {
     pub depth: usize,
     pub rate: f64,
     pub seed: u64,
@@ -30,7 +30,7 @@ pub(super) struct Growth {
 /// One fold's trees so far.
 pub(super) struct Booster {
     fold: usize,
-    growth: Growth,
+    options: TreeOptions,
     /// Of every row, held out or not.
     pub log_odds: Vec<f64>,
     pub trees: Vec<Tree>,
@@ -43,24 +43,24 @@ struct Row {
 }
 
 impl Booster {
-    pub fn new(fold: usize, growth: Growth, log_odds: Vec<f64>) -> Self {
-        Self { fold, growth, log_odds, trees: Vec::new() }
+    pub fn new(fold: usize, options: TreeOptions, log_odds: Vec<f64>) -> Self {
+        Self { fold, options, log_odds, trees: Vec::new() }
     }
 
-    pub fn grow(&mut self, problem: &Problem, count: usize) -> Result<()> {
-        let mut bits = vec![[0; BATCH]; problem.table.width];
+    pub fn grow(&mut self, class_rows: &OneVsRest, count: usize) -> Result<()> {
+        let mut bits = vec![[0; BATCH]; class_rows.table.width];
         for _ in 0..count {
             exec::checkpoint()?;
-            let mut rows = self.draw_rows(problem);
-            let inner = (1 << self.growth.depth) - 1;
+            let mut rows = self.draw_rows(class_rows);
+            let inner = (1 << self.options.depth) - 1;
             let mut tree = Tree { splits: vec![(0, 0); inner], values: vec![0.0; 2 * inner + 1] };
-            let histogram = histogram(problem, &rows);
-            self.split(problem, &mut tree, 0, &mut rows, histogram);
+            let histogram = histogram(class_rows, &rows);
+            self.split(class_rows, &mut tree, 0, &mut rows, histogram);
             let mut columns = Vec::from_iter(tree.splits.iter().map(|split| split.0));
             columns.sort_unstable();
             columns.dedup();
             vectorized!(simd => for (batch, sums) in self.log_odds.chunks_mut(BATCH).enumerate() {
-                let bins = &problem.table.bins[batch * BATCH * bits.len()..][..sums.len() * bits.len()];
+                let bins = &class_rows.table.bins[batch * BATCH * bits.len()..][..sums.len() * bits.len()];
                 for &column in &columns {
                     let width = bits.len();
                     bits[column].iter_mut().zip(bins.chunks_exact(width)).for_each(|(bit, row)| *bit = 1 << (row[column] & 63));
@@ -73,22 +73,22 @@ impl Booster {
     }
 
     /// All the training rows or random runs of them, which are in no order that matters.
-    fn draw_rows(&self, problem: &Problem) -> Vec<Row> {
-        let (table, salt) = (
-            problem.table,
-            hash(hash(self.growth.seed, self.fold as u64), self.trees.len() as u64),
+    fn draw_rows(&self, class_rows: &OneVsRest) -> Vec<Row> {
+        let (table, tree_seed) = (
+            class_rows.table,
+            hash(hash(self.options.seed, self.fold as u64), self.trees.len() as u64),
         );
         let share = (MOST_ROWS as f64 / table.len() as f64).min(1.0);
         let mut rows = Vec::with_capacity((share * table.len() as f64) as usize);
         let runs = table.training(self.fold).into_iter().flat_map(|rows| exec::chunks(rows, BATCH));
         for run in
-            runs.filter(|run| (hash(salt, run.start as u64) as f64) <= share * u64::MAX as f64)
+            runs.filter(|run| (hash(tree_seed, run.start as u64) as f64) <= share * u64::MAX as f64)
         {
-            let mut chances = [0.0; BATCH];
-            chances[..run.len()].copy_from_slice(&self.log_odds[run.clone()]);
-            to_probabilities(&mut chances);
-            rows.extend(run.zip(chances).map(|(row, p)| {
-                let sums = [p - f64::from(problem.targets[row]), p * (1.0 - p)]
+            let mut probabilities = [0.0; BATCH];
+            probabilities[..run.len()].copy_from_slice(&self.log_odds[run.clone()]);
+            to_probabilities(&mut probabilities);
+            rows.extend(run.zip(probabilities).map(|(row, p)| {
+                let sums = [p - f64::from(class_rows.targets[row]), p * (1.0 - p)]
                     .map(|sum| (sum * table.weights[row]) as f32);
                 Row { index: row as u32, sums }
             }));
@@ -99,42 +99,42 @@ impl Booster {
     /// Fills in a node and those under it.
     fn split(
         &self,
-        problem: &Problem,
+        class_rows: &OneVsRest,
         tree: &mut Tree,
         node: usize,
         rows: &mut [Row],
         mut whole: Histogram,
     ) {
-        let (column, bins) = best_split(problem, &whole);
+        let (column, bins) = best_split(class_rows, &whole);
         let side = |second: bool| {
-            let own = (0..POOLED.into()).filter(|&bin: &usize| (bins >> bin & 1 == 1) == second);
+            let own = (0..OTHER_BIN.into()).filter(|&bin: &usize| (bins >> bin & 1 == 1) == second);
             own.fold([0.0; 2], |sum, bin| add(sum, whole[column][bin]))
         };
         let (sides, children) = ([side(false), side(true)], [2 * node + 1, 2 * node + 2]);
         tree.splits[node] = (column, bins);
         if children[0] >= tree.splits.len() {
             for (child, [gradient, curvature]) in children.into_iter().zip(sides) {
-                tree.values[child] = -self.growth.rate * gradient / (curvature + RIDGE);
+                tree.values[child] = -self.options.rate * gradient / (curvature + RIDGE);
             }
         } else {
-            let bin = |row: &Row| problem.table.row(row.index as usize)[column];
-            let known = match whole[column][usize::from(POOLED)] {
+            let bin = |row: &Row| class_rows.table.row(row.index as usize)[column];
+            let known = match whole[column][usize::from(OTHER_BIN)] {
                 [0.0, 0.0] => rows.len(),
-                _ => partition(rows, |row| bin(row) != POOLED),
+                _ => partition(rows, |row| bin(row) != OTHER_BIN),
             };
-            let (rows, pooled) = rows.split_at_mut(known);
+            let (rows, others) = rows.split_at_mut(known);
             let count = partition(rows, |row| bins >> bin(row) & 1 == 0);
             let (first, second) = rows.split_at_mut(count);
             let is_first_smaller = first.len() < second.len();
-            let smaller = histogram(problem, if is_first_smaller { first } else { second });
+            let smaller = histogram(class_rows, if is_first_smaller { first } else { second });
             subtract(&mut whole, &smaller);
-            if !pooled.is_empty() {
-                subtract(&mut whole, &histogram(problem, pooled));
+            if !others.is_empty() {
+                subtract(&mut whole, &histogram(class_rows, others));
             }
             let (of_first, of_second) =
                 if is_first_smaller { (smaller, whole) } else { (whole, smaller) };
-            self.split(problem, tree, children[0], first, of_first);
-            self.split(problem, tree, children[1], second, of_second);
+            self.split(class_rows, tree, children[0], first, of_first);
+            self.split(class_rows, tree, children[1], second, of_second);
         }
         let share = (sides[1][1] / (sides[0][1] + sides[1][1]).max(1e-9)).clamp(0.0, 1.0);
         tree.values[node] =
@@ -162,11 +162,11 @@ fn partition(rows: &mut [Row], goes_first: impl Fn(&Row) -> bool) -> usize {
     count
 }
 
-fn histogram(problem: &Problem, rows: &[Row]) -> Histogram {
-    let mut columns = vec![[[0.0; 2]; 64]; problem.table.width];
+fn histogram(class_rows: &OneVsRest, rows: &[Row]) -> Histogram {
+    let mut columns = vec![[[0.0; 2]; 64]; class_rows.table.width];
     for row in rows {
         let sums = row.sums.map(f64::from);
-        for (column, &bin) in columns.iter_mut().zip(problem.table.row(row.index as usize)) {
+        for (column, &bin) in columns.iter_mut().zip(class_rows.table.row(row.index as usize)) {
             column[usize::from(bin & 63)] = add(column[usize::from(bin & 63)], sums);
         }
     }
@@ -174,33 +174,35 @@ fn histogram(problem: &Problem, rows: &[Row]) -> Histogram {
 }
 
 /// The column, and the bins that go second. Categories are cut in the order of their means (Fisher 1958).
-fn best_split(problem: &Problem, histogram: &Histogram) -> (usize, u64) {
-    let merit = |[gradient, curvature]: Sums| gradient * gradient / (curvature + RIDGE);
+fn best_split(class_rows: &OneVsRest, histogram: &Histogram) -> (usize, u64) {
+    let leaf_score = |[gradient, curvature]: Sums| gradient * gradient / (curvature + RIDGE);
     let (mut best, mut best_gain) = ((0, 0), 0.0);
     let mut order = Vec::with_capacity(64);
-    for (column, (sums, encoding)) in histogram.iter().zip(&problem.encodings).enumerate() {
-        let (ranges, bins) = (encoding.ranges(), (encoding.unseen() as usize).min(POOLED.into()));
+    for (column, (sums, encoding)) in histogram.iter().zip(&class_rows.encodings).enumerate() {
+        let (ranges, bins) =
+            (encoding.ranges(), (encoding.unseen() as usize).min(OTHER_BIN.into()));
         let total = sums[..bins].iter().copied().fold([0.0; 2], add);
         order.clear();
         order.extend(0..bins);
         // Ordering many levels by their own noise flatters a split, so it must gain more.
-        let mut handicap = merit(total);
+        let mut baseline = leaf_score(total);
         if ranges == 0 {
             let mean = total[0] / (total[1] + RIDGE);
             let keys: [f64; 64] = std::array::from_fn(|bin| {
                 (sums[bin][0] - mean * sums[bin][1]) / (sums[bin][1] + RIDGE)
             });
             order.sort_unstable_by_key(|&bin| (crate::order::sort_key(keys[bin]), bin));
-            handicap += LEVEL_HANDICAP
-                * sums[..bins].iter().map(|sum| sum[1] / (sum[1] + 1.0)).sum::<f64>();
+            baseline +=
+                LEVEL_PENALTY * sums[..bins].iter().map(|sum| sum[1] / (sum[1] + 1.0)).sum::<f64>();
         }
         // Missing numbers are tried at each end.
         for _ in 0..=usize::from(ranges > 0 && bins > ranges) {
             let (mut second, mut chosen) = ([0.0; 2], 0u64);
             for &bin in order.iter().skip(1).rev() {
                 (second, chosen) = (add(second, sums[bin]), chosen | 1 << bin);
-                let gain =
-                    merit(second) + merit([total[0] - second[0], total[1] - second[1]]) - handicap;
+                let gain = leaf_score(second)
+                    + leaf_score([total[0] - second[0], total[1] - second[1]])
+                    - baseline;
                 if gain > best_gain + 1e-9 {
                     (best, best_gain) = ((column, chosen), gain);
                 }
@@ -212,10 +214,10 @@ fn best_split(problem: &Problem, histogram: &Histogram) -> (usize, u64) {
 }
 
 /// The total log loss of some rows.
-pub(super) fn loss(problem: &Problem, rows: std::ops::Range<usize>, log_odds: &[f64]) -> f64 {
+pub(super) fn loss(class_rows: &OneVsRest, rows: std::ops::Range<usize>, log_odds: &[f64]) -> f64 {
     vectorized!(simd => {
         let mut total = Lanes::splat(simd, 0.0);
-        let outcomes = problem.targets[rows.clone()].chunks(LANES).zip(problem.table.weights[rows.clone()].chunks(LANES));
+        let outcomes = class_rows.targets[rows.clone()].chunks(LANES).zip(class_rows.table.weights[rows.clone()].chunks(LANES));
         for (z, (y, w)) in log_odds[rows].chunks(LANES).zip(outcomes) {
             let y = Lanes::from_fn(simd, |lane| y.get(lane).map_or(0.0, |&y| y.into()));
             total += load(simd, w, 0.0) * Sigmoid::of(load(simd, z, 0.0)).log_loss(y);
