@@ -232,7 +232,7 @@ impl Step {
             Self::KeepLeader { steps } => {
                 let input = tile.clone();
                 apply_steps(steps, tile, kind)?;
-                // Only steps that were edited can need more than the last bit.
+                // Fitted steps need only a last-bit fix, but those of an edited file may need more.
                 if vectorized!(simd => keep_leader(simd, &input, tile)) > 1e-12 {
                     normalize(tile);
                 }

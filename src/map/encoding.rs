@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::{Column, Level, Values};
 use crate::{Result, exec};
 
-/// A value's bin is its code, up to this one. It holds whatever a tree knows nothing of.
+/// A value's bin is its code, up to this one. It holds the unseen value and the rarest levels.
 pub(crate) const OTHER_BIN: u8 = 63;
 
 /// A feature's name, and the code of each of its values.

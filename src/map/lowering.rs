@@ -232,7 +232,7 @@ impl Program {
             }
             Step::Positive { map } => return self.positive(map, row, kind, true),
             Step::Refine(refinement) => return self.refine(refinement, row, kind),
-            // What it adds is the last bit.
+            // Keeping the leader changes only the last bit, so exports leave it out.
             Step::KeepLeader { steps } => return self.steps(steps, row.to_vec(), kind),
             Step::Smooth { size, shares } => {
                 let (slope, intercept) = smoothing_line(*size, classes);
@@ -395,7 +395,7 @@ impl Program {
         Ok(if first == 1 { vec![self.one_minus(row[1]), row[1]] } else { self.normalize(&row) })
     }
 
-    /// Each column has its index, and the last value of that, which is the pooled one.
+    /// Each column has its index, and the last value of that, which stands for `OTHER_BIN`.
     fn tree(&mut self, tree: &Tree, node: usize, bins: &[(Id, u8)]) -> Id {
         let own = self.constant(tree.values[node]);
         let Some(&(column, second)) = tree.splits.get(node) else { return own };

@@ -43,7 +43,7 @@ pub struct Correction {
 pub struct Tree {
     /// Each inner node's column, and a bit for each bin that goes to its second child.
     pub splits: Vec<(usize, u64)>,
-    /// Each node's value. A row stops at an inner node if its bin there is the pooled one.
+    /// Each node's value. A row stops at an inner node if its bin there is the last, 63, of unseen and rare values.
     pub values: Vec<f64>,
 }
 

@@ -18,7 +18,8 @@ options! {
     }
 }
 
-/// A block moves its neighbour's edge by at most this many times its share of their weight.
+/// When guarded, the curve at a block's edge moves toward its neighbour's rate by at most
+/// `MAX_EDGE_SHIFT * neighbour's weight / own weight` of the gap.
 const MAX_EDGE_SHIFT: f64 = 8.0;
 
 impl Fit for CenteredIsotonic {

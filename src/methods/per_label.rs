@@ -158,6 +158,7 @@ fn shrink(labels: &mut [Label], work: usize) -> Result<()> {
         let precision = Matrix2::from_diagonal(&variances.map(f64::recip));
         exec::map(&mut *labels, work, |label| label.refit(mean, precision))?;
         // The shared fit was not told the labels, so their mean line may differ from it.
+        // It takes one Newton step on the marginal likelihood, under a standard normal prior.
         let (mut gradient, mut curvature) = (-mean, Matrix2::identity());
         let (mut squares, mut degrees_of_freedom) = (Vector2::zeros(), Vector2::repeat(1.0));
         for label in &*labels {

@@ -18,8 +18,8 @@ fn add_scaled(target: &mut [f64], scale: f64, source: &[f64]) {
 /// Minimises a convex `objective` from the origin, where it has the value and gradient
 /// `at_origin`. `precondition` multiplies by a guess of the inverse Hessian.
 ///
-/// It ends with the first step that promises less than `tolerance`, or that share of a
-/// value under 1: with rare events, the whole loss is tiny.
+/// It stops once the predicted decrease is under `tolerance * min(value, 1)`. That is relative
+/// for small values because, with rare events, the whole loss is tiny.
 pub(crate) fn minimize(
     at_origin: (f64, Vec<f64>),
     tolerance: f64,
@@ -72,7 +72,7 @@ pub(crate) fn minimize(
                 (point, value, gradient) = (next, next_value, next_gradient);
                 continue 'steps;
             }
-            // The minimum of the parabola through what is known, within safe bounds.
+            // Backtracking by quadratic interpolation (Nocedal & Wright, section 3.5).
             let parabola = 0.5 * predicted_decrease / (next_value - value + predicted_decrease);
             let shrink = if parabola > 0.05 { parabola.min(0.5) } else { 0.05 };
             step.iter_mut().for_each(|value| *value *= shrink);

@@ -49,7 +49,7 @@ pub(crate) fn hash(state: u64, value: u64) -> u64 {
 pub(crate) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f64> {
     let (mut sums, mut sum) = (Vec::with_capacity(values.len() + 1), 0.0);
     sums.push(sum);
-    // What each addition loses is added back, or a million weights of 1.1 would move the cuts.
+    // Compensated summation (Knuth's TwoSum), so that rounding does not move weighted quantiles.
     let mut lost = 0.0;
     sums.extend(values.map(|value| {
         let before = sum;

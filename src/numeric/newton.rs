@@ -5,9 +5,10 @@ use nalgebra::{DMatrix, DVector};
 use crate::Result;
 
 const MAX_STEPS: usize = 200;
-/// A saturated loss has no curvature. With this much the step is finite, and the line search cuts it.
+/// Keeps the step finite where a saturated loss has no curvature. The line search then shortens it.
 const MIN_CURVATURE: f64 = 1e-200;
-/// Where features cancel, rounding can hide a gain of this share of the value.
+/// A failed line search counts as converged if it sought under this share of the value, which
+/// rounding can hide.
 const ROUNDING: f64 = 1e-6;
 
 /// A function's value, gradient and Hessian at one point.
@@ -79,18 +80,18 @@ impl Quadratic {
     }
 }
 
-/// When a step is the last.
+/// A step is the last if it is under both bounds.
 #[derive(Clone, Copy)]
 pub(crate) struct Tolerance {
-    /// It promises to gain less than this.
+    /// On the predicted decrease, `-gradient . step` (the squared Newton decrement).
     pub decrease: f64,
-    /// And it is shorter than this, relative to the point.
+    /// On `max |step| / (1 + max |point|)`.
     pub length: f64,
 }
 
 /// Minimises `objective`, keeping the variables from `first_bounded` on non-negative.
 ///
-/// Convergence is quadratic, so what remains after the last step is about its gain squared.
+/// Convergence is quadratic, so what remains after the last step is about its decrease squared.
 /// Returns the point, and the quadratic before that last step with its value updated.
 pub(crate) fn minimize(
     start: Vec<f64>,
@@ -113,7 +114,7 @@ pub(crate) fn minimize(
             require_converged(predicted_decrease, tolerance.decrease)?;
             break;
         }
-        // A long step that promises little crosses flat ground, and may not be trusted blind.
+        // The last step is taken without evaluating the objective, which is safe only if it is short.
         if predicted_decrease < tolerance.decrease
             && step.amax() < tolerance.length * (1.0 + point.amax())
         {

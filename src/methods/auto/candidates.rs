@@ -95,7 +95,7 @@ impl FitCache {
 
     fn affine(&self, sample: &ClassSample, form: Affine) -> Result<Vec<Step>> {
         const TOLERANCE: f64 = 1e-7;
-        // Only with more classes do two candidates share them, and are they always the sample's own.
+        // With two classes only one candidate uses the features, and `sample` may be the quadrature.
         if sample.classes() == 2 {
             return AffineFeatures::new(sample, &self.temperatures[0])?.fit(form, TOLERANCE);
         }
@@ -127,7 +127,7 @@ fn fit_on_quadrature<T>(
 }
 
 impl Candidate {
-    /// Nats added to the held-out loss. Folds of few rows flatter a flexible method by luck.
+    /// Nats added to the held-out loss. On small folds a flexible method can win by chance.
     pub(super) fn complexity_penalty(self, size: f64) -> f64 {
         match self {
             Self::None => -3.0 - (300.0 / size).min(10.0),

@@ -13,8 +13,8 @@ use crate::loss::{ScoringRule, class_losses};
 use crate::map::{BinaryMap, Feature, Part, Refinement, Step};
 use crate::{Result, exec};
 
-/// A candidate's weight falls by a factor of e for each so many nats of total held-out loss.
-/// One winner, or Bayes' factor of 1, trusts the folds' noise too much.
+/// A candidate's weight is proportional to `exp(-total held-out loss / LOSS_SCALE)`. A scale of 0
+/// (the best alone) or 1 (Bayesian model averaging) follows the folds' noise too closely.
 const LOSS_SCALE: f64 = 6.0;
 /// Candidates with less than this share of the best one's weight are left out.
 const LEAST_WEIGHT: f64 = 0.05;
@@ -96,7 +96,8 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
     exec::expect_steps(candidates.len() * count + 1);
     let fold_fits = match &folds {
         Some(folds) => fit_on_folds(&candidates, folds, &cache)?,
-        // One parameter flatters a fit by about a nat, which the handicaps cover.
+        // Training loss understates held-out loss by about a nat a parameter (AIC), which the
+        // complexity penalties cover.
         None => candidates
             .iter()
             .map(|one| Ok(vec![FoldFit::of(one.fit(sample, &cache)?, sample)?]))
@@ -154,8 +155,8 @@ fn blend(mut parts: Vec<Part>) -> Vec<Step> {
     if parts.len() == 1 { parts.remove(0).steps } else { vec![Step::Blend { parts }] }
 }
 
-/// Floors and smoothing round all tiny scores to one probability. A trace of a curve that
-/// rises through every logit keeps them apart.
+/// Floors and smoothing round all tiny scores to one probability. A strictly increasing map, blended
+/// in at a tiny weight, keeps them in order.
 fn tie_breaker(sample: &ClassSample) -> Result<Part> {
     let summary = *sample.binary().summary()?;
     let widest_logit = summary.lowest.abs().max(summary.highest.abs()).max(750.0);

@@ -59,7 +59,7 @@ impl AffineFeatures {
     }
 
     /// The whole map, from the sample's scores to probabilities. The fit ends once a step
-    /// promises to lower the objective by less than `tolerance`.
+    /// is predicted to lower the objective by less than `tolerance`.
     pub fn fit(&self, form: Affine, tolerance: f64) -> Result<Vec<Step>> {
         let (classes, size) = (self.class_weights.len(), self.class_weights.iter().sum());
         let diagonal = AffineObjective {

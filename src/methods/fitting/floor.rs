@@ -8,7 +8,7 @@ const GRID: [f64; 16] = [
 ];
 
 /// A lower floor must gain this much total log loss. Where no zero was ever wrong, each
-/// rung gains a little, and the lowest would be ruinous on the first zero that is.
+/// lower floor gains a little, and the lowest would be ruinous on the first zero that is.
 const MIN_GAIN: f64 = 0.25;
 
 /// A fit at one floor.
@@ -20,10 +20,10 @@ pub(super) trait Floored: Clone {
 /// Fits at a floor, from a start.
 type FitAt<'a, F> = &'a dyn Fn(f64, Option<&F>) -> Result<F>;
 
-/// The fit at the highest rung whose loss is within [`MIN_GAIN`] of the best.
+/// The fit at the highest floor whose loss is within [`MIN_GAIN`] of the best.
 ///
-/// Every rung is tried, since the loss may dip twice. Each starts from the last one's fit, moved
-/// as `rough` says: a fit to a subsample, where there is one.
+/// The whole grid is tried, since the loss may have two minima. Each fit starts from the one
+/// before, or from `rough`, a fit to a subsample, if that has changed since the last floor.
 pub(super) fn search<F: Floored>(rough: Option<FitAt<F>>, fit: FitAt<F>) -> Result<F> {
     let (mut fits, mut guess): (Vec<F>, Option<F>) = (Vec::new(), None);
     for floor in GRID {
@@ -42,7 +42,8 @@ pub(super) fn search<F: Floored>(rough: Option<FitAt<F>>, fit: FitAt<F>) -> Resu
     Ok(fits.swap_remove(good.unwrap_or(0)))
 }
 
-/// No logit within this of its rival is far out: their ratio still shows in a float's last bit.
+/// A logit, or a gap between two, up to this size is never far out: `exp(-36)` is about the
+/// machine epsilon.
 pub(super) const ORDINARY_LOGIT: f64 = 36.0;
 
 /// The sizes of a sample's logits, or of the gaps between them.

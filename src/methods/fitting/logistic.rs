@@ -14,16 +14,17 @@ use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::numeric::{Sigmoid, add_into, exp, ln};
 use crate::{Error, Result};
 
-/// The last step promises under this share of a mean loss.
+/// The bound on Newton's predicted decrease of the mean loss, over the rarer outcome's rate.
 const TOLERANCE: f64 = 1e-9;
-/// A floor far above the scores leaves only rounding of them: a range under this share of the feature.
+/// A feature counts as constant if its range is under this share of its size. That happens to
+/// `ln(p + floor)` when the floor is far above every score.
 const MIN_RELATIVE_RANGE: f64 = 1e-10;
 
 /// What to regress on, and how.
 #[derive(Clone, Copy)]
 pub(crate) struct Logistic<const N: usize> {
     pub features: [Feature; N],
-    /// Platt's (1999) targets, which pull both labels in by one pseudo-count.
+    /// Platt's (1999) targets, `1 / (non-events + 2)` and `(events + 1) / (events + 2)`.
     pub smooth_targets: bool,
     /// Whether slopes must stay at or above zero.
     pub monotone: bool,
@@ -115,7 +116,7 @@ impl<'a, 'b> Regressions<'a, 'b> {
         let on = |sample: &Sample, floor: f64, start: Option<&LogisticFit<N>>| {
             let problem = LogisticObjective::new(sample, model, targets, floor, clamp)?;
             match problem.solve(start) {
-                // Another sample's or floor's fit can saturate these rows, and leave no way down.
+                // A warm start can saturate the sigmoid, where Newton's method stalls.
                 Err(Error::NotConverged(_)) if start.is_some() => problem.solve(None),
                 result => result,
             }
@@ -250,8 +251,8 @@ impl<'a, 'b, const N: usize> LogisticObjective<'a, 'b, N> {
         let first_bounded = if self.model.monotone { 1 } else { fitted };
         // In units of the loss, which is tiny where events are rare.
         let decrease = TOLERANCE * rate.min(1.0 - rate);
-        // A far outlier holds the steps back until its own loss has died away, and they gain
-        // little meanwhile. But each moves its logit by about 1, so they are not short.
+        // While one outlier dominates the Hessian, each step lowers the loss very little but moves
+        // that row's logit by about 1. The bound on the length keeps the fit from stopping there.
         let tolerance = Tolerance { decrease, length: 1e-3 };
         let (best, at_best) =
             newton::minimize(point[..fitted].to_vec(), first_bounded, tolerance, |free| {

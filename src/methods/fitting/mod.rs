@@ -222,8 +222,9 @@ pub(crate) fn finish_curve(curve: Curve, sample: &Sample, smoothing: bool) -> Re
     Ok(curve.map_values(smoother(sample, smoothing)?))
 }
 
-/// Keeps every class off 0 by one more case among `size`, shared evenly. A class that is rare
-/// and yet well observed gets less of it, since its lowest forecasts are far under that floor.
+/// Additive smoothing: one pseudo-count among `size` cases, split evenly over the classes. A class
+/// with under a fifth of the mean count, yet over about 25 cases, gets less of it, since its true
+/// probabilities can be far under `1 / (K size)`.
 pub(crate) fn smoothing_step(sample: &ClassSample, size: f64) -> Step {
     let share = |&cases: &f64| {
         let commonness = 5.0 * sample.classes() as f64 * cases / sample.size();

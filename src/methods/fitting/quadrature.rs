@@ -23,7 +23,7 @@ const OFFSET_BITS: u32 = 52 - 6;
 const MAX_DEPTH: f64 = WIDEST_LOGIT + 1.0;
 /// Logits past this all fall into the last cell.
 pub(super) const WIDEST_LOGIT: f64 = 2046.0;
-/// Past every positive probability's.
+/// Greater than the depth of any positive probability.
 const DEPTH_OF_ZERO: f64 = 1024.0;
 const CELLS: usize = ((MAX_DEPTH.to_bits() - 1f64.to_bits()) >> OFFSET_BITS) as usize + 1;
 /// A standard deviation under this share of a cell could be rounding.
@@ -97,8 +97,8 @@ impl Quadrature<ClassRows> {
 
 /// For each cell, side and label, the weighted sums of the powers of the rows' offsets in the cell.
 ///
-/// A row is given as its signed_tail: its logit, or the lesser of its two probabilities, which is
-/// negated if it is the event's.
+/// A row is given as its signed tail: its logit, or else `-p` if `p <= 0.5` and `1 - p` if not.
+/// Unlike `p`, that keeps its precision near 1.
 pub(super) struct Moments {
     kind: ScoreKind,
     sums: Vec<[f64; 4]>,
@@ -171,7 +171,7 @@ impl Moments {
         })
     }
 
-    /// `rows` is given each rule's nodes, with their signed_tails as scores.
+    /// `rows` is given each rule's nodes, with their signed tails as scores.
     fn rules<R>(&self, rows: impl Fn(Rows) -> R) -> Quadrature<R> {
         let (mut fine, mut coarse) = (Rows::default(), Rows::default());
         for (place, sums) in self.sums.iter().enumerate().filter(|entry| entry.1[0] > 0.0) {
@@ -186,7 +186,7 @@ impl Moments {
             let [_, mean, square, cube] = sums.map(|sum| sum / weight);
             let variance = square - mean * mean;
             if variance < MIN_DEVIATION * MIN_DEVIATION {
-                // It may be one score or a narrow range, so the other rule takes the widest.
+                // Rounding hides the variance, so the check uses the largest that it could be.
                 fine.push(signed_tail(mean), label, weight);
                 [-MIN_DEVIATION, MIN_DEVIATION]
                     .iter()
@@ -194,6 +194,7 @@ impl Moments {
                 continue;
             }
             coarse.push(signed_tail(mean), label, weight);
+            // The two Gauss nodes are the roots of `d^2 - 2 middle d - variance`, about the mean.
             let middle = (cube - mean * (3.0 * variance + mean * mean)) / (2.0 * variance);
             let half_gap = (middle * middle + variance).sqrt();
             for side in [-1.0, 1.0] {
@@ -208,7 +209,7 @@ impl Moments {
     }
 }
 
-/// Of a probability it is minus a logarithm to base 2 that is linear between powers of 2.
+/// `1 + |logit|`, or for a tail probability `-log2(size)`, interpolated linearly between powers of 2.
 #[inline(always)]
 fn depth<S: Simd>(size: Lanes<S>, kind: ScoreKind) -> Lanes<S> {
     let depth = if kind == ScoreKind::Logits {

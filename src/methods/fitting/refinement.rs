@@ -12,7 +12,7 @@ use crate::numeric::{self, ln};
 
 /// The penalty on the total loss, for each half of a squared coefficient.
 const RIDGE: f64 = 10.0;
-/// The rest of the forecast stays unrefined, which bounds what a row unlike any seen can lose.
+/// The refined forecast's weight in the mixture. No row's loss can rise by over `-ln(1 - SHARE)`.
 const SHARE: f64 = 0.85;
 
 /// The gain, in nats for each degree of degrees_of_freedom, at which the coefficients are shrunk to nothing.
@@ -44,7 +44,7 @@ impl RefinementRows {
         Ok(())
     }
 
-    /// A refinement of no steps yet, if there is anything to gain.
+    /// `None` if it gains too little. The caller fills in its `steps`.
     pub fn fit(&self, keeps_leader: bool) -> Result<Option<Refinement>> {
         let unrefined = std::cell::OnceCell::new();
         // In nats of total loss. The last step leaves about the square of this.

@@ -21,7 +21,7 @@ pub(super) struct Loss<'a, 'b> {
     pub sample: &'a ClassSample<'b>,
     /// Of wide rows, one in so many is read.
     step: usize,
-    /// Whether its series can be smoothed.
+    /// Whether to find each row's mean logit, which label smoothing needs.
     with_means: bool,
     cache: RefCell<Vec<(Floor, f64, Series)>>,
 }
@@ -31,7 +31,7 @@ impl<'a, 'b> Loss<'a, 'b> {
         Self { sample, step, with_means, cache: RefCell::default() }
     }
 
-    /// The `ln(1/T)` at which a series costs nothing.
+    /// The `ln(1/T)` of the last cached series at this floor.
     pub fn last_point(&self, floor: Floor) -> Option<f64> {
         self.cache.borrow().iter().rfind(|entry| entry.0 == floor).map(|entry| entry.1)
     }
@@ -70,9 +70,10 @@ impl<'a, 'b> Loss<'a, 'b> {
 pub(super) struct Series {
     /// Its value, and its derivatives in `d`.
     pub terms: [f64; ORDER + 1],
-    /// What labels that were spread evenly would add to its value, and to its slope.
+    /// What label smoothing adds to the value and to the slope, for each unit of its share:
+    /// the sum of `w (true logit - mean logit) / T`.
     smoothing_term: f64,
-    /// The furthest under its row's top that a true logit lay, and that a row's mean did.
+    /// The greatest `top logit - true logit` of any row, and the greatest `top logit - mean logit`.
     pub largest_gap: [f64; 2],
 }
 

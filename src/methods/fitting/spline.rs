@@ -29,7 +29,7 @@ pub enum Knots {
 /// It keeps the fit finite where the classes are separable.
 const RIDGE: f64 = 1e-10;
 
-/// A penalty this many times the loss's curvature leaves no difference. A larger one would round the
+/// A penalty this many times the loss's curvature makes the fit straight. A larger one would round the
 /// data out of the Hessian.
 const MAX_RELATIVE_PENALTY: f64 = 1e8;
 
@@ -38,7 +38,7 @@ pub(crate) fn knot_shares(count: usize) -> Vec<f64> {
     (0..count).map(|index| index as f64 / (count - 1) as f64).collect()
 }
 
-/// `count` knots, or fewer where several fall on one score. Ties far from every quantile may be pooled.
+/// `count` knots, or fewer where several fall on one score. Ties far from every quantile may be merged.
 pub(crate) fn place_knots(ties: &[Tie], count: usize, placement: Knots) -> Vec<f64> {
     let (low, high) = (ties[0].score, ties[ties.len() - 1].score);
     if low == high {

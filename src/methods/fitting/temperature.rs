@@ -27,7 +27,7 @@ pub(crate) struct TemperatureFit {
     /// Whether the loss was still falling at the bound.
     pub at_bound: bool,
     pub total_loss: f64,
-    /// The furthest under its row's top that a true logit lay, or with smoothing a row's mean.
+    /// The greatest `top logit - true logit` of any row. With smoothing, the mean logit counts too.
     largest_gap: f64,
 }
 
@@ -89,7 +89,8 @@ pub(crate) fn fit_temperatures<const N: usize>(
     sample: &ClassSample,
     rules: [TemperatureRules; N],
 ) -> Result<[TemperatureFit; N]> {
-    // The series reaches a few percent, which this many rows' answer is usually within.
+    // The series is accurate within a few percent of `1/T`, and a fit to this many rows is
+    // usually that close.
     let few_rows = (sample.len() / 16).clamp(600, 8192);
     let has_start = rules.iter().all(|rules| rules.warm_start.is_some());
     let thinned = (sample.len() >= 4 * few_rows && !sample.is_wide() && !has_start)
@@ -149,7 +150,7 @@ fn fit(all: &Loss, few: Option<&Loss>, rules: TemperatureRules) -> Result<Temper
     Ok(if floored.total_loss < plain.total_loss - MIN_FLOOR_GAIN { floored } else { plain })
 }
 
-/// How far each row's top logit is above a near rival: the next, or among many classes the fifth.
+/// How far each row's top logit is above its second, or with many classes up to its fifth.
 fn margins(sample: &ClassSample) -> Result<Vec<f64>> {
     crate::exec::require_memory(sample.len(), 24)?;
     let parts = sample.scan(Vec::new, |margins, rows| {

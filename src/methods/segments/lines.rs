@@ -14,7 +14,8 @@ const LEAST_VARIANCES: [f64; 2] = [0.08, 0.002];
 /// That of the line which all rows share.
 const SHARED_VARIANCE: f64 = 1.0;
 
-/// From end to end, a number's effect wanders by this many times that variance.
+/// The effects of a number's ranges follow a random walk. This is its variance from the first range
+/// to the last, as a multiple of the column's prior variance.
 const RANDOM_WALK_VARIANCE: f64 = 6.0;
 
 pub(super) type Lines = Vec<Vec<[f64; 2]>>;
@@ -78,8 +79,8 @@ impl Model<'_> {
         Ok((loss, sums))
     }
 
-    /// The penalty's Hessian, which is tridiagonal for offsets and for slopes: each line's own
-    /// stiffness, and that of its coupling to the line before. Neighbouring ranges are tied.
+    /// The penalty's Hessian, which is tridiagonal for offsets and for slopes: each line's
+    /// `[own, coupling]` adds `(own b[i]^2 + coupling (b[i] - b[i - 1])^2) / 2`.
     fn penalty(&self, gradient: &[[f64; 2]], curvature: &[[f64; 2]]) -> Vec<[[f64; 2]; 2]> {
         let mut entries = vec![[[1.0 / SHARED_VARIANCE, 0.0]; 2]; gradient.len()];
         for (encoding, &start) in self.class_rows.encodings.iter().zip(&self.starts) {

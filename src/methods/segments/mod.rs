@@ -26,12 +26,13 @@ use crate::{Result, exec, limits};
 
 /// The most ranges that a number is cut into.
 const RANGES: usize = 48;
-/// A level with fewer cases is pooled with the unseen ones, so a saved file never names it.
+/// A level with fewer cases is treated as unseen, so a saved file never names it.
 const LEAST_CASES: f64 = 3.0;
 /// Trees grown between looks at the held-out loss, and the most looks.
 const TREES_PER_ROUND: usize = 8;
 const MOST_ROUNDS: usize = 100;
-/// The held-out gain, in nats, that the search itself can give by chance.
+/// The held-out gain, in nats, that early stopping and stacking can give by chance. A correction
+/// is scaled by `max(0, 1 - (SELECTION_PENALTY / gain)^2)`.
 const SELECTION_PENALTY: f64 = 4.0;
 /// From this many rows, two models and faster trees are enough.
 const LARGE_SAMPLE: f64 = 40_000.0;

@@ -9,7 +9,7 @@ use crate::numeric::hash;
 use crate::order::sort;
 use crate::{Result, exec};
 
-/// Rows stand fold after fold. A counted row may stand in several, with part of its weight.
+/// The rows, grouped by fold. One with a frequency weight may be split among several folds.
 pub(super) struct BinnedRows {
     /// Each row's number in the caller's data.
     pub origins: Vec<u32>,

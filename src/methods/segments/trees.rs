@@ -8,7 +8,8 @@ use crate::exec::{self, LANES, Lanes, load};
 use crate::map::{BATCH, OTHER_BIN, Tree};
 use crate::numeric::{Sigmoid, hash, to_probabilities};
 
-/// The penalty on half a leaf's square, and what a level's mean is shrunk by before levels are ordered.
+/// XGBoost's lambda: a leaf's value is `-gradient / (curvature + RIDGE)`. It also shrinks the
+/// levels' means before they are ordered.
 const RIDGE: f64 = 20.0;
 /// What a split must gain for each level that it orders.
 const LEVEL_PENALTY: f64 = 0.4;
@@ -72,7 +73,7 @@ impl Booster {
         Ok(())
     }
 
-    /// All the training rows or random runs of them, which are in no order that matters.
+    /// All the training rows, or a sample of runs of them. They are in hash order, so runs are random.
     fn draw_rows(&self, class_rows: &OneVsRest) -> Vec<Row> {
         let (table, tree_seed) = (
             class_rows.table,
@@ -184,7 +185,7 @@ fn best_split(class_rows: &OneVsRest, histogram: &Histogram) -> (usize, u64) {
         let total = sums[..bins].iter().copied().fold([0.0; 2], add);
         order.clear();
         order.extend(0..bins);
-        // Ordering many levels by their own noise flatters a split, so it must gain more.
+        // Levels sorted by their own means overfit, so such a split must gain more.
         let mut baseline = leaf_score(total);
         if ranges == 0 {
             let mean = total[0] / (total[1] + RIDGE);
