@@ -196,7 +196,7 @@ impl AffineObjective<'_> {
 
     /// Solves against each class's own block of the Hessian at the start, taking its
     /// features as uncorrelated about their means. Those means are far from zero, which
-    /// is what makes the objective hard.
+    /// is what makes the problem hard.
     fn solve_blocks(&self, curvature: &[f64], vector: &mut [f64]) {
         let (width, cut) = (self.width, self.classes * self.width);
         let (first, second) = curvature.split_at(self.parameters());

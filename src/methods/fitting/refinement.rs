@@ -15,7 +15,7 @@ const RIDGE: f64 = 10.0;
 /// The refined forecast's weight in the mixture. No row's loss can rise by over `-ln(1 - SHARE)`.
 const SHARE: f64 = 0.85;
 
-/// The gain, in nats for each degree of degrees_of_freedom, at which the coefficients are shrunk to nothing.
+/// The gain, in nats for each degree of freedom, at which the coefficients are shrunk to nothing.
 /// James and Stein's 0.5 proved too much, since the ridge has already shrunk them.
 const SHRINKAGE: f64 = 0.15;
 

@@ -21,7 +21,7 @@ const RANDOM_WALK_VARIANCE: f64 = 6.0;
 pub(super) type Lines = Vec<Vec<[f64; 2]>>;
 
 struct Model<'a> {
-    class_rows: &'a OneVsRest<'a>,
+    problem: &'a OneVsRest<'a>,
     fold: usize,
     /// Where each column's codes start among the lines. The last line is the shared one.
     starts: Vec<usize>,
@@ -30,7 +30,7 @@ struct Model<'a> {
 impl Model<'_> {
     /// The total loss, and for each line its gradient or else its curvature.
     fn pass(&self, lines: &[[f64; 2]], wants_curvature: bool) -> Result<(f64, Vec<[f64; 2]>)> {
-        let OneVsRest { table, encodings, log_odds, targets } = self.class_rows;
+        let OneVsRest { table, encodings, log_odds, targets } = self.problem;
         let (mut loss, mut sums, shared) = (0.0, vec![[0.0; 2]; lines.len()], lines.len() - 1);
         let mut codes = vec![[0; BATCH]; table.width];
         for rows in table.training(self.fold).into_iter().flat_map(|rows| exec::chunks(rows, BATCH))
@@ -83,7 +83,7 @@ impl Model<'_> {
     /// `[own, coupling]` adds `(own b[i]^2 + coupling (b[i] - b[i - 1])^2) / 2`.
     fn penalty(&self, gradient: &[[f64; 2]], curvature: &[[f64; 2]]) -> Vec<[[f64; 2]; 2]> {
         let mut entries = vec![[[1.0 / SHARED_VARIANCE, 0.0]; 2]; gradient.len()];
-        for (encoding, &start) in self.class_rows.encodings.iter().zip(&self.starts) {
+        for (encoding, &start) in self.problem.encodings.iter().zip(&self.starts) {
             let (ranges, codes) = (encoding.ranges(), start..=start + encoding.unseen() as usize);
             for part in 0..2 {
                 // The spread of the column's effects beyond chance (DerSimonian & Laird 1986).
@@ -110,9 +110,9 @@ impl Model<'_> {
 }
 
 /// Fits the lines to a fold's training rows.
-pub(super) fn fit_lines(class_rows: &OneVsRest, fold: usize) -> Result<Lines> {
-    let sizes = Vec::from_iter(class_rows.encodings.iter().map(|one| one.unseen() as usize + 1));
-    let model = Model { class_rows, fold, starts: crate::numeric::starts_of(&sizes) };
+pub(super) fn fit_lines(problem: &OneVsRest, fold: usize) -> Result<Lines> {
+    let sizes = Vec::from_iter(problem.encodings.iter().map(|one| one.unseen() as usize + 1));
+    let model = Model { problem, fold, starts: crate::numeric::starts_of(&sizes) };
     let origin = vec![[0.0; 2]; sizes.iter().sum::<usize>() + 1];
     let ((loss, gradient), (_, curvature)) =
         (model.pass(&origin, false)?, model.pass(&origin, true)?);
@@ -172,20 +172,14 @@ pub(super) fn fit_lines(class_rows: &OneVsRest, fold: usize) -> Result<Lines> {
 
 /// What the lines add to some rows' log odds.
 pub(super) fn predict(
-    class_rows: &OneVsRest,
+    problem: &OneVsRest,
     lines: &Lines,
     rows: std::ops::Range<usize>,
 ) -> Vec<f64> {
     let (mut sums, mut codes) = (vec![0.0; rows.len()], vec![0; rows.len()]);
     for (column, own) in lines.iter().enumerate() {
-        class_rows.table.codes(
-            column,
-            class_rows.encodings[column].unseen(),
-            rows.clone(),
-            &mut codes,
-        );
-        for ((sum, &code), z) in sums.iter_mut().zip(&codes).zip(&class_rows.log_odds[rows.clone()])
-        {
+        problem.table.codes(column, problem.encodings[column].unseen(), rows.clone(), &mut codes);
+        for ((sum, &code), z) in sums.iter_mut().zip(&codes).zip(&problem.log_odds[rows.clone()]) {
             let [offset, slope] = own[code as usize];
             *sum += offset + slope * z.clamp(-MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT);
         }

@@ -119,17 +119,17 @@ impl FitData for Segments {
                 .iter()
                 .map(|&row| membership(sample.label(row as usize), event) as f32)
                 .collect();
-            let class_rows = OneVsRest {
+            let problem = OneVsRest {
                 table: &table,
                 encodings: encodings.iter().chain([&own]).collect(),
                 log_odds: logits,
                 targets,
             };
-            let (lines, trees, shifts) = fit_class(&class_rows, models, seed)?;
+            let (lines, trees, shifts) = fit_class(&problem, models, seed)?;
             for (row, shift) in shifts.iter().enumerate() {
-                let [before, after] = [0.0, *shift]
-                    .map(|shift| 1.0 / (1.0 + (-class_rows.log_odds[row] - shift).exp()));
-                let (y, ratio) = (f64::from(class_rows.targets[row]), |a: f64, b: f64| {
+                let [before, after] =
+                    [0.0, *shift].map(|shift| 1.0 / (1.0 + (-problem.log_odds[row] - shift).exp()));
+                let (y, ratio) = (f64::from(problem.targets[row]), |a: f64, b: f64| {
                     (a.max(1e-300) / b.max(1e-300)).ln()
                 });
                 let of_others =
@@ -138,7 +138,7 @@ impl FitData for Segments {
                 totals[row] += after;
             }
             changes.extend(largest_changes(
-                &class_rows,
+                &problem,
                 &shifts,
                 *data.classes.positions.get(class).unwrap_or(&class),
             ));
@@ -200,17 +200,17 @@ fn refuse_labels_among(features: &Features, sample: &ClassSample) -> Result<()> 
 
 /// The averaged lines and trees, and their shift of each held-out row.
 fn fit_class(
-    class_rows: &OneVsRest,
+    problem: &OneVsRest,
     models: usize,
     seed: u64,
 ) -> Result<(Lines, Vec<crate::map::Tree>, Vec<f64>)> {
-    let (table, work) = (class_rows.table, 200 * class_rows.table.len() * models);
+    let (table, work) = (problem.table, 200 * problem.table.len() * models);
     let (depth, rate) = if (table.len() as f64) < LARGE_SAMPLE { (4, 0.25) } else { (5, 0.5) };
     let options = TreeOptions { depth, rate, seed };
     let starts = exec::map(0..models, work, |fold| {
-        let lines = lines::fit_lines(class_rows, fold)?;
-        let held_out = lines::predict(class_rows, &lines, table.folds[fold].clone());
-        Ok((lines, held_out, Booster::new(fold, options, class_rows.log_odds.clone())))
+        let lines = lines::fit_lines(problem, fold)?;
+        let held_out = lines::predict(problem, &lines, table.folds[fold].clone());
+        Ok((lines, held_out, Booster::new(fold, options, problem.log_odds.clone())))
     })?;
     let (all_lines, of_lines, mut boosters): (Vec<_>, Vec<_>, Vec<_>) =
         starts.into_iter().collect();
@@ -218,7 +218,7 @@ fn fit_class(
     let held_out = |boosters: &[Booster]| {
         let each = || boosters.iter().zip(&table.folds);
         let loss: f64 = each()
-            .map(|(booster, rows)| trees::loss(class_rows, rows.clone(), &booster.log_odds))
+            .map(|(booster, rows)| trees::loss(problem, rows.clone(), &booster.log_odds))
             .sum();
         (
             loss,
@@ -233,15 +233,15 @@ fn fit_class(
         exec::advance();
         // The round that gains nothing is kept too, since an average of models overfits later.
         if is_gaining {
-            exec::map(&mut boosters, work, |booster| booster.grow(class_rows, TREES_PER_ROUND))?;
+            exec::map(&mut boosters, work, |booster| booster.grow(problem, TREES_PER_ROUND))?;
             let before = loss;
             (loss, after) = held_out(&boosters);
             is_gaining = before - loss > MIN_RELATIVE_GAIN * (initial_loss - loss).max(1.0);
         }
     }
-    let parts = after.iter().zip(&class_rows.log_odds).zip(of_lines);
+    let parts = after.iter().zip(&problem.log_odds).zip(of_lines);
     let parts = Vec::from_iter(parts.map(|((after, before), line)| [line, after - before]));
-    let shares = stack(class_rows, &parts)?;
+    let shares = stack(problem, &parts)?;
     let [of_lines, of_trees] = shares.map(|share| share / models as f64);
     let mut lines: Lines = if of_lines > 0.0 {
         all_lines[0].iter().map(|own| vec![[0.0; 2]; own.len()]).collect()
@@ -260,16 +260,13 @@ fn fit_class(
 }
 
 /// How much of the lines' and of the trees' shifts held-out rows support.
-fn stack(class_rows: &OneVsRest, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
+fn stack(problem: &OneVsRest, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
     let objective = |shares: &[f64]| {
         let (mut value, mut gradient, mut hessian) = (0.0, [0.0; 2], [0.0; 4]);
         for (row, part) in parts.iter().enumerate() {
-            let z = class_rows.log_odds[row] + shares[0] * part[0] + shares[1] * part[1];
-            let (y, w, tail) = (
-                f64::from(class_rows.targets[row]),
-                class_rows.table.weights[row],
-                (-z.abs()).exp(),
-            );
+            let z = problem.log_odds[row] + shares[0] * part[0] + shares[1] * part[1];
+            let (y, w, tail) =
+                (f64::from(problem.targets[row]), problem.table.weights[row], (-z.abs()).exp());
             let p = if z > 0.0 { 1.0 } else { tail } / (1.0 + tail);
             value += w * ((1.0 + tail).ln() + z.max(0.0) - y * z);
             (0..2).for_each(|i| gradient[i] += w * (p - y) * part[i]);
@@ -291,11 +288,11 @@ fn stack(class_rows: &OneVsRest, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
     Ok([0, 1].map(|part| shares[part].min(1.5) * shrinkage_factor))
 }
 
-fn largest_changes(class_rows: &OneVsRest, shifts: &[f64], class: usize) -> Vec<Change> {
-    let (table, mut changes) = (class_rows.table, Vec::new());
+fn largest_changes(problem: &OneVsRest, shifts: &[f64], class: usize) -> Vec<Change> {
+    let (table, mut changes) = (problem.table, Vec::new());
     let (size, mut codes) =
         (table.weights[..shifts.len()].iter().sum::<f64>(), vec![0; shifts.len()]);
-    for (feature, encoding) in class_rows.encodings[..table.width - 1].iter().enumerate() {
+    for (feature, encoding) in problem.encodings[..table.width - 1].iter().enumerate() {
         table.codes(feature, encoding.unseen(), 0..shifts.len(), &mut codes);
         let mut sums = vec![[0.0; 2]; encoding.unseen() as usize + 1];
         for ((&code, shift), weight) in codes.iter().zip(shifts).zip(&table.weights) {

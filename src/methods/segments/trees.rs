@@ -48,20 +48,20 @@ impl Booster {
         Self { fold, options, log_odds, trees: Vec::new() }
     }
 
-    pub fn grow(&mut self, class_rows: &OneVsRest, count: usize) -> Result<()> {
-        let mut bits = vec![[0; BATCH]; class_rows.table.width];
+    pub fn grow(&mut self, problem: &OneVsRest, count: usize) -> Result<()> {
+        let mut bits = vec![[0; BATCH]; problem.table.width];
         for _ in 0..count {
             exec::checkpoint()?;
-            let mut rows = self.draw_rows(class_rows);
+            let mut rows = self.draw_rows(problem);
             let inner = (1 << self.options.depth) - 1;
             let mut tree = Tree { splits: vec![(0, 0); inner], values: vec![0.0; 2 * inner + 1] };
-            let histogram = histogram(class_rows, &rows);
-            self.split(class_rows, &mut tree, 0, &mut rows, histogram);
+            let histogram = histogram(problem, &rows);
+            self.split(problem, &mut tree, 0, &mut rows, histogram);
             let mut columns = Vec::from_iter(tree.splits.iter().map(|split| split.0));
             columns.sort_unstable();
             columns.dedup();
             vectorized!(simd => for (batch, sums) in self.log_odds.chunks_mut(BATCH).enumerate() {
-                let bins = &class_rows.table.bins[batch * BATCH * bits.len()..][..sums.len() * bits.len()];
+                let bins = &problem.table.bins[batch * BATCH * bits.len()..][..sums.len() * bits.len()];
                 for &column in &columns {
                     let width = bits.len();
                     bits[column].iter_mut().zip(bins.chunks_exact(width)).for_each(|(bit, row)| *bit = 1 << (row[column] & 63));
@@ -74,9 +74,9 @@ impl Booster {
     }
 
     /// All the training rows, or a sample of runs of them. They are in hash order, so runs are random.
-    fn draw_rows(&self, class_rows: &OneVsRest) -> Vec<Row> {
+    fn draw_rows(&self, problem: &OneVsRest) -> Vec<Row> {
         let (table, tree_seed) = (
-            class_rows.table,
+            problem.table,
             hash(hash(self.options.seed, self.fold as u64), self.trees.len() as u64),
         );
         let share = (MOST_ROWS as f64 / table.len() as f64).min(1.0);
@@ -89,7 +89,7 @@ impl Booster {
             probabilities[..run.len()].copy_from_slice(&self.log_odds[run.clone()]);
             to_probabilities(&mut probabilities);
             rows.extend(run.zip(probabilities).map(|(row, p)| {
-                let sums = [p - f64::from(class_rows.targets[row]), p * (1.0 - p)]
+                let sums = [p - f64::from(problem.targets[row]), p * (1.0 - p)]
                     .map(|sum| (sum * table.weights[row]) as f32);
                 Row { index: row as u32, sums }
             }));
@@ -100,13 +100,13 @@ impl Booster {
     /// Fills in a node and those under it.
     fn split(
         &self,
-        class_rows: &OneVsRest,
+        problem: &OneVsRest,
         tree: &mut Tree,
         node: usize,
         rows: &mut [Row],
         mut whole: Histogram,
     ) {
-        let (column, bins) = best_split(class_rows, &whole);
+        let (column, bins) = best_split(problem, &whole);
         let side = |second: bool| {
             let own = (0..OTHER_BIN.into()).filter(|&bin: &usize| (bins >> bin & 1 == 1) == second);
             own.fold([0.0; 2], |sum, bin| add(sum, whole[column][bin]))
@@ -118,7 +118,7 @@ impl Booster {
                 tree.values[child] = -self.options.rate * gradient / (curvature + RIDGE);
             }
         } else {
-            let bin = |row: &Row| class_rows.table.row(row.index as usize)[column];
+            let bin = |row: &Row| problem.table.row(row.index as usize)[column];
             let known = match whole[column][usize::from(OTHER_BIN)] {
                 [0.0, 0.0] => rows.len(),
                 _ => partition(rows, |row| bin(row) != OTHER_BIN),
@@ -127,15 +127,15 @@ impl Booster {
             let count = partition(rows, |row| bins >> bin(row) & 1 == 0);
             let (first, second) = rows.split_at_mut(count);
             let is_first_smaller = first.len() < second.len();
-            let smaller = histogram(class_rows, if is_first_smaller { first } else { second });
+            let smaller = histogram(problem, if is_first_smaller { first } else { second });
             subtract(&mut whole, &smaller);
             if !others.is_empty() {
-                subtract(&mut whole, &histogram(class_rows, others));
+                subtract(&mut whole, &histogram(problem, others));
             }
             let (of_first, of_second) =
                 if is_first_smaller { (smaller, whole) } else { (whole, smaller) };
-            self.split(class_rows, tree, children[0], first, of_first);
-            self.split(class_rows, tree, children[1], second, of_second);
+            self.split(problem, tree, children[0], first, of_first);
+            self.split(problem, tree, children[1], second, of_second);
         }
         let share = (sides[1][1] / (sides[0][1] + sides[1][1]).max(1e-9)).clamp(0.0, 1.0);
         tree.values[node] =
@@ -163,11 +163,11 @@ fn partition(rows: &mut [Row], goes_first: impl Fn(&Row) -> bool) -> usize {
     count
 }
 
-fn histogram(class_rows: &OneVsRest, rows: &[Row]) -> Histogram {
-    let mut columns = vec![[[0.0; 2]; 64]; class_rows.table.width];
+fn histogram(problem: &OneVsRest, rows: &[Row]) -> Histogram {
+    let mut columns = vec![[[0.0; 2]; 64]; problem.table.width];
     for row in rows {
         let sums = row.sums.map(f64::from);
-        for (column, &bin) in columns.iter_mut().zip(class_rows.table.row(row.index as usize)) {
+        for (column, &bin) in columns.iter_mut().zip(problem.table.row(row.index as usize)) {
             column[usize::from(bin & 63)] = add(column[usize::from(bin & 63)], sums);
         }
     }
@@ -175,11 +175,11 @@ fn histogram(class_rows: &OneVsRest, rows: &[Row]) -> Histogram {
 }
 
 /// The column, and the bins that go second. Categories are cut in the order of their means (Fisher 1958).
-fn best_split(class_rows: &OneVsRest, histogram: &Histogram) -> (usize, u64) {
+fn best_split(problem: &OneVsRest, histogram: &Histogram) -> (usize, u64) {
     let leaf_score = |[gradient, curvature]: Sums| gradient * gradient / (curvature + RIDGE);
     let (mut best, mut best_gain) = ((0, 0), 0.0);
     let mut order = Vec::with_capacity(64);
-    for (column, (sums, encoding)) in histogram.iter().zip(&class_rows.encodings).enumerate() {
+    for (column, (sums, encoding)) in histogram.iter().zip(&problem.encodings).enumerate() {
         let (ranges, bins) =
             (encoding.ranges(), (encoding.unseen() as usize).min(OTHER_BIN.into()));
         let total = sums[..bins].iter().copied().fold([0.0; 2], add);
@@ -215,10 +215,10 @@ fn best_split(class_rows: &OneVsRest, histogram: &Histogram) -> (usize, u64) {
 }
 
 /// The total log loss of some rows.
-pub(super) fn loss(class_rows: &OneVsRest, rows: std::ops::Range<usize>, log_odds: &[f64]) -> f64 {
+pub(super) fn loss(problem: &OneVsRest, rows: std::ops::Range<usize>, log_odds: &[f64]) -> f64 {
     vectorized!(simd => {
         let mut total = Lanes::splat(simd, 0.0);
-        let outcomes = class_rows.targets[rows.clone()].chunks(LANES).zip(class_rows.table.weights[rows.clone()].chunks(LANES));
+        let outcomes = problem.targets[rows.clone()].chunks(LANES).zip(problem.table.weights[rows.clone()].chunks(LANES));
         for (z, (y, w)) in log_odds[rows].chunks(LANES).zip(outcomes) {
             let y = Lanes::from_fn(simd, |lane| y.get(lane).map_or(0.0, |&y| y.into()));
             total += load(simd, w, 0.0) * Sigmoid::of(load(simd, z, 0.0)).log_loss(y);
