@@ -3,16 +3,14 @@
 //! The lines are random effects on the shared log odds. Their variances are estimated from the
 //! labels themselves, by MacKay's (1992) updates of a Laplace approximation.
 
-use fearless_simd::prelude::*;
 use nalgebra::{Matrix2, Vector2};
 
 use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
 use super::{Method, Platt};
-use crate::data::{Data, Rows, ScoreKind, Targets, Task};
-use crate::exec::Lanes;
+use crate::data::{Data, Rows, Targets, Task};
 use crate::map::{Map, Segments, label_log_odds};
-use crate::numeric::Sigmoid;
-use crate::numeric::newton::{self, Quadratic, Tolerance};
+use crate::numeric::logistic::{self, Regression};
+use crate::numeric::newton::{self, Tolerance};
 use crate::{Result, exec};
 
 const UPDATES: usize = 12;
@@ -35,26 +33,16 @@ impl Label {
     }
 
     fn refit(&mut self, mean: Vector2<f64>, precision: Matrix2<f64>) -> Result<()> {
-        let (sample, mean) =
-            (self.rows.sample(ScoreKind::Scores, Targets::Soft), self.centring() * mean);
+        let (Rows { x, y, w }, mean) = (&self.rows, self.centring() * mean);
+        let regression = Regression::new([&x[..]], y, w);
         let objective = |line: &[f64]| {
-            let [loss, g0, g1, h00, h01, h11] = sample.sum(|block| vectorized!(simd => {
-                let mut sums = [Lanes::splat(simd, 0.0); 6];
-                for (x, y, w) in block.lanes(simd) {
-                    let forecast = Sigmoid::of(x.mul_add(1.0 + line[1], self.centre + line[0]));
-                    let (residual, curvature) = (w * (forecast.value - y), w * forecast.slope);
-                    let terms = [w * forecast.log_loss(y), residual, residual * x, curvature, curvature * x, curvature * x * x];
-                    for (sum, term) in sums.iter_mut().zip(terms) {
-                        *sum += term;
-                    }
-                }
-                crate::exec::totals(sums)
-            }))?;
-            let (deviation, mut total) =
-                (Vector2::from_column_slice(line) - mean, Quadratic::zero(2));
-            total.value = loss + deviation.dot(&(precision * deviation)) / 2.0;
-            total.gradient.copy_from(&(Vector2::new(g0, g1) + precision * deviation));
-            total.hessian.copy_from(&(Matrix2::new(h00, h01, h01, h11) + precision));
+            exec::checkpoint()?;
+            let sums = regression.sums(&[self.centre + line[0], 1.0 + line[1]]);
+            let mut total = logistic::quadratic(sums, 0..2);
+            let deviation = Vector2::from_column_slice(line) - mean;
+            total.value += deviation.dot(&(precision * deviation)) / 2.0;
+            total.gradient += precision * deviation;
+            total.hessian += precision;
             Ok(total)
         };
         let (line, at_best) = newton::minimize(

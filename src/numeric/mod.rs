@@ -2,6 +2,7 @@
 
 mod elementary;
 pub(crate) mod lbfgs;
+pub(crate) mod logistic;
 pub(crate) mod newton;
 mod running_quantile;
 pub(crate) mod tails;

@@ -2,16 +2,15 @@
 //! calibration and the calibration slope.
 
 use fearless_simd::prelude::*;
-use nalgebra::{DMatrix, DVector};
 
 use super::extremes::Extremes;
 use super::floor::{self, Floored};
 use super::quadrature::{LEAST_ROWS, Moments, Quadrature, WIDEST_LOGIT};
 use crate::data::{BLOCK, Block, Rows, Sample, ScoreKind, Targets};
-use crate::exec::{self, LANES, Lanes, load, store};
+use crate::exec::{LANES, load, store};
 use crate::map::{BinaryMap, Feature};
+use crate::numeric::logistic::{self, Regression};
 use crate::numeric::newton::{self, Quadratic, Tolerance};
-use crate::numeric::{Sigmoid, add_into, exp, ln};
 use crate::{Error, Result};
 
 /// The bound on Newton's predicted decrease of the mean loss, over the rarer outcome's rate.
@@ -188,7 +187,7 @@ impl<'a, 'b, const N: usize> LogisticObjective<'a, 'b, N> {
             [summary.lowest, middle.clamp(summary.lowest, summary.highest), summary.highest]
                 .map(|x| x.clamp(-clamp, clamp));
         let values = model.features.map(|feature| {
-            vectorized!(simd => feature.of(crate::exec::load(simd, &low_middle_high, 0.5), sample.kind(), floor).to_array())
+            vectorized!(simd => feature.of(load(simd, &low_middle_high, 0.5), sample.kind(), floor).to_array())
         });
         // A constant feature gets scale zero, and with it slope zero.
         let least = |v: [f64; LANES]| {
@@ -286,90 +285,22 @@ impl<'a, 'b, const N: usize> LogisticObjective<'a, 'b, N> {
 
     /// The loss, with its derivatives in the first `size` parameters.
     fn quadratic(&self, point: &[f64], size: usize) -> Result<Quadratic> {
+        let sums_of = |features: [&[f64]; N], labels: &[f64], weights: &[f64]| {
+            let (targets, unit_weights) = (self.targets, !self.sample.info.weights.are_given());
+            Regression { targets, unit_weights, ..Regression::new(features, labels, weights) }
+                .sums(point)
+        };
         let sums = match &self.cached {
-            Some((Rows { x, y, w }, features)) => {
-                let mut sums = [0.0; SUMS];
-                for rows in exec::chunks(0..x.len(), BLOCK) {
-                    let block = Block::new(&x[rows.clone()], &y[rows.clone()], &w[rows.clone()]);
-                    add_into(
-                        &mut sums,
-                        &self.add_up(
-                            &block,
-                            features.each_ref().map(|list| &list[rows.clone()]),
-                            point,
-                        ),
-                    );
-                }
-                sums
+            Some((rows, features)) => {
+                sums_of(features.each_ref().map(|list| &list[..]), &rows.y, &rows.w)
             }
             None => self.sample.sum(|block| {
-                let mut features = [[0.0; BLOCK]; N];
-                self.write_features(
-                    block,
-                    features.each_mut().map(|list| &mut list[..block.x.len()]),
-                );
-                self.add_up(block, features.each_ref().map(|list| &list[..block.x.len()]), point)
+                let (mut features, len) = ([[0.0; BLOCK]; N], block.x.len());
+                self.write_features(block, features.each_mut().map(|list| &mut list[..len]));
+                sums_of(features.each_ref().map(|list| &list[..len]), block.y, block.w)
             })?,
         };
         let weight = self.sample.summary()?.weight;
-        let mean = |index: usize| sums[index] / weight;
-        Ok(Quadratic {
-            value: mean(0),
-            gradient: DVector::from_fn(size, |i, _| mean(1 + i)),
-            hessian: DMatrix::from_fn(size, size, |i, j| mean(hessian_index(i.max(j), i.min(j)))),
-        })
+        Ok(logistic::quadratic(sums.map(|sum| sum / weight), 0..size))
     }
-
-    /// In two short loops, which the processor overlaps better than one long one.
-    fn add_up(&self, block: &Block, features: [&[f64]; N], point: &[f64]) -> [f64; SUMS] {
-        let ([mut logits, mut tails], (low, high)) = ([[0.0; BLOCK]; 2], self.targets);
-        let (len, is_weighted) = (block.x.len(), self.sample.info.weights.are_given());
-        vectorized!(simd => {
-            let outputs = logits.chunks_exact_mut(LANES).zip(tails.chunks_exact_mut(LANES));
-            for (start, (out, tail)) in (0..len).step_by(LANES).zip(outputs) {
-                let mut logit = Lanes::splat(simd, point[0]);
-                for i in 0..N {
-                    logit = load(simd, &features[i][start..], 0.0).mul_add(point[i + 1], logit);
-                }
-                store(logit, out);
-                store(exp(-logit.abs()), tail);
-            }
-            let (mut sums, mut product) = ([Lanes::splat(simd, 0.0); SUMS], Lanes::splat(simd, 1.0));
-            let mut start = 0;
-            for (_, y, w) in block.lanes(simd) {
-                let (logit, tail) = (load(simd, &logits[start..], 0.0), load(simd, &tails[start..], 0.0));
-                let (forecast, target) = (Sigmoid::with_tail(logit, tail), y.mul_add(high - low, low));
-                if is_weighted {
-                    sums[0] = w.mul_add(forecast.log_loss(target), sums[0]);
-                } else {
-                    // The logarithms' sum is that of a product, whose factors are at most 2.
-                    product *= tail.mul_add(w, 1.0);
-                    sums[0] = w.mul_add(logit.max(0.0) - target * logit, sums[0]);
-                }
-                let mut row = [Lanes::splat(simd, 1.0); 3];
-                for i in 0..N {
-                    row[i + 1] = load(simd, &features[i][start..], 0.0);
-                }
-                let (residual, curvature) = (w * (forecast.value - target), w * forecast.slope);
-                for i in 0..N + 1 {
-                    sums[1 + i] = residual.mul_add(row[i], sums[1 + i]);
-                    for j in 0..i + 1 {
-                        let entry = &mut sums[hessian_index(i, j)];
-                        *entry = (curvature * row[i]).mul_add(row[j], *entry);
-                    }
-                }
-                start += LANES;
-            }
-            sums[0] += ln(product);
-            exec::totals(sums)
-        })
-    }
-}
-
-/// The loss, then three entries of the gradient and six of the Hessian.
-const SUMS: usize = 10;
-
-#[inline(always)]
-const fn hessian_index(row: usize, column: usize) -> usize {
-    4 + row * (row + 1) / 2 + column
 }

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::data::{BLOCK, Block, Sample};
 use crate::exec::{LANES, load, store};
 use crate::map::{Basis, Link, Polynomial, Spline, combine, evaluate};
+use crate::numeric::logistic::RowLoss;
 use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::numeric::{self, Sigmoid};
 use crate::order::Tie;
@@ -110,16 +111,16 @@ impl SplineModel {
             let outputs = residuals.chunks_exact_mut(LANES).zip(curvatures.chunks_exact_mut(LANES));
             for ((_, y, w), (residual, curvature)) in block.lanes(simd).zip(outputs) {
                 let value = load(simd, residual, 0.0);
-                if self.link == Link::Logit {
-                    let forecast = Sigmoid::of(value);
-                    loss += w * forecast.log_loss(y);
-                    store(w * (forecast.value - y), residual);
-                    store(w * forecast.slope, curvature);
-                } else {
-                    loss += w * (value - y) * (value - y);
-                    store(w * (value - y) * 2.0, residual);
-                    store(w * 2.0, curvature);
-                }
+                let row = match self.link {
+                    Link::Logit => RowLoss::logistic(Sigmoid::of(value), y, w),
+                    Link::Identity => {
+                        let error = value - y;
+                        RowLoss { value: w * error * error, gradient: w * error * 2.0, curvature: w * 2.0 }
+                    }
+                };
+                loss += row.value;
+                store(row.gradient, residual);
+                store(row.curvature, curvature);
             }
             loss.reduce_sum()
         });

@@ -1,12 +1,9 @@
 //! An offset and a slope for each level and each range, shrunk toward none.
 
-use fearless_simd::prelude::*;
-
 use super::rows::OneVsRest;
-use crate::Result;
-use crate::exec::{self, LANES, Lanes, load, store};
 use crate::map::MAX_SLOPE_LOGIT;
-use crate::numeric::{Sigmoid, lbfgs};
+use crate::numeric::lbfgs;
+use crate::{Result, exec};
 
 const BATCH: usize = 256;
 /// The prior variance of an offset and of a slope in a column that shows no effect by itself.
@@ -30,7 +27,7 @@ struct Model<'a> {
 impl Model<'_> {
     /// The total loss, and for each line its gradient or else its curvature.
     fn pass(&self, lines: &[[f64; 2]], wants_curvature: bool) -> Result<(f64, Vec<[f64; 2]>)> {
-        let OneVsRest { table, encodings, log_odds, targets } = self.problem;
+        let OneVsRest { table, encodings, log_odds, .. } = self.problem;
         let (mut loss, mut sums, shared) = (0.0, vec![[0.0; 2]; lines.len()], lines.len() - 1);
         let mut codes = vec![[0; BATCH]; table.width];
         for rows in table.training(self.fold).into_iter().flat_map(|rows| exec::chunks(rows, BATCH))
@@ -48,23 +45,15 @@ impl Model<'_> {
                     *term = [term[0] + own[code as usize][0], term[1] + own[code as usize][1]];
                 }
             }
-            let [mut values, mut outcomes] = [[0.0; BATCH]; 2];
-            for (index, row) in rows.clone().enumerate() {
-                regressors[index] = log_odds[row].clamp(-MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT);
-                values[index] =
-                    log_odds[row] + terms[index][0] + terms[index][1] * regressors[index];
-                outcomes[index] = targets[row].into();
+            let [mut logits, mut gradients, mut curvatures] = [[0.0; BATCH]; 3];
+            for (index, &z) in log_odds[rows.clone()].iter().enumerate() {
+                regressors[index] = z.clamp(-MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT);
+                logits[index] = z + terms[index][0] + terms[index][1] * regressors[index];
             }
-            loss += vectorized!(simd => {
-                let mut loss = Lanes::splat(simd, 0.0);
-                for ((values, y), w) in values.chunks_mut(LANES).zip(outcomes.chunks(LANES)).zip(table.weights[rows.clone()].chunks(LANES)) {
-                    let (forecast, y, w) = (Sigmoid::of(load(simd, values, 0.0)), load(simd, y, 0.0), load(simd, w, 0.0));
-                    loss += w * forecast.log_loss(y);
-                    store(w * if wants_curvature { forecast.slope } else { forecast.value - y }, values);
-                }
-                loss.reduce_sum()
-            });
-            for ((term, value), regressor) in terms.iter_mut().zip(values).zip(regressors) {
+            let derivatives = Some([&mut gradients[..], &mut curvatures]);
+            loss += self.problem.loss(rows.start, &logits[..rows.len()], derivatives);
+            let values = if wants_curvature { &curvatures } else { &gradients };
+            for ((term, &value), regressor) in terms.iter_mut().zip(values).zip(regressors) {
                 *term = [value, value * regressor * if wants_curvature { regressor } else { 1.0 }];
                 sums[shared] = [sums[shared][0] + term[0], sums[shared][1] + term[1]];
             }

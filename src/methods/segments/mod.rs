@@ -10,8 +10,7 @@ mod trees;
 
 use std::collections::HashMap;
 
-use nalgebra::{DMatrix, DVector};
-
+use nalgebra::{Matrix2, Vector2};
 use serde::{Deserialize, Serialize};
 
 use self::lines::Lines;
@@ -21,7 +20,9 @@ use super::Auto;
 use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
 use crate::data::{ClassSample, Data, Features, membership};
 use crate::map::{self, Correction, Encoding, Map, apply_steps, log_odds};
-use crate::numeric::newton::{self, Quadratic, Tolerance};
+use crate::numeric::logistic::{self, Regression, total_loss};
+use crate::numeric::newton::{self, Tolerance};
+use crate::numeric::{add_into, dot, to_probabilities};
 use crate::{Result, exec, limits};
 
 /// The most ranges that a number is cut into.
@@ -82,7 +83,7 @@ impl FitData for Segments {
         let sample = data.classes()?;
         refuse_labels_among(features, &sample)?;
         let count = if sample.classes() == 2 { 1 } else { sample.classes() };
-        exec::require_memory(data.len(), 16 * count + 96)?;
+        exec::require_memory(data.len(), 16 * count + 120)?;
         let base_forecasts = base_probabilities(&base, &sample, count)?;
         let cases = |row| data.info.weights.cases(row);
         let encodings = exec::map(
@@ -117,7 +118,7 @@ impl FitData for Segments {
             let targets = table
                 .origins
                 .iter()
-                .map(|&row| membership(sample.label(row as usize), event) as f32)
+                .map(|&row| membership(sample.label(row as usize), event))
                 .collect();
             let problem = OneVsRest {
                 table: &table,
@@ -126,17 +127,16 @@ impl FitData for Segments {
                 targets,
             };
             let (lines, trees, shifts) = fit_class(&problem, models, seed)?;
-            for (row, shift) in shifts.iter().enumerate() {
-                let [before, after] =
-                    [0.0, *shift].map(|shift| 1.0 / (1.0 + (-problem.log_odds[row] - shift).exp()));
-                let (y, ratio) = (f64::from(problem.targets[row]), |a: f64, b: f64| {
-                    (a.max(1e-300) / b.max(1e-300)).ln()
-                });
-                let of_others =
-                    if count == 1 { (1.0 - y) * ratio(1.0 - after, 1.0 - before) } else { 0.0 };
-                gain += table.weights[row] * (y * ratio(after, before) + of_others);
-                totals[row] += after;
-            }
+            let before = &problem.log_odds[..held_out];
+            let mut after = Vec::from_iter(before.iter().zip(&shifts).map(|(z, shift)| z + shift));
+            // With more classes, a row's loss is its own class's `-ln p`, plus `ln(total)` below.
+            let weights = table.weights.iter().zip(&problem.targets);
+            let weights = Vec::from_iter(weights.map(|(w, y)| if count == 1 { *w } else { w * y }));
+            let targets = if count == 1 { &problem.targets } else { &vec![1.0; held_out] };
+            gain += total_loss(before, targets, &weights, None);
+            gain -= total_loss(&after, targets, &weights, None);
+            to_probabilities(&mut after);
+            add_into(&mut totals, &after);
             changes.extend(largest_changes(
                 &problem,
                 &shifts,
@@ -216,16 +216,10 @@ fn fit_class(
         starts.into_iter().collect();
     let of_lines = of_lines.concat();
     let held_out = |boosters: &[Booster]| {
-        let each = || boosters.iter().zip(&table.folds);
-        let loss: f64 = each()
-            .map(|(booster, rows)| trees::loss(problem, rows.clone(), &booster.log_odds))
-            .sum();
-        (
-            loss,
-            Vec::from_iter(
-                each().flat_map(|(booster, rows)| booster.log_odds[rows.clone()].iter().copied()),
-            ),
-        )
+        let each = boosters.iter().zip(&table.folds);
+        let logits =
+            Vec::from_iter(each.map(|(booster, rows)| &booster.log_odds[rows.clone()])).concat();
+        (problem.loss(0, &logits, None), logits)
     };
     let (mut loss, mut after) = held_out(&boosters);
     let (initial_loss, mut is_gaining) = (loss, true);
@@ -239,9 +233,10 @@ fn fit_class(
             is_gaining = before - loss > MIN_RELATIVE_GAIN * (initial_loss - loss).max(1.0);
         }
     }
-    let parts = after.iter().zip(&problem.log_odds).zip(of_lines);
-    let parts = Vec::from_iter(parts.map(|((after, before), line)| [line, after - before]));
-    let shares = stack(problem, &parts)?;
+    let of_trees = Vec::from_iter(after.iter().zip(&problem.log_odds).map(|(after, z)| after - z));
+    let shares = stack(problem, [&of_lines, &of_trees])?;
+    let parts = of_lines.iter().zip(&of_trees);
+    let shifts = parts.map(|(line, tree)| line * shares[0] + tree * shares[1]).collect();
     let [of_lines, of_trees] = shares.map(|share| share / models as f64);
     let mut lines: Lines = if of_lines > 0.0 {
         all_lines[0].iter().map(|own| vec![[0.0; 2]; own.len()]).collect()
@@ -256,30 +251,20 @@ fn fit_class(
         boosters.into_iter().flat_map(|booster| booster.trees).filter(|_| of_trees > 0.0),
     );
     trees.iter_mut().flat_map(|tree| &mut tree.values).for_each(|value| *value *= of_trees);
-    Ok((lines, trees, parts.iter().map(|part| part[0] * shares[0] + part[1] * shares[1]).collect()))
+    Ok((lines, trees, shifts))
 }
 
 /// How much of the lines' and of the trees' shifts held-out rows support.
-fn stack(problem: &OneVsRest, parts: &[[f64; 2]]) -> Result<[f64; 2]> {
+fn stack(problem: &OneVsRest, parts: [&[f64]; 2]) -> Result<[f64; 2]> {
+    let rows = Regression::new(parts, &problem.targets[..parts[0].len()], &problem.table.weights);
+    let regression = Regression { offsets: Some(&problem.log_odds), ..rows };
     let objective = |shares: &[f64]| {
-        let (mut value, mut gradient, mut hessian) = (0.0, [0.0; 2], [0.0; 4]);
-        for (row, part) in parts.iter().enumerate() {
-            let z = problem.log_odds[row] + shares[0] * part[0] + shares[1] * part[1];
-            let (y, w, tail) =
-                (f64::from(problem.targets[row]), problem.table.weights[row], (-z.abs()).exp());
-            let p = if z > 0.0 { 1.0 } else { tail } / (1.0 + tail);
-            value += w * ((1.0 + tail).ln() + z.max(0.0) - y * z);
-            (0..2).for_each(|i| gradient[i] += w * (p - y) * part[i]);
-            (0..4).for_each(|i| hessian[i] += w * p * (1.0 - p) * part[i / 2] * part[i % 2]);
-        }
+        let mut total = logistic::quadratic(regression.sums(&[0.0, shares[0], shares[1]]), 1..3);
         // A unit ridge, so that a part that is next to nothing gets no huge share.
-        let shares = DVector::from_column_slice(shares);
-        let hessian = DMatrix::from_row_slice(2, 2, &hessian) + DMatrix::identity(2, 2);
-        Ok(Quadratic {
-            value: value + shares.norm_squared() / 2.0,
-            gradient: DVector::from_row_slice(&gradient) + shares,
-            hessian,
-        })
+        total.value += dot(shares, shares) / 2.0;
+        total.gradient += Vector2::from_column_slice(shares);
+        total.hessian += Matrix2::identity();
+        Ok(total)
     };
     let (shares, at_best) =
         newton::minimize(vec![0.5; 2], 0, Tolerance { decrease: 0.05, length: 0.1 }, objective)?;
@@ -296,7 +281,7 @@ fn largest_changes(problem: &OneVsRest, shifts: &[f64], class: usize) -> Vec<Cha
         table.codes(feature, encoding.unseen(), 0..shifts.len(), &mut codes);
         let mut sums = vec![[0.0; 2]; encoding.unseen() as usize + 1];
         for ((&code, shift), weight) in codes.iter().zip(shifts).zip(&table.weights) {
-            crate::numeric::add_into(&mut sums[code as usize], &[*weight, weight * shift]);
+            add_into(&mut sums[code as usize], &[*weight, weight * shift]);
         }
         let seen = sums.into_iter().zip(0..encoding.unseen()).filter(|(sums, _)| sums[1] != 0.0);
         changes.extend(seen.map(|([weight, total], code)| Change {

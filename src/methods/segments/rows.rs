@@ -6,6 +6,7 @@ use crate::cv::{FoldInput, Folds};
 use crate::data::{ClassSample, Features};
 use crate::map::{Encoding, OTHER_BIN};
 use crate::numeric::hash;
+use crate::numeric::logistic::total_loss;
 use crate::order::sort;
 use crate::{Result, exec};
 
@@ -97,5 +98,12 @@ pub(super) struct OneVsRest<'a> {
     pub encodings: Vec<&'a Encoding>,
     /// Before any correction.
     pub log_odds: Vec<f64>,
-    pub targets: Vec<f32>,
+    pub targets: Vec<f64>,
+}
+
+impl OneVsRest<'_> {
+    /// The total log loss of the rows from `first` on, one for each logit.
+    pub fn loss(&self, first: usize, logits: &[f64], derivatives: Option<[&mut [f64]; 2]>) -> f64 {
+        total_loss(logits, &self.targets[first..], &self.table.weights[first..], derivatives)
+    }
 }

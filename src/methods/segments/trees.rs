@@ -1,12 +1,9 @@
 //! Newton boosting of shallow trees over binned columns (Friedman 2001; Chen & Guestrin 2016).
 
-use fearless_simd::prelude::*;
-
 use super::rows::OneVsRest;
-use crate::Result;
-use crate::exec::{self, LANES, Lanes, load};
 use crate::map::{BATCH, OTHER_BIN, Tree};
-use crate::numeric::{Sigmoid, hash, to_probabilities};
+use crate::numeric::hash;
+use crate::{Result, exec};
 
 /// XGBoost's lambda: a leaf's value is `-gradient / (curvature + RIDGE)`. It also shrinks the
 /// levels' means before they are ordered.
@@ -85,14 +82,11 @@ impl Booster {
         for run in
             runs.filter(|run| (hash(tree_seed, run.start as u64) as f64) <= share * u64::MAX as f64)
         {
-            let mut probabilities = [0.0; BATCH];
-            probabilities[..run.len()].copy_from_slice(&self.log_odds[run.clone()]);
-            to_probabilities(&mut probabilities);
-            rows.extend(run.zip(probabilities).map(|(row, p)| {
-                let sums = [p - f64::from(problem.targets[row]), p * (1.0 - p)]
-                    .map(|sum| (sum * table.weights[row]) as f32);
-                Row { index: row as u32, sums }
-            }));
+            let [mut gradients, mut curvatures] = [[0.0; BATCH]; 2];
+            let logits = &self.log_odds[run.clone()];
+            problem.loss(run.start, logits, Some([&mut gradients, &mut curvatures]));
+            let sums = gradients.iter().zip(&curvatures).map(|(&g, &h)| [g as f32, h as f32]);
+            rows.extend(run.zip(sums).map(|(row, sums)| Row { index: row as u32, sums }));
         }
         rows
     }
@@ -212,17 +206,4 @@ fn best_split(problem: &OneVsRest, histogram: &Histogram) -> (usize, u64) {
         }
     }
     best
-}
-
-/// The total log loss of some rows.
-pub(super) fn loss(problem: &OneVsRest, rows: std::ops::Range<usize>, log_odds: &[f64]) -> f64 {
-    vectorized!(simd => {
-        let mut total = Lanes::splat(simd, 0.0);
-        let outcomes = problem.targets[rows.clone()].chunks(LANES).zip(problem.table.weights[rows.clone()].chunks(LANES));
-        for (z, (y, w)) in log_odds[rows].chunks(LANES).zip(outcomes) {
-            let y = Lanes::from_fn(simd, |lane| y.get(lane).map_or(0.0, |&y| y.into()));
-            total += load(simd, w, 0.0) * Sigmoid::of(load(simd, z, 0.0)).log_loss(y);
-        }
-        total.reduce_sum()
-    })
 }
