@@ -77,8 +77,7 @@ pub struct Curve {
 impl Curve {
     /// The curve through points in score order, without the knots inside its flat stretches.
     pub(crate) fn through(points: impl Iterator<Item = (f64, f64)>) -> Self {
-        let room = points.size_hint().0.clamp(32, 1024);
-        let mut curve = Self { x: Vec::with_capacity(room), y: Vec::with_capacity(room) };
+        let mut curve = Self { x: Vec::new(), y: Vec::new() };
         for (x, y) in points {
             match (&mut curve.x[..], &curve.y[..]) {
                 ([.., last], _) if *last >= x => {}

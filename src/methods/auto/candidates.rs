@@ -1,7 +1,5 @@
 //! The methods that the automatic calibrator tries, and the work that their fits share.
 
-use std::sync::OnceLock;
-
 use serde::{Deserialize, Serialize};
 
 use super::Preserve;
@@ -23,6 +21,9 @@ const MOST_MATRIX_CLASSES: usize = 40;
 
 /// Above this, only the temperatures are tried, which need no copy of the scores.
 pub(super) const MOST_COPIED_CLASSES: usize = 5000;
+
+/// The predicted decrease of the mean loss at which vector and matrix scaling stop.
+const AFFINE_TOLERANCE: f64 = 1e-7;
 
 /// A method that the automatic calibrator tries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +76,6 @@ pub(super) struct FitCache {
     quadrature: Option<Quadrature<ClassRows>>,
     /// To the labels as they are, and smoothed.
     temperatures: [TemperatureFit; 2],
-    features: OnceLock<AffineFeatures>,
 }
 
 impl FitCache {
@@ -90,23 +90,7 @@ impl FitCache {
         let fit = |rows: &ClassSample| fit_temperatures(rows, rules);
         let temperatures =
             fit_on_quadrature(sample, quadrature.as_ref(), fit, |fits| fits[0].steps(kind))?;
-        Ok(Self { quadrature, temperatures, features: OnceLock::new() })
-    }
-
-    fn affine(&self, sample: &ClassSample, form: Affine) -> Result<Vec<Step>> {
-        const TOLERANCE: f64 = 1e-7;
-        // With two classes only one candidate uses the features, and `sample` may be the quadrature.
-        if sample.classes() == 2 {
-            return AffineFeatures::new(sample, &self.temperatures[0])?.fit(form, TOLERANCE);
-        }
-        let features = match self.features.get() {
-            Some(features) => features,
-            None => {
-                let features = AffineFeatures::new(sample, &self.temperatures[0])?;
-                self.features.get_or_init(|| features)
-            }
-        };
-        features.fit(form, TOLERANCE)
+        Ok(Self { quadrature, temperatures })
     }
 }
 
@@ -166,13 +150,14 @@ impl Candidate {
 
     fn fit_unsmoothed(self, sample: &ClassSample, cache: &FitCache) -> Result<Vec<Step>> {
         let (kind, [plain, soft]) = (sample.scores.kind, &cache.temperatures);
+        let affine = |form| AffineFeatures::new(sample, plain)?.fit(form, AFFINE_TOLERANCE);
         Ok(match self {
             Self::None if kind == ScoreKind::Logits => vec![Step::Softmax { temperature: 1.0 }],
             Self::None => vec![Step::Normalize],
             Self::Temperature => plain.steps(kind),
             Self::SoftTemperature => soft.steps(kind),
-            Self::TemperatureAndBiases => cache.affine(sample, Affine::SharedScale)?,
-            Self::Matrix => cache.affine(sample, Affine::Full)?,
+            Self::TemperatureAndBiases => affine(Affine::SharedScale)?,
+            Self::Matrix => affine(Affine::Full)?,
             Self::Logistic => {
                 on_probabilities(sample, |rows| logistic(rows, [Feature::Score], None))?
             }

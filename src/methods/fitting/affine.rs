@@ -36,7 +36,7 @@ pub(super) struct Batch {
     pub weights: Vec<f64>,
 }
 
-/// A sample's features, computed once for all the passes of one or more fits.
+/// A sample's features, computed once for all the passes of a fit.
 pub(crate) struct AffineFeatures {
     steps: Vec<Step>,
     batches: Vec<Batch>,

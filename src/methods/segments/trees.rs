@@ -46,7 +46,8 @@ impl Booster {
     }
 
     pub fn grow(&mut self, problem: &OneVsRest, count: usize) -> Result<()> {
-        let mut bits = vec![[0; BATCH]; problem.table.width];
+        let width = problem.table.width;
+        let mut bits = vec![[0; BATCH]; width];
         for _ in 0..count {
             exec::checkpoint()?;
             let mut rows = self.draw_rows(problem);
@@ -54,14 +55,10 @@ impl Booster {
             let mut tree = Tree { splits: vec![(0, 0); inner], values: vec![0.0; 2 * inner + 1] };
             let histogram = histogram(problem, &rows);
             self.split(problem, &mut tree, 0, &mut rows, histogram);
-            let mut columns = Vec::from_iter(tree.splits.iter().map(|split| split.0));
-            columns.sort_unstable();
-            columns.dedup();
             vectorized!(simd => for (batch, sums) in self.log_odds.chunks_mut(BATCH).enumerate() {
-                let bins = &problem.table.bins[batch * BATCH * bits.len()..][..sums.len() * bits.len()];
-                for &column in &columns {
-                    let width = bits.len();
-                    bits[column].iter_mut().zip(bins.chunks_exact(width)).for_each(|(bit, row)| *bit = 1 << (row[column] & 63));
+                let bins = &problem.table.bins[batch * BATCH * width..][..sums.len() * width];
+                for (column, bits) in bits.iter_mut().enumerate() {
+                    bits.iter_mut().zip(bins.chunks_exact(width)).for_each(|(bit, row)| *bit = 1 << (row[column] & 63));
                 }
                 tree.add(simd, &bits, sums);
             });
@@ -113,10 +110,7 @@ impl Booster {
             }
         } else {
             let bin = |row: &Row| problem.table.row(row.index as usize)[column];
-            let known = match whole[column][usize::from(OTHER_BIN)] {
-                [0.0, 0.0] => rows.len(),
-                _ => partition(rows, |row| bin(row) != OTHER_BIN),
-            };
+            let known = partition(rows, |row| bin(row) != OTHER_BIN);
             let (rows, others) = rows.split_at_mut(known);
             let count = partition(rows, |row| bins >> bin(row) & 1 == 0);
             let (first, second) = rows.split_at_mut(count);
