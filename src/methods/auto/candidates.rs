@@ -11,8 +11,8 @@ use crate::map::{Feature, Step};
 use crate::methods::PerClass;
 use crate::methods::centered_isotonic::centered_curve;
 use crate::methods::fitting::{
-    Affine, AffineFeatures, Findings, FitClasses, Logistic, Quadrature, Regressions,
-    TemperatureFit, TemperatureRules, fit_temperatures, on_probabilities, smoothing_step,
+    Affine, Findings, FitClasses, Logistic, Quadrature, Regressions, TemperatureFit,
+    TemperatureRules, fit_affine_after, fit_temperatures, on_probabilities, smoothing_step,
 };
 use crate::{Result, exec};
 
@@ -150,7 +150,7 @@ impl Candidate {
 
     fn fit_unsmoothed(self, sample: &ClassSample, cache: &FitCache) -> Result<Vec<Step>> {
         let (kind, [plain, soft]) = (sample.scores.kind, &cache.temperatures);
-        let affine = |form| AffineFeatures::new(sample, plain)?.fit(form, AFFINE_TOLERANCE);
+        let affine = |form| fit_affine_after(sample, plain, form, AFFINE_TOLERANCE);
         Ok(match self {
             Self::None if kind == ScoreKind::Logits => vec![Step::Softmax { temperature: 1.0 }],
             Self::None => vec![Step::Normalize],

@@ -23,12 +23,6 @@ pub(crate) enum Affine {
     Full,
 }
 
-pub(crate) fn fit_affine(sample: &ClassSample, form: Affine) -> Result<Vec<Step>> {
-    const TOLERANCE: f64 = 1e-8;
-    AffineFeatures::new(sample, &fit_safe_temperature(sample, TemperatureRules::default())?)?
-        .fit(form, TOLERANCE)
-}
-
 /// The features `x` of some rows, with their labels and weights.
 pub(super) struct Batch {
     pub features: Tile,
@@ -36,95 +30,81 @@ pub(super) struct Batch {
     pub weights: Vec<f64>,
 }
 
-/// A sample's features, computed once for all the passes of a fit.
-pub(crate) struct AffineFeatures {
-    steps: Vec<Step>,
-    batches: Vec<Batch>,
-    class_weights: Vec<f64>,
+/// Fits the temperature, and then `D` and `b`.
+pub(crate) fn fit_affine(sample: &ClassSample, form: Affine) -> Result<Vec<Step>> {
+    const TOLERANCE: f64 = 1e-8;
+    let temperature = fit_safe_temperature(sample, TemperatureRules::default())?;
+    fit_affine_after(sample, &temperature, form, TOLERANCE)
 }
 
-impl AffineFeatures {
-    pub fn new(sample: &ClassSample, temperature: &TemperatureFit) -> Result<Self> {
-        let (kind, size) = (sample.scores.kind, sample.size());
-        let mut steps = temperature.steps(kind);
-        steps.extend([smoothing_step(sample, size), Step::Log { floor: 0.0 }]);
-        exec::require_memory(sample.len(), 8 * (sample.classes() + 3))?;
-        let batches = sample.collect(|batches, rows| {
-            apply_steps(&steps, rows.tile, kind)?;
-            let (labels, weights) = (rows.labels.to_vec(), rows.weights.to_vec());
-            batches.push(Batch { features: rows.tile.clone(), labels, weights });
-            Ok(())
-        })?;
-        Ok(Self { steps, batches, class_weights: sample.class_weights.clone() })
+/// The whole map, from the sample's scores to probabilities. The fit ends once a step
+/// is predicted to lower the objective by less than `tolerance`.
+pub(crate) fn fit_affine_after(
+    sample: &ClassSample,
+    temperature: &TemperatureFit,
+    form: Affine,
+    tolerance: f64,
+) -> Result<Vec<Step>> {
+    let (kind, classes, size) = (sample.scores.kind, sample.classes(), sample.size());
+    let mut steps = temperature.steps(kind);
+    steps.extend([smoothing_step(sample, size), Step::Log { floor: 0.0 }]);
+    exec::require_memory(sample.len(), 8 * (classes + 3))?;
+    let batches = sample.collect(|batches, rows| {
+        apply_steps(&steps, rows.tile, kind)?;
+        let (labels, weights) = (rows.labels.to_vec(), rows.weights.to_vec());
+        batches.push(Batch { features: rows.tile.clone(), labels, weights });
+        Ok(())
+    })?;
+    let width = if form == Affine::Full { classes } else { 1 };
+    let objective = AffineObjective { batches: &batches, classes, width, form, size };
+    let origin = vec![0.0; 2 * classes];
+    let point = if form == Affine::Full && Tile::capacity(classes) < PRODUCT_ROWS / 2 {
+        // With many classes a matrix is costly, so a diagonal fit first goes most of the way.
+        let start = objective.diagonal().solve(&origin, 1e-3)?;
+        let batches = &wide_batches(&batches, classes)?;
+        AffineObjective { batches, ..objective }.solve(&start, tolerance)?
+    } else {
+        objective.solve(&origin, tolerance)?
+    };
+    let mut step = objective.step(&point);
+    if reverses_two_classes(&step) {
+        let mut flat =
+            if form == Affine::Full { vec![-1.0, 0.0, 0.0, -1.0] } else { vec![-1.0; 2] };
+        flat.extend(sample.class_weights.iter().map(|weight| (weight + 0.5).ln()));
+        step = objective.step(&flat);
     }
+    steps.extend([step, Step::Softmax { temperature: 1.0 }]);
+    Ok(steps)
+}
 
-    /// The whole map, from the sample's scores to probabilities. The fit ends once a step
-    /// is predicted to lower the objective by less than `tolerance`.
-    pub fn fit(&self, form: Affine, tolerance: f64) -> Result<Vec<Step>> {
-        let (classes, size) = (self.class_weights.len(), self.class_weights.iter().sum());
-        let diagonal = AffineObjective {
-            batches: &self.batches,
-            classes,
-            width: 1,
-            form: Affine::Diagonal,
-            size,
-        };
-        let is_narrow = form == Affine::Full && Tile::capacity(classes) < PRODUCT_ROWS / 2;
-        let widened = is_narrow.then(|| self.wide_batches()).transpose()?;
-        let width = if form == Affine::Full { classes } else { 1 };
-        let objective = AffineObjective {
-            batches: widened.as_ref().unwrap_or(&self.batches),
-            width,
-            form,
-            ..diagonal
-        };
-        // Where a matrix is costly, cheap passes first go most of the way.
-        let mut start = vec![0.0; 2 * classes];
-        if is_narrow {
-            start = diagonal.solve(&start, 1e-3)?;
+/// Batches joined for matrix products.
+fn wide_batches(batches: &[Batch], classes: usize) -> Result<Vec<Batch>> {
+    exec::require_memory(batches.len() * Tile::capacity(classes), 8 * (classes + 3))?;
+    let joined = PRODUCT_ROWS.div_ceil(Tile::capacity(classes));
+    exec::map(batches.chunks(joined), batches.len() * 2000, |group| {
+        let stride = group.iter().map(|batch| batch.features.stride).sum();
+        let mut values = Vec::with_capacity(classes * stride);
+        for class in 0..classes {
+            group.iter().for_each(|batch| values.extend(batch.features.class(class)));
         }
-        let point = objective.solve(&start, tolerance)?;
-        let mut step = objective.step(&point);
-        if reverses_two_classes(&step) {
-            let mut flat =
-                if form == Affine::Full { vec![-1.0, 0.0, 0.0, -1.0] } else { vec![-1.0; 2] };
-            flat.extend(self.class_weights.iter().map(|weight| (weight + 0.5).ln()));
-            step = objective.step(&flat);
+        let is_masked = |tile: &Tile, index: usize| tile.masked.get(index) == Some(&true);
+        let mut masked = Vec::new();
+        if group.iter().any(|batch| !batch.features.masked.is_empty()) {
+            for (class, Batch { features, .. }) in
+                (0..classes).flat_map(|class| group.iter().map(move |batch| (class, batch)))
+            {
+                masked.extend(
+                    (0..features.stride)
+                        .map(|row| is_masked(features, class * features.stride + row)),
+                );
+            }
         }
-        let last = [step, Step::Softmax { temperature: 1.0 }];
-        Ok(self.steps.iter().cloned().chain(last).collect())
-    }
-
-    /// Batches joined for matrix products.
-    fn wide_batches(&self) -> Result<Vec<Batch>> {
-        let classes = self.class_weights.len();
-        exec::require_memory(self.batches.len() * Tile::capacity(classes), 8 * (classes + 3))?;
-        let joined = PRODUCT_ROWS.div_ceil(Tile::capacity(classes));
-        exec::map(self.batches.chunks(joined), self.batches.len() * 2000, |group| {
-            let stride = group.iter().map(|batch| batch.features.stride).sum();
-            let mut values = Vec::with_capacity(classes * stride);
-            for class in 0..classes {
-                group.iter().for_each(|batch| values.extend(batch.features.class(class)));
-            }
-            let is_masked = |tile: &Tile, index: usize| tile.masked.get(index) == Some(&true);
-            let mut masked = Vec::new();
-            if group.iter().any(|batch| !batch.features.masked.is_empty()) {
-                for (class, Batch { features, .. }) in
-                    (0..classes).flat_map(|class| group.iter().map(move |batch| (class, batch)))
-                {
-                    masked.extend(
-                        (0..features.stride)
-                            .map(|row| is_masked(features, class * features.stride + row)),
-                    );
-                }
-            }
-            Ok(Batch {
-                features: Tile { values, masked, classes, rows: stride, stride, ..Tile::default() },
-                labels: group.iter().flat_map(|batch| &batch.labels).copied().collect(),
-                weights: group.iter().flat_map(|batch| &batch.weights).copied().collect(),
-            })
+        Ok(Batch {
+            features: Tile { values, masked, classes, rows: stride, stride, ..Tile::default() },
+            labels: group.iter().flat_map(|batch| &batch.labels).copied().collect(),
+            weights: group.iter().flat_map(|batch| &batch.weights).copied().collect(),
         })
-    }
+    })
 }
 
 /// Binary scores that run against the labels are a mistake to report, not one to undo.

@@ -22,6 +22,11 @@ pub(super) struct AffineObjective<'a> {
 }
 
 impl AffineObjective<'_> {
+    /// The same objective, over a diagonal `D`.
+    pub fn diagonal(&self) -> Self {
+        Self { width: 1, form: Affine::Diagonal, ..*self }
+    }
+
     fn parameters(&self) -> usize {
         self.classes * (self.width + 1)
     }
@@ -53,7 +58,7 @@ impl AffineObjective<'_> {
         let diagonal = origin.iter_mut().step_by(if self.width == 1 { 1 } else { self.width + 1 });
         diagonal.zip(start).for_each(|(entry, &value)| *entry = value);
         origin.extend(&start[self.classes..]);
-        let first = Self { width: 1, form: Affine::Diagonal, ..*self }.step(start);
+        let first = self.diagonal().step(start);
         let (value, gradient, curvature) = self.evaluate(&origin, &first, true)?;
         let moved =
             |change: &[f64]| Vec::from_iter(origin.iter().zip(change).map(|(from, by)| from + by));

@@ -14,7 +14,7 @@ mod tuning;
 
 use std::fmt;
 
-pub(crate) use affine::{Affine, AffineFeatures, fit_affine};
+pub(crate) use affine::{Affine, fit_affine, fit_affine_after};
 pub(crate) use logistic::{Logistic, LogisticFit, Regressions};
 pub(crate) use quadrature::Quadrature;
 pub(crate) use refinement::RefinementRows;
