@@ -90,6 +90,12 @@ impl From<Curve> for BinaryMap {
 }
 
 impl BinaryMap {
+    /// `sigmoid(intercept + slope * logit)`.
+    pub(crate) fn line(intercept: f64, slope: f64) -> Self {
+        let (features, slopes) = (vec![Feature::Logit], vec![slope]);
+        Self::Logistic { features, slopes, intercept, floor: 0.0, bound: None }
+    }
+
     /// Moves checked scores of a coarse type onto the edges that they are rounded from.
     pub(crate) fn round_to_edges(&self, values: &mut [f64], epsilon: f64) {
         if let Self::Bins { .. } = self

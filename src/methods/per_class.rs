@@ -4,7 +4,7 @@ use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, on_probabilities,
 use super::{CenteredIsotonic, Method};
 use crate::Result;
 use crate::data::{ClassSample, Sample, ScoreKind};
-use crate::map::{BinaryMap, Curve, Feature, Step};
+use crate::map::{BinaryMap, Curve, Step};
 
 options! {
     /// A binary method for each class against the rest, with rows normalised.
@@ -73,14 +73,7 @@ fn map_without_evidence(rows: &Sample, always: bool) -> Result<BinaryMap> {
         let sign = if always { 1.0 } else { -1.0 };
         let [expected] =
             rows.sum(|block| [block.rows().map(|(x, _, w)| w / (1.0 + (sign * x).exp())).sum()])?;
-        let (features, intercept) = (vec![Feature::Logit], sign * expected.ln_1p());
-        return Ok(BinaryMap::Logistic {
-            features,
-            slopes: vec![1.0],
-            intercept,
-            floor: 0.0,
-            bound: None,
-        });
+        return Ok(BinaryMap::line(sign * expected.ln_1p(), 1.0));
     }
     let middle = match always {
         true => (

@@ -9,8 +9,8 @@ use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
 use super::{Method, Platt};
 use crate::data::{Data, Rows, Targets, Task};
 use crate::map::{Map, Segments, label_log_odds};
-use crate::numeric::logistic::{self, Regression};
-use crate::numeric::newton::{self, Tolerance};
+use crate::numeric::logistic::{Regression, TERMS};
+use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::{Result, exec};
 
 const UPDATES: usize = 12;
@@ -38,7 +38,7 @@ impl Label {
         let objective = |line: &[f64]| {
             exec::checkpoint()?;
             let sums = regression.sums(&[self.centre + line[0], 1.0 + line[1]]);
-            let mut total = logistic::quadratic(sums, 0..2);
+            let mut total = Quadratic::from_sums(&sums, TERMS, 0..2);
             let deviation = Vector2::from_column_slice(line) - mean;
             total.value += deviation.dot(&(precision * deviation)) / 2.0;
             total.gradient += precision * deviation;

@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use nalgebra::{DMatrix, DVector};
 
-use super::newton::Quadratic;
 use super::{Sigmoid, add_into, exp, ln};
 use crate::exec::{self, LANES, Lanes, load, store};
 
@@ -52,8 +50,11 @@ pub(crate) fn total_loss(
     })
 }
 
-/// The loss, then three entries of the gradient and six of the Hessian's lower triangle.
-pub(crate) type Sums = [f64; 10];
+/// The most coefficients: an intercept and two slopes.
+pub(crate) const TERMS: usize = 3;
+
+/// As [`from_sums`](super::newton::Quadratic::from_sums) reads them, for [`TERMS`] variables.
+type Sums = [f64; 1 + TERMS + TERMS * TERMS];
 
 /// Rows whose logits are held at one time.
 const CHUNK: usize = 512;
@@ -103,7 +104,7 @@ impl<'a, const N: usize> Regression<'a, N> {
                 store(logit, &mut logits[start..][..LANES]);
                 store(exp(-logit.abs()), &mut tails[start..][..LANES]);
             }
-            let (mut sums, mut product) = ([Lanes::splat(simd, 0.0); 10], Lanes::splat(simd, 1.0));
+            let (mut sums, mut product) = ([Lanes::splat(simd, 0.0); 1 + TERMS + TERMS * TERMS], Lanes::splat(simd, 1.0));
             for start in (0..labels.len()).step_by(LANES) {
                 let logit = Lanes::from_slice(simd, &logits[start..][..LANES]);
                 let tail = Lanes::from_slice(simd, &tails[start..][..LANES]);
@@ -117,14 +118,14 @@ impl<'a, const N: usize> Regression<'a, N> {
                 } else {
                     sums[0] += loss.value;
                 }
-                let mut row = [Lanes::splat(simd, 1.0); 3];
+                let mut row = [Lanes::splat(simd, 1.0); TERMS];
                 for i in 0..N {
                     row[i + 1] = load(simd, &features[i][start..], 0.0);
                 }
                 for i in 0..N + 1 {
                     sums[1 + i] = loss.gradient.mul_add(row[i], sums[1 + i]);
                     for j in 0..i + 1 {
-                        let entry = &mut sums[hessian_index(i, j)];
+                        let entry = &mut sums[1 + TERMS * (1 + i) + j];
                         *entry = (loss.curvature * row[i]).mul_add(row[j], *entry);
                     }
                 }
@@ -133,20 +134,4 @@ impl<'a, const N: usize> Regression<'a, N> {
             exec::totals(sums)
         })
     }
-}
-
-/// The loss, with its derivatives in the `free` coefficients.
-pub(crate) fn quadratic(sums: Sums, free: Range<usize>) -> Quadratic {
-    let (first, size) = (free.start, free.len());
-    let hessian = |i: usize, j: usize| sums[hessian_index(first + i.max(j), first + i.min(j))];
-    Quadratic {
-        value: sums[0],
-        gradient: DVector::from_fn(size, |i, _| sums[1 + first + i]),
-        hessian: DMatrix::from_fn(size, size, hessian),
-    }
-}
-
-#[inline(always)]
-const fn hessian_index(row: usize, column: usize) -> usize {
-    4 + row * (row + 1) / 2 + column
 }

@@ -23,6 +23,25 @@ impl Quadratic {
         Self { value: 0.0, gradient: DVector::zeros(size), hessian: DMatrix::zeros(size, size) }
     }
 
+    /// In the `free` ones of `size` variables. `sums` has the value, the gradient, and then the
+    /// Hessian row by row, of which only the lower triangle is read.
+    pub fn from_sums(sums: &[f64], size: usize, free: std::ops::Range<usize>) -> Self {
+        let (first, count) = (free.start, free.len());
+        let entry = |i: usize, j: usize| sums[1 + size * (1 + first + i.max(j)) + first + i.min(j)];
+        let gradient = DVector::from_column_slice(&sums[1..][free]);
+        Self { value: sums[0], gradient, hessian: DMatrix::from_fn(count, count, entry) }
+    }
+
+    /// Adds `ridge * |point|^2 / 2` over the variables from `first` on.
+    pub fn with_ridge(mut self, ridge: f64, point: &[f64], first: usize) -> Self {
+        for (i, value) in point.iter().enumerate().skip(first) {
+            self.value += 0.5 * ridge * value * value;
+            self.gradient[i] += ridge * value;
+            self.hessian[(i, i)] += ridge;
+        }
+        self
+    }
+
     /// The Newton step in the `free` variables, with the others moved by `step`.
     fn solve(&self, free: &[usize], step: &DVector<f64>) -> DVector<f64> {
         let scale = DVector::from_iterator(

@@ -10,7 +10,7 @@ use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, RefinementRows};
 use crate::cv::{ClassFolds, cross_validate};
 use crate::data::ClassSample;
 use crate::loss::{ScoringRule, class_losses};
-use crate::map::{BinaryMap, Feature, Part, Refinement, Step};
+use crate::map::{BinaryMap, Part, Refinement, Step};
 use crate::{Result, exec};
 
 /// A candidate's weight is proportional to `exp(-total held-out loss / LOSS_SCALE)`. A scale of 0
@@ -18,6 +18,7 @@ use crate::{Result, exec};
 const LOSS_SCALE: f64 = 6.0;
 /// Candidates with less than this share of the best one's weight are left out.
 const LEAST_WEIGHT: f64 = 0.05;
+
 /// What calibration must leave as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -160,13 +161,7 @@ fn blend(mut parts: Vec<Part>) -> Vec<Step> {
 fn tie_breaker(sample: &ClassSample) -> Result<Part> {
     let summary = *sample.binary().summary()?;
     let widest_logit = summary.lowest.abs().max(summary.highest.abs()).max(750.0);
-    let map = BinaryMap::Logistic {
-        features: vec![Feature::Logit],
-        slopes: vec![2.0 / widest_logit],
-        intercept: 0.0,
-        floor: 0.0,
-        bound: None,
-    };
+    let map = BinaryMap::line(0.0, 2.0 / widest_logit);
     Ok(Part { weight: (0.01 / sample.size()).min(1e-5), steps: vec![Step::Positive { map }] })
 }
 

@@ -9,7 +9,7 @@ use super::quadrature::{LEAST_ROWS, Moments, Quadrature, WIDEST_LOGIT};
 use crate::data::{BLOCK, Block, Rows, Sample, ScoreKind, Targets};
 use crate::exec::{LANES, load, store};
 use crate::map::{BinaryMap, Feature};
-use crate::numeric::logistic::{self, Regression};
+use crate::numeric::logistic::{Regression, TERMS};
 use crate::numeric::newton::{self, Quadratic, Tolerance};
 use crate::{Error, Result};
 
@@ -301,6 +301,6 @@ impl<'a, 'b, const N: usize> LogisticObjective<'a, 'b, N> {
             })?,
         };
         let weight = self.sample.summary()?.weight;
-        Ok(logistic::quadratic(sums.map(|sum| sum / weight), 0..size))
+        Ok(Quadratic::from_sums(&sums.map(|sum| sum / weight), TERMS, 0..size))
     }
 }

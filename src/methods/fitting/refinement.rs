@@ -1,7 +1,6 @@
 //! Fitting a [`Refinement`]: a multinomial logit whose few coefficients all classes share.
 
 use fearless_simd::prelude::*;
-use nalgebra::{DMatrix, DVector};
 
 use crate::Result;
 use crate::data::{ClassSample, Tile, softmax};
@@ -75,20 +74,12 @@ impl RefinementRows {
             }
             Ok(sums)
         })?;
-        let (sums, point) = (numeric::sum_lists(parts), DVector::from_column_slice(point));
-        let product =
-            |i: usize, j: usize| sums[1 + SHAPE_TERMS + i.max(j) * SHAPE_TERMS + i.min(j)];
-        Ok(Quadratic {
-            value: sums[0] + 0.5 * RIDGE * point.norm_squared(),
-            gradient: DVector::from_column_slice(&sums[1..=SHAPE_TERMS]) + point * RIDGE,
-            hessian: DMatrix::from_fn(SHAPE_TERMS, SHAPE_TERMS, |i, j| {
-                product(i, j) + if i == j { RIDGE } else { 0.0 }
-            }),
-        })
+        let loss = Quadratic::from_sums(&numeric::sum_lists(parts), SHAPE_TERMS, 0..SHAPE_TERMS);
+        Ok(loss.with_ridge(RIDGE, point, 0))
     }
 }
 
-/// The loss, the gradient, and the Hessian's rows, of which the lower triangle is filled in.
+/// As [`Quadratic::from_sums`] reads them.
 const SUMS: usize = 1 + SHAPE_TERMS + SHAPE_TERMS * SHAPE_TERMS;
 
 #[inline(always)]

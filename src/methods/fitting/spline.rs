@@ -177,11 +177,7 @@ impl SplineModel {
         for j in 0..size {
             (1..size).rev().for_each(|i| total.hessian[(i - 1, j)] += total.hessian[(i, j)]);
         }
-        for (i, increment) in point.iter().enumerate().skip(1) {
-            total.value += RIDGE * increment * increment;
-            total.gradient[i] += 2.0 * RIDGE * increment;
-            total.hessian[(i, i)] += 2.0 * RIDGE;
-        }
+        let mut total = total.with_ridge(2.0 * RIDGE, point, 1);
         for i in 2..size {
             let difference = point[i] - point[i - 1];
             total.value += alpha * difference * difference;

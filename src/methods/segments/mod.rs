@@ -10,7 +10,6 @@ mod trees;
 
 use std::collections::HashMap;
 
-use nalgebra::{Matrix2, Vector2};
 use serde::{Deserialize, Serialize};
 
 use self::lines::Lines;
@@ -20,9 +19,9 @@ use super::Auto;
 use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
 use crate::data::{ClassSample, Data, Features, membership};
 use crate::map::{self, Correction, Encoding, Map, apply_steps, log_odds};
-use crate::numeric::logistic::{self, Regression, total_loss};
-use crate::numeric::newton::{self, Tolerance};
-use crate::numeric::{add_into, dot, to_probabilities};
+use crate::numeric::logistic::{Regression, TERMS, total_loss};
+use crate::numeric::newton::{self, Quadratic, Tolerance};
+use crate::numeric::{add_into, to_probabilities};
 use crate::{Result, exec, limits};
 
 /// The most ranges that a number is cut into.
@@ -259,12 +258,9 @@ fn stack(problem: &OneVsRest, parts: [&[f64]; 2]) -> Result<[f64; 2]> {
     let rows = Regression::new(parts, &problem.targets[..parts[0].len()], &problem.table.weights);
     let regression = Regression { offsets: Some(&problem.log_odds), ..rows };
     let objective = |shares: &[f64]| {
-        let mut total = logistic::quadratic(regression.sums(&[0.0, shares[0], shares[1]]), 1..3);
+        let sums = regression.sums(&[0.0, shares[0], shares[1]]);
         // A unit ridge, so that a part that is next to nothing gets no huge share.
-        total.value += dot(shares, shares) / 2.0;
-        total.gradient += Vector2::from_column_slice(shares);
-        total.hessian += Matrix2::identity();
-        Ok(total)
+        Ok(Quadratic::from_sums(&sums, TERMS, 1..3).with_ridge(1.0, shares, 0))
     };
     let (shares, at_best) =
         newton::minimize(vec![0.5; 2], 0, Tolerance { decrease: 0.05, length: 0.1 }, objective)?;
