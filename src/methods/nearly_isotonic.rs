@@ -100,10 +100,10 @@ impl NearlyIsotonic {
     }
 }
 
-/// A breakpoint in the derivative of the best cost so far, as a function of the latest value.
+/// A kink in the derivative of the best cost so far, as a function of the latest value.
 /// To its right, the derivative is greater by `slope * b - offset`.
 #[derive(Clone, Copy)]
-struct Breakpoint {
+struct Kink {
     at: f64,
     slope: f64,
     offset: f64,
@@ -113,7 +113,7 @@ fn nearly_isotonic_curve(ties: &[Tie], penalty: f64) -> Result<Curve> {
     exec::require_memory(ties.len(), 200)?;
     // A larger penalty changes nothing, and would swamp the sums.
     let penalty = penalty.min(2.0 * isotonic_penalty(ties));
-    let mut breakpoints: VecDeque<Breakpoint> = VecDeque::new();
+    let mut kinks: VecDeque<Kink> = VecDeque::new();
     let mut bounds = Vec::with_capacity(ties.len());
     for (index, tie) in ties.iter().enumerate() {
         if index % (1 << 18) == 0 {
@@ -123,25 +123,19 @@ fn nearly_isotonic_curve(ties: &[Tie], penalty: f64) -> Result<Curve> {
         // term, find where the sum crosses those two levels.
         let floor = if index == 0 { 0.0 } else { penalty };
         let (mut slope, mut offset) = (tie.weight, tie.events + floor - penalty);
-        while let Some(breakpoint) =
-            breakpoints.front().copied().filter(|breakpoint| slope * breakpoint.at < offset)
-        {
-            (slope, offset) =
-                ((slope + breakpoint.slope).max(tie.weight), offset + breakpoint.offset);
-            breakpoints.pop_front();
+        while let Some(kink) = kinks.front().copied().filter(|kink| slope * kink.at < offset) {
+            (slope, offset) = ((slope + kink.slope).max(tie.weight), offset + kink.offset);
+            kinks.pop_front();
         }
-        let lower = Breakpoint { at: offset / slope, slope, offset };
+        let lower = Kink { at: offset / slope, slope, offset };
         let (mut slope, mut offset) = (tie.weight, tie.events);
-        while let Some(breakpoint) =
-            breakpoints.back().copied().filter(|breakpoint| slope * breakpoint.at > offset)
-        {
-            (slope, offset) =
-                ((slope - breakpoint.slope).max(tie.weight), offset - breakpoint.offset);
-            breakpoints.pop_back();
+        while let Some(kink) = kinks.back().copied().filter(|kink| slope * kink.at > offset) {
+            (slope, offset) = ((slope - kink.slope).max(tie.weight), offset - kink.offset);
+            kinks.pop_back();
         }
-        let upper = Breakpoint { at: offset / slope, slope: -slope, offset: -offset };
-        breakpoints.push_front(lower);
-        breakpoints.push_back(upper);
+        let upper = Kink { at: offset / slope, slope: -slope, offset: -offset };
+        kinks.push_front(lower);
+        kinks.push_back(upper);
         bounds.push((lower.at, upper.at));
     }
     let mut value = f64::INFINITY;

@@ -113,10 +113,10 @@ impl<'a, 'b> Regressions<'a, 'b> {
         let bound = bound.filter(|(_, was_wrong)| *was_wrong || model.smooth_targets);
         let clamp = bound.map_or(f64::INFINITY, |(bound, _)| bound);
         let on = |sample: &Sample, floor: f64, start: Option<&LogisticFit<N>>| {
-            let problem = LogisticObjective::new(sample, model, targets, floor, clamp)?;
-            match problem.solve(start) {
+            let objective = Objective::new(sample, model, targets, floor, clamp)?;
+            match objective.solve(start) {
                 // A warm start can saturate the sigmoid, where Newton's method stalls.
-                Err(Error::NotConverged(_)) if start.is_some() => problem.solve(None),
+                Err(Error::NotConverged(_)) if start.is_some() => objective.solve(None),
                 result => result,
             }
         };
@@ -139,8 +139,10 @@ impl<'a, 'b> Regressions<'a, 'b> {
                 let near = floor::search(None, &on_nodes)?;
                 let loss = |rows: &Rows| {
                     let rows = rows.sample(kind, Targets::Soft);
-                    let problem = LogisticObjective::new(&rows, model, targets, near.floor, clamp)?;
-                    Ok(problem.quadratic(&problem.point_of(near.intercept, near.slopes), 1)?.value)
+                    let objective = Objective::new(&rows, model, targets, near.floor, clamp)?;
+                    Ok(objective
+                        .quadratic(&objective.point_of(near.intercept, near.slopes), 1)?
+                        .value)
                 };
                 match quadrature.holds_for(loss)? {
                     true => on_all(near.floor, Some(&near))?,
@@ -157,7 +159,7 @@ impl<'a, 'b> Regressions<'a, 'b> {
 }
 
 /// The mean log loss, over features moved and scaled to lie within [-1, 1].
-struct LogisticObjective<'a, 'b, const N: usize> {
+struct Objective<'a, 'b, const N: usize> {
     sample: &'a Sample<'b>,
     model: Logistic<N>,
     /// What labels 0 and 1 stand for.
@@ -170,7 +172,7 @@ struct LogisticObjective<'a, 'b, const N: usize> {
     cached: Option<(Rows, [Vec<f64>; N])>,
 }
 
-impl<'a, 'b, const N: usize> LogisticObjective<'a, 'b, N> {
+impl<'a, 'b, const N: usize> Objective<'a, 'b, N> {
     fn new(
         sample: &'a Sample<'b>,
         model: Logistic<N>,
@@ -195,18 +197,18 @@ impl<'a, 'b, const N: usize> LogisticObjective<'a, 'b, N> {
         };
         let scales = values.map(|v| if v[2] - v[0] > least(v) { 1.0 / (v[2] - v[0]) } else { 0.0 });
         let centres = values.map(|v| v[1]);
-        let mut problem =
+        let mut objective =
             Self { sample, model, targets, floor, clamp, centres, scales, cached: None };
         if sample.len() < LEAST_ROWS {
             let rows = sample.to_rows()?;
             let mut features = [(); N].map(|()| vec![0.0; rows.x.len()]);
-            problem.write_features(
+            objective.write_features(
                 &Block::new(&rows.x, &rows.y, &rows.w),
                 features.each_mut().map(|list| &mut list[..]),
             );
-            problem.cached = Some((rows, features));
+            objective.cached = Some((rows, features));
         }
-        Ok(problem)
+        Ok(objective)
     }
 
     fn write_features(&self, block: &Block, features: [&mut [f64]; N]) {

@@ -72,9 +72,9 @@ pub(super) struct Series {
     pub terms: [f64; ORDER + 1],
     /// What label smoothing adds to the value and to the slope, for each unit of its share:
     /// the sum of `w (true logit - mean logit) / T`.
-    smoothing_term: f64,
+    smoothing: f64,
     /// The greatest `top logit - true logit` of any row, and the greatest `top logit - mean logit`.
-    pub largest_gap: [f64; 2],
+    pub max_gap: [f64; 2],
 }
 
 impl Series {
@@ -84,26 +84,22 @@ impl Series {
         let terms = vectorized!(simd => {
             derivatives(sums.map(|sum| Lanes::splat(simd, sum)), Lanes::splat(simd, truth * inverse)).map(|term| term[0])
         });
-        let smoothing_term = row.weight * (truth - mean) * inverse;
-        Self {
-            terms: terms.map(|term| term * row.weight),
-            smoothing_term,
-            largest_gap: [-truth, -mean],
-        }
+        let smoothing = row.weight * (truth - mean) * inverse;
+        Self { terms: terms.map(|term| term * row.weight), smoothing, max_gap: [-truth, -mean] }
     }
 
     fn plus(mut self, other: Self) -> Self {
         numeric::add_into(&mut self.terms, &other.terms);
-        self.smoothing_term += other.smoothing_term;
-        self.largest_gap = [0, 1].map(|part| self.largest_gap[part].max(other.largest_gap[part]));
+        self.smoothing += other.smoothing;
+        self.max_gap = [0, 1].map(|part| self.max_gap[part].max(other.max_gap[part]));
         self
     }
 
     /// With this share of each label spread evenly over the classes, whose mean then counts as a true logit.
     pub fn smoothed(mut self, share: f64) -> Self {
         if share > 0.0 {
-            numeric::add_into(&mut self.terms, &[share * self.smoothing_term; 2]);
-            self.largest_gap[0] = self.largest_gap[0].max(self.largest_gap[1]);
+            numeric::add_into(&mut self.terms, &[share * self.smoothing; 2]);
+            self.max_gap[0] = self.max_gap[0].max(self.max_gap[1]);
         }
         self
     }
@@ -142,7 +138,7 @@ impl Series {
 #[inline(always)]
 fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, with_means: bool) -> Series {
     let (tile, zero) = (&*rows.tile, Lanes::splat(simd, 0.0));
-    let (mut totals, mut smoothing_term, mut lowest) = ([zero; ORDER + 1], zero, [zero; 2]);
+    let (mut totals, mut smoothing, mut lowest) = ([zero; ORDER + 1], zero, [zero; 2]);
     for start in tile.starts() {
         let top = tile.top(simd, start);
         let mut sums = [zero; ORDER + 1];
@@ -160,8 +156,8 @@ fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, with_means: bool)
                 mean += logit.simd_eq(f64::NEG_INFINITY).select(zero, logit)
                     * (1.0 / tile.classes as f64);
             }
-            (lowest[1], smoothing_term) =
-                (lowest[1].min(mean), weights.mul_add(truth - mean, smoothing_term));
+            (lowest[1], smoothing) =
+                (lowest[1].min(mean), weights.mul_add(truth - mean, smoothing));
         }
         for (total, cumulant) in totals.iter_mut().zip(derivatives(sums, truth * inverse)) {
             *total = weights.mul_add(cumulant, *total);
@@ -169,8 +165,8 @@ fn add_up<S: Simd>(simd: S, rows: &LabelledTile, inverse: f64, with_means: bool)
     }
     Series {
         terms: exec::totals(totals),
-        smoothing_term: smoothing_term.reduce_sum() * inverse,
-        largest_gap: [-lowest[0].reduce_min(), -lowest[1].reduce_min()],
+        smoothing: smoothing.reduce_sum() * inverse,
+        max_gap: [-lowest[0].reduce_min(), -lowest[1].reduce_min()],
     }
 }
 

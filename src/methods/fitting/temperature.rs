@@ -28,7 +28,7 @@ pub(crate) struct TemperatureFit {
     pub at_bound: bool,
     pub total_loss: f64,
     /// The greatest `top logit - true logit` of any row. With smoothing, the mean logit counts too.
-    largest_gap: f64,
+    max_gap: f64,
 }
 
 /// How scores become the logits that the temperature divides.
@@ -138,11 +138,11 @@ fn fit(all: &Loss, few: Option<&Loss>, rules: TemperatureRules) -> Result<Temper
     if needs_floor(sample)? {
         return search(None);
     }
-    if plain.largest_gap <= floor::ORDINARY_LOGIT {
+    if plain.max_gap <= floor::ORDINARY_LOGIT {
         return Ok(plain);
     }
     let logit_sizes = LogitSizes::of(margins(sample)?);
-    if !logit_sizes.is_far_out(plain.largest_gap) {
+    if !logit_sizes.is_far_out(plain.max_gap) {
         return Ok(plain);
     }
     let unit = (logit_sizes.typical / logit_sizes.typical.clamp(1.0, 10.0)).max(1e-100);
@@ -180,13 +180,13 @@ fn solve(
     for _ in 0..200 {
         let series = loss.series(floor, log)?.smoothed(label_smoothing);
         let [value, slope, curvature, ..] = series.terms;
-        let largest_gap = series.largest_gap[0];
+        let max_gap = series.max_gap[0];
         let done = |log: f64, at_bound, total_loss| TemperatureFit {
             temperature: (-log).exp(),
             floor,
             at_bound,
             total_loss,
-            largest_gap,
+            max_gap,
         };
         // Equal logits in every row: no temperature changes anything.
         if log == 0.0
@@ -232,8 +232,7 @@ pub(crate) fn fit_safe_temperature(
 ) -> Result<TemperatureFit> {
     let [plain] = fit_temperatures(sample, [rules])?;
     let is_nearly_separable = plain.total_loss < (0.1 * sample.size()).min(5.0);
-    if !(plain.temperature < 1.0
-        && (is_nearly_separable || plain.at_bound && plain.largest_gap == 0.0))
+    if !(plain.temperature < 1.0 && (is_nearly_separable || plain.at_bound && plain.max_gap == 0.0))
     {
         return Ok(plain);
     }
