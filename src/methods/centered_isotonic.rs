@@ -34,12 +34,8 @@ impl Fit for CenteredIsotonic {
 
 impl FitBinary for CenteredIsotonic {
     fn fit(&self, sample: &Sample, _: &mut Findings) -> Result<BinaryMap> {
-        Ok(finish_curve(
-            centered_curve(sample, self.guarded || self.smoothing)?,
-            sample,
-            self.smoothing,
-        )?
-        .into())
+        let curve = centered_curve(sample, self.guarded || self.smoothing)?;
+        Ok(finish_curve(curve, sample, self.smoothing)?.into())
     }
 }
 

@@ -88,11 +88,8 @@ impl NearlyIsotonic {
             1000 * ties.len(),
             prepare,
             |penalty, (training, held_out, share)| {
-                total_loss(
-                    &nearly_isotonic_curve(training, penalty * share)?.into(),
-                    held_out,
-                    score,
-                )
+                let curve = nearly_isotonic_curve(training, penalty * share)?;
+                total_loss(&curve.into(), held_out, score)
             },
         )?;
         // On all the rows, the grid's first two penalties give the same fit.

@@ -89,12 +89,8 @@ impl FitData for PerLabel {
             Shape,
             "this method needs an outcome in {name} for each column of the scores"
         );
-        Ok((
-            data.with_entries(|entries| {
-                self.fit_entries(entries, data.scores.columns(), findings)
-            })?,
-            None,
-        ))
+        let labels = data.scores.columns();
+        Ok((data.with_entries(|entries| self.fit_entries(entries, labels, findings))?, None))
     }
 }
 

@@ -216,11 +216,8 @@ pub(crate) fn fit_spline(
     // With a constant score the increments could only trade against the intercept.
     if summary.lowest == summary.highest && model.link == Link::Logit {
         let rate = summary.base_rate().clamp(1e-15, 1.0 - 1e-15);
-        return Ok(Spline::new(
-            model.basis.clone(),
-            (rate / (1.0 - rate)).ln(),
-            vec![0.0; point.len() - 1],
-        ));
+        let (intercept, increments) = ((rate / (1.0 - rate)).ln(), vec![0.0; point.len() - 1]);
+        return Ok(Spline::new(model.basis.clone(), intercept, increments));
     }
     let (point, _) =
         newton::minimize(point, 1, Tolerance { decrease: tolerance, length: 0.1 }, |point| {

@@ -136,11 +136,8 @@ impl FitData for Segments {
             gain -= total_loss(&after, targets, &weights, None);
             to_probabilities(&mut after);
             add_into(&mut totals, &after);
-            changes.extend(largest_changes(
-                &problem,
-                &shifts,
-                *data.classes.positions.get(class).unwrap_or(&class),
-            ));
+            let position = *data.classes.positions.get(class).unwrap_or(&class);
+            changes.extend(largest_changes(&problem, &shifts, position));
             corrections.push(Correction { log_odds: own, lines, trees });
         }
         if count > 1 {

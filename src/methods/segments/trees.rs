@@ -69,10 +69,8 @@ impl Booster {
 
     /// All the training rows, or a sample of runs of them. They are in hash order, so runs are random.
     fn draw_rows(&self, problem: &OneVsRest) -> Vec<Row> {
-        let (table, tree_seed) = (
-            problem.table,
-            hash(hash(self.options.seed, self.fold as u64), self.trees.len() as u64),
-        );
+        let (table, fold_seed) = (problem.table, hash(self.options.seed, self.fold as u64));
+        let tree_seed = hash(fold_seed, self.trees.len() as u64);
         let share = (MOST_ROWS as f64 / table.len() as f64).min(1.0);
         let mut rows = Vec::with_capacity((share * table.len() as f64) as usize);
         let runs = table.training(self.fold).into_iter().flat_map(|rows| exec::chunks(rows, BATCH));
