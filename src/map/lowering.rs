@@ -367,21 +367,13 @@ impl Program {
             let slope = self.sum(slopes);
             terms.extend([z, self.times(slope, regressor)]);
             // Trees choose by bin, of which there are few however many levels there are.
-            let bin = |&(code, encoding): &(Id, &Encoding)| match encoding.unseen()
-                > OTHER_BIN.into()
-            {
-                true => {
-                    let number = self
-                        .pick(code, (0..=encoding.unseen()).map(|code| encoding.bin(code).into()));
-                    (
-                        self.push(Operation::Search(
-                            number,
-                            (1..=OTHER_BIN).map(f64::from).collect(),
-                        )),
-                        OTHER_BIN,
-                    )
+            let bin = |&(code, encoding): &(Id, &Encoding)| {
+                if encoding.unseen() <= OTHER_BIN.into() {
+                    return (code, encoding.unseen() as u8);
                 }
-                false => (code, encoding.unseen() as u8),
+                let bins = (0..=encoding.unseen()).map(|code| encoding.bin(code).into());
+                let (number, edges) = (self.pick(code, bins), (1..=OTHER_BIN).map(f64::from));
+                (self.push(Operation::Search(number, edges.collect())), OTHER_BIN)
             };
             let bins = Vec::from_iter(columns.iter().map(bin));
             for tree in trees {

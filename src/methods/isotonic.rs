@@ -168,7 +168,6 @@ fn in_given_order<'a>(
         exec::require_memory(rows, 8)?;
         let ranks: Vec<f64> = (0..rows).map(|rank| rank as f64).collect();
         let scores = Some(Scores::new(&ranks[..], ScoreKind::Scores));
-        let weights = weights;
         return isotonic_regression_into(targets, scores, weights, names, increasing, out);
     }
     let sign = if increasing { 1.0 } else { -1.0 };
