@@ -78,7 +78,7 @@ pub(crate) fn map_tiles(
     let rows = scores.rows();
     let columns = if out.len() == rows { 1 } else { scores.classes() };
     let tile_rows = Tile::capacity(scores.classes());
-    let task_rows = 2 * tile_rows;
+    let task_rows = tile_rows * if rows * columns < 1 << 20 { 2 } else { 16 };
     let tasks = exec::chunks(0..rows, task_rows).zip(out.chunks_mut(task_rows * columns));
     exec::map(tasks, 5 * rows * scores.classes(), |(rows, out)| {
         let mut tile = Tile::default();
@@ -354,6 +354,9 @@ fn keep_leader<S: Simd>(simd: S, input: &Tile, output: &mut Tile) -> f64 {
             runner_up = runner_up.max(leads.select(zero, value));
         }
         let level = runner_up.simd_ge(leader);
+        if !level.any_true() {
+            continue;
+        }
         furthest = furthest.max((runner_up - leader).reduce_max());
         // Both move, since a binary caller sees only one of the two classes.
         let above = f64x8::from_bits(runner_up.to_bits() + 1);

@@ -81,6 +81,7 @@ impl RefinementRows {
 
 /// As [`Quadratic::from_sums`] reads them.
 const SUMS: usize = 1 + SHAPE_TERMS + SHAPE_TERMS * SHAPE_TERMS;
+const CLASSES_AT_ONCE: usize = 20;
 
 #[inline(always)]
 fn add_up<S: Simd>(simd: S, batch: &Batch, point: &[f64], tile: &mut Tile, totals: &mut [f64]) {
@@ -114,24 +115,37 @@ fn add_up<S: Simd>(simd: S, batch: &Batch, point: &[f64], tile: &mut Tile, total
                 sums[1 + index] = residual.mul_add(*term, sums[1 + index]);
             }
         }
-        // The Hessian is the covariance of the terms under the forecast.
-        for (class, terms) in all_terms.iter_mut().enumerate() {
-            let root = (weights * tile.get(simd, class, start)).sqrt();
-            for (term, mean) in terms.iter_mut().zip(means) {
-                *term = (*term - mean) * root;
-            }
-        }
-        for i in 0..SHAPE_TERMS {
-            for j in 0..i + 1 {
-                let mut sum = sums[1 + SHAPE_TERMS + i * SHAPE_TERMS + j];
-                for terms in &all_terms {
-                    sum = terms[i].mul_add(terms[j], sum);
+        // A few classes at a time, so that their terms stay in the cache.
+        for (first, classes) in
+            (0..).step_by(CLASSES_AT_ONCE).zip(all_terms.chunks_mut(CLASSES_AT_ONCE))
+        {
+            for (class, terms) in (first..).zip(classes.iter_mut()) {
+                let root = (weights * tile.get(simd, class, start)).sqrt();
+                for (term, mean) in terms.iter_mut().zip(means) {
+                    *term = (*term - mean) * root;
                 }
-                sums[1 + SHAPE_TERMS + i * SHAPE_TERMS + j] = sum;
             }
+            add_products(classes, &mut sums[1 + SHAPE_TERMS..]);
         }
     }
     for (total, sum) in totals.iter_mut().zip(sums) {
         *total += sum.reduce_sum();
+    }
+}
+
+/// Adds each pair of terms' products, in squares of four that stay in registers.
+#[inline(always)]
+fn add_products<S: Simd>(classes: &[[Lanes<S>; SHAPE_TERMS]], sums: &mut [Lanes<S>]) {
+    for i in (0..SHAPE_TERMS).step_by(2) {
+        for j in (0..i + 1).step_by(2) {
+            let (upper, lower) = (i * SHAPE_TERMS + j, (i + 1) * SHAPE_TERMS + j);
+            let [mut a, mut b, mut c, mut d] =
+                [sums[upper], sums[upper + 1], sums[lower], sums[lower + 1]];
+            for terms in classes {
+                (a, b) = (terms[i].mul_add(terms[j], a), terms[i].mul_add(terms[j + 1], b));
+                (c, d) = (terms[i + 1].mul_add(terms[j], c), terms[i + 1].mul_add(terms[j + 1], d));
+            }
+            (sums[upper], sums[upper + 1], sums[lower], sums[lower + 1]) = (a, b, c, d);
+        }
     }
 }

@@ -124,20 +124,13 @@ impl SplineModel {
             }
             loss.reduce_sum()
         });
-        let (rows, stride) =
-            (places[..len].iter().zip(residuals.iter().zip(&curvatures)), self.moments());
-        for (&(interval, position), (residual, curvature)) in rows {
-            let (residuals, curvatures) =
-                sums[interval * stride..][..stride].split_at_mut(degree + 1);
-            let mut power = 1.0;
-            for index in 0..=2 * degree {
-                if index <= degree {
-                    residuals[index] += residual * power;
-                }
-                curvatures[index] += curvature * power;
-                power *= position;
-            }
-        }
+        let rows = places[..len].iter().zip(residuals.iter().zip(&curvatures));
+        let rows = rows.map(|(&(interval, position), (&r, &c))| (interval, position, r, c));
+        // The usual degree gets its own copy of the loop, unrolled.
+        vectorized!(_ => match degree {
+            3 => add_moments(rows, 3, sums),
+            _ => add_moments(rows, degree, sums),
+        });
     }
 
     /// The objective at the intercept and increments in `point`.
@@ -188,6 +181,26 @@ impl SplineModel {
             }
         }
         Ok(total)
+    }
+}
+
+#[inline(always)]
+fn add_moments(
+    rows: impl Iterator<Item = (usize, f64, f64, f64)>,
+    degree: usize,
+    sums: &mut [f64],
+) {
+    let stride = 3 * degree + 2;
+    for (interval, position, residual, curvature) in rows {
+        let (residuals, curvatures) = sums[interval * stride..][..stride].split_at_mut(degree + 1);
+        let mut power = 1.0;
+        for index in 0..=2 * degree {
+            if index <= degree {
+                residuals[index] += residual * power;
+            }
+            curvatures[index] += curvature * power;
+            power *= position;
+        }
     }
 }
 
