@@ -10,7 +10,7 @@
 
 use super::folds::Fold;
 use super::subsample::Drawn;
-use crate::data::{ClassSample, ScoreKind, Tile};
+use crate::data::{ClassSample, LabelledTile, ScoreKind, Tile};
 use crate::numeric::hash;
 use crate::order::{sort, sort_key};
 use crate::{Result, exec, limits};
@@ -105,13 +105,32 @@ pub(super) fn thinnings(units: &[u64], most: u64) -> Vec<Thinning> {
 }
 
 /// Coefficients that project a row's scores onto one number, its content, which tells rows apart.
-/// For two classes that is the binary score.
-pub(super) fn projection(sample: &ClassSample) -> Vec<f64> {
-    match (sample.classes(), sample.scores.kind) {
-        (2, ScoreKind::Logits) => vec![-1.0, 1.0],
-        (2, _) => vec![0.0, 1.0],
-        (classes, _) => (0..classes).map(|class| (class as f64 + 2.0).sqrt()).collect(),
+/// For two classes that is the binary score. More are ranked by their weight and then by the sum
+/// of their scores, so that the order of the columns changes no fold.
+pub(super) fn projection(sample: &ClassSample) -> Result<Vec<f64>> {
+    let classes = sample.classes();
+    if classes == 2 {
+        return Ok(vec![if sample.scores.kind == ScoreKind::Logits { -1.0 } else { 0.0 }, 1.0]);
     }
+    let add = |totals: &mut Vec<[f64; 2]>, rows: &mut LabelledTile| {
+        for (&label, weight) in rows.labels.iter().zip(rows.weights) {
+            totals[label as usize][0] += weight;
+        }
+        for (class, total) in totals.iter_mut().enumerate() {
+            let scores = rows.tile.class(class).iter().zip(rows.weights);
+            total[1] += scores.map(|(score, w)| w * score.max(MASKED_LOGIT)).sum::<f64>();
+        }
+    };
+    let parts = sample.scan(|| vec![[0.0; 2]; classes], add)?;
+    // In single precision, since the last bits of a sum depend on the order of the rows.
+    let total = |class: usize, at: usize| parts.iter().map(|part| part[class][at]).sum::<f64>();
+    let mut ranked = Vec::from_iter(0..classes);
+    ranked.sort_by_cached_key(|&class| [0, 1].map(|at| sort_key((total(class, at) as f32).into())));
+    let mut projection = vec![0.0; classes];
+    for (rank, class) in ranked.into_iter().enumerate() {
+        projection[class] = (rank as f64 + 2.0).sqrt();
+    }
+    Ok(projection)
 }
 
 pub(super) fn contents(tile: &Tile, projection: &[f64]) -> Vec<f64> {
@@ -125,7 +144,7 @@ pub(super) fn contents(tile: &Tile, projection: &[f64]) -> Vec<f64> {
 }
 
 pub(super) fn keyed_class_rows(sample: &ClassSample, seed: u64) -> Result<Vec<KeyedRow>> {
-    let projection = projection(sample);
+    let projection = projection(sample)?;
     let parts = sample.scan(Vec::new, |entries, rows| {
         let contents = contents(rows.tile, &projection);
         let mut tie_breaks = vec![0u32; rows.tile.rows];
@@ -197,19 +216,26 @@ impl SortedRows {
     pub fn assign(self) -> Vec<Fold> {
         let Self { partitions, whole, class_weights, units, folds, thinnings } = self;
         // Each class starts at the fold after the last one of the class before, so that folds
-        // differ in size by one case at most.
-        let mut assigned = 0;
-        let first_turns = units.iter().zip(&thinnings).map(|(units, thinning)| {
-            let fold = assigned % folds;
-            assigned += units.div_ceil(thinning.spacing);
-            (fold, 0)
-        });
+        // differ in size by one case at most. Past two, classes follow their first rows, and not
+        // their columns.
+        let mut order = Vec::from_iter(0..units.len());
+        if order.len() > 2 {
+            let mut firsts = vec![usize::MAX; order.len()];
+            for (place, entry) in partitions.iter().flatten().enumerate() {
+                firsts[entry.class()] = firsts[entry.class()].min(place);
+            }
+            order.sort_by_key(|&class| firsts[class]);
+        }
         // Each class's next fold, and how many cases its thinning skips before the next that it
         // keeps.
-        let mut turns: Vec<(u64, u64)> = first_turns.collect();
+        let (mut turns, mut assigned) = (vec![(0, 0); units.len()], 0);
+        for class in order {
+            turns[class].0 = assigned % folds;
+            assigned += units[class].div_ceil(thinnings[class].spacing);
+        }
         let mut members = vec![Vec::new(); folds as usize];
         for_each_unit(&partitions, &class_weights, whole, |entries, cases| {
-            let (Thinning { spacing, weight_factor }, (fold, skip)) =
+            let (Thinning { spacing, weight_factor }, (fold, skip)): (_, &mut (u64, u64)) =
                 (thinnings[entries[0].class()], &mut turns[entries[0].class()]);
             let slots = cases * u64::from(entries[0].inverse_rate);
             let kept = slots.saturating_sub(*skip).div_ceil(spacing);

@@ -95,7 +95,7 @@ impl FoldInput<'_, '_> {
             }
             Self::Classes(sample) if is_large => {
                 exec::require_memory(self.len(), 24)?;
-                let projection = by_content::projection(sample);
+                let projection = by_content::projection(sample)?;
                 let keys = sample.collect(|keys, rows| {
                     let contents = by_content::contents(rows.tile, &projection);
                     keys.extend(contents.iter().zip(rows.labels).map(|(&x, &y)| key(x, y)));

@@ -20,7 +20,8 @@ impl ClassOrder<'_> {
     /// Puts one value a class into the order of the caller's table.
     pub fn restore<T: Clone>(&self, values: &mut [T]) {
         if values.len() == self.positions.len() {
-            for (value, &position) in values.to_vec().into_iter().zip(self.positions) {
+            let sorted = Vec::from(&*values);
+            for (value, &position) in sorted.into_iter().zip(self.positions) {
                 values[position] = value;
             }
         }

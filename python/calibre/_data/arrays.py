@@ -181,13 +181,16 @@ def listed(values: ArrayLike, name: str) -> list[float]:
 
 
 def column_names(table: object) -> list[Any] | None:
-    """The column names of a data frame or an Arrow table, or the fields of a polars struct."""
+    """The column names of a data frame, an Arrow table, a polars struct or an xarray table."""
     if type(table) is np.ndarray:
         return None
     # Asked of the type, since a frame also answers to the names of its columns.
     for attribute in ("column_names", "columns"):
         if hasattr(type(table), attribute):
             return [plain(name) for name in getattr(table, attribute)]
+    if hasattr(type(table), "indexes") and len(dims := getattr(table, "dims", ())) == 2:
+        coordinates = getattr(table, "indexes", {}).get(dims[1])
+        return None if coordinates is None else [plain(name) for name in coordinates]
     fields = getattr(getattr(table, "dtype", None), "fields", None)
     return [field.name for field in fields] if isinstance(fields, list) else None
 

@@ -160,6 +160,8 @@ class Reading(NamedTuple):
     sorts_columns: bool = True
     #: The numeric features that are categories.
     categorical: Any = None
+    #: The names of the columns, where the scores are an array made from a frame.
+    columns: list[Any] | None = None
 
     def read(
         self, y: ArrayLike, table: ArrayLike, sample_weight: ArrayLike | None = None, **columns: Any
@@ -197,7 +199,7 @@ class Reading(NamedTuple):
             raise InputError(
                 "pos_label is for binary scores without classes; pass classes alone", "pos_label"
             )
-        columns = names.given_names(table) if count > 1 else None
+        columns = (self.columns or names.given_names(table)) if count > 1 else None
         weights = None if info.weights is None else info.weights.values
         if self._is_about_an_event(y, count, weights, columns):
             targets, order = labels.binary_labels(y, self.pos_label, name, columns)

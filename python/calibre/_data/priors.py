@@ -59,7 +59,20 @@ def read_priors(
 ) -> tuple[list[float], list[float] | None]:
     """Both priors in the order of the columns. `to_prior` may be None."""
     known = [label for prior in (from_prior, to_prior) for label in by_label(prior) or ()]
+    own, new = by_label(from_prior), by_label(to_prior)
+    if own and new and len(own) >= max(count, 2) and (unknown := new.keys() - own.keys()):
+        raise InputError(
+            f"to_prior has the label {unknown.pop()!r}, which from_prior lacks", "to_prior"
+        )
     old = in_column_order(from_prior, "from_prior", count, columns, known)
     return old, None if to_prior is None else in_column_order(
         to_prior, "to_prior", count, columns, known
     )
+
+
+def prior_classes(priors: tuple[Any, Any], count: int, columns: list[Any] | None) -> Any:
+    """The label of each column, if the priors have labels that are not the columns' numbers."""
+    keys = list(dict.fromkeys(label for prior in priors for label in by_label(prior) or ()))
+    if count < 2 or len(keys) < 2 or (count == 2 and set(keys) <= {-1, 0, 1}):
+        return None
+    return labels.class_labels(np.array(keys, object), count, None, columns, None, "from_prior")[1]

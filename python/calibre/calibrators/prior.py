@@ -11,9 +11,9 @@ from calibre import _core, _data, _options
 from calibre._data import Floats, Scale
 from calibre._data.keys import in_order
 from calibre._data.names import given_names
-from calibre._data.priors import by_label, read_priors
+from calibre._data.priors import by_label, prior_classes, read_priors
 from calibre._errors import InputTypeError
-from calibre.calibrators._native import Fit, NativeCalibrator
+from calibre.calibrators._native import ROWS, Fit, NativeCalibrator
 
 
 def _is_of_an_event(*priors: Any) -> bool:
@@ -118,11 +118,31 @@ class PriorShift(NativeCalibrator):
         params = {"from_prior": old, "to_prior": new} if is_labelled else self._params()
         self._fit = Fit(
             _core.Model.fit(method, data, None),
-            self._classes_of(data),
+            prior_classes((self.from_prior, self.to_prior), scores.n_columns, columns)
+            or self._classes_of(data),
             _data.column_names(X),
             params,
         )
         return self
+
+    def _for_columns(self, X: ArrayLike) -> Self:
+        """Without a fit, named columns may come in any order, as in `adjust_prior`."""
+        is_open = vars(self).get("_fit") is None and self.to_prior is not None and given_names(X)
+        return type(self)(self.from_prior, self.to_prior).fit(X) if is_open else self
+
+    def transform(self, X: ArrayLike, *, class_axis: int | None = ROWS) -> Floats:
+        """Adjusted probabilities as float64, in the shape of `X`."""
+        shift = self._for_columns(X) if class_axis is ROWS else self
+        return NativeCalibrator.transform(shift, X, class_axis=class_axis)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the log loss."""
+        if not (columns := given_names(X)):
+            return super().score(X, y, sample_weight)
+        _data.require_aligned({"X": X, "y": y, "sample_weight": sample_weight})
+        reading = _data.Reading(True, "probabilities", columns=columns)
+        data = reading.read(y, self.transform(X), sample_weight)
+        return -_core.mean_score(data, _options.score("log"))
 
     def fit_transform(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None, **columns: Any

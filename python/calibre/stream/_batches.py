@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from calibre import _core
 from calibre._data import Classes, Data, Reading, column_names, scale_of
-from calibre._data.names import given_names, match
+from calibre._data.names import given_names, match, require_order
 from calibre._errors import InputError
 from calibre.calibrators._native import to_plain
 
@@ -20,6 +20,8 @@ from calibre.calibrators._native import to_plain
 class Batched:
     from_logits = False
     _has_read_logits = False
+    #: The names of the columns, where the labels are numbers that do not match them.
+    _columns: list[Any] | None = None
 
     def __init__(self, classes: Classes, pos_label: object, from_logits: bool) -> None:
         self.classes = classes
@@ -70,6 +72,11 @@ class Batched:
 
     def _has_rows(self) -> bool:
         raise NotImplementedError
+
+    def _require_columns(self, columns: list[Any] | None) -> None:
+        """Of a later batch, whose labels would otherwise stand for other classes."""
+        if columns and self._columns:
+            require_order(columns, self._columns, [], ("y_pred", "earlier rows had"))
 
     def _require_labels(self, labels: list[Any] | None) -> None:
         """Of a later batch."""

@@ -63,7 +63,9 @@ class CalibrationMonitor(Batched):
             with self._lock:
                 if self.n_observations:
                     self._require_labels(data.classes)
+                    self._require_columns(data.column_names)
                 self._state, self._labels = self._state.updated(data), self._labels or data.classes
+                self._columns = self._columns or data.column_names
         return self
 
     def _has_rows(self) -> bool:

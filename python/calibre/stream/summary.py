@@ -91,18 +91,21 @@ class ScoreSummary(Batched):
         if (data := self._read(y_true, y_pred, sample_weight, from_logits)) is not None:
             cells = _core.Summary.of(data, self.top_label)
             with self._lock:
-                self._absorb(cells, data.classes)
+                self._absorb(cells, data.classes, data.column_names)
                 self._has_read_logits |= data.scores.scale == "logits"
         return self
 
     def _has_rows(self) -> bool:
         return self.n_classes > 0
 
-    def _absorb(self, cells: _core.Summary, labels: list[Any] | None) -> None:
+    def _absorb(
+        self, cells: _core.Summary, labels: list[Any] | None, columns: list[Any] | None
+    ) -> None:
         if self._cells.n_classes and cells.n_classes:
             self._require_labels(labels)
+            self._require_columns(columns)
         self._cells.absorb(cells)
-        self._labels = self._labels or labels
+        self._labels, self._columns = self._labels or labels, self._columns or columns
 
     def merge(self, other: ScoreSummary) -> ScoreSummary:
         """A new summary of the rows of both. It is associative, up to the rounding of sums."""
@@ -121,7 +124,7 @@ class ScoreSummary(Batched):
         )
         for part in first, second:
             with part._lock:
-                merged._absorb(part._cells, part._labels)
+                merged._absorb(part._cells, part._labels, part._columns)
         return merged
 
     def rows(self, column: int | None = None) -> WeightedRows:

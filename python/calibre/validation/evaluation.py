@@ -45,6 +45,8 @@ class Evaluation(Shown):
     columns: Mapping[str, Floats]
     reference: Any
     level: float
+    #: Of two classes with names, the one whose risk is judged.
+    event: Any = None
 
     def __len__(self) -> int:
         return len(self.columns["value"])
@@ -91,7 +93,8 @@ class Evaluation(Shown):
         paired = f" and differences from {printable(self.reference)}" * (
             "difference" in self.columns
         )
-        return f"Estimates{paired}, with {100 * self.level:g}% intervals"
+        event = "" if self.event is None else f" for the event {printable(self.event)}"
+        return f"Estimates{event}{paired}, with {100 * self.level:g}% intervals"
 
     def _header(self) -> list[str]:
         paired = ["difference", "p"] if "difference" in self.columns else []
@@ -194,6 +197,6 @@ def evaluate(
         **grouping.keys_of(found["slice"], ["model", "metric", *shown]),
         "metric": list(chosen) * (rows // len(chosen)),
     }
-    return Evaluation(
-        ReadOnly(keys), ReadOnly({name: found[name] for name in shown}), reference, level
-    )
+    event = first.classes[1] if first.classes and first.is_binary and not is_by_column else None
+    columns = ReadOnly({name: found[name] for name in shown})
+    return Evaluation(ReadOnly(keys), columns, reference, level, event)
