@@ -42,6 +42,7 @@ bench: $(VENV)/test.ready build
 
 quality: $(VENV)/test.ready build
 	$(BIN)/python benches/quality.py $(ARGS)
+	$(BIN)/python benches/designs.py
 
 compat: $(VENV)/test.ready build
 	$(BIN)/python benches/compat.py $(ARGS)

@@ -85,7 +85,7 @@ from calibre.validation.significance import (
     calibration_slope,
     calibration_test,
 )
-from calibre.validation.table import CalibrationTable, calibration_table
+from calibre.validation.table import CalibrationTable, PooledEstimate, calibration_table
 
 if TYPE_CHECKING:
     from calibre.decisions import (
@@ -128,6 +128,7 @@ __all__ = [
     "PerClassCalibrator",
     "PerLabelCalibrator",
     "PlattCalibrator",
+    "PooledEstimate",
     "PriorShift",
     "RelaxedPAVACalibrator",
     "ReliabilityDiagram",

@@ -253,7 +253,32 @@ class Validation(TypedDict):
     p_value: float
 
 @type_check_only
+class Sampling(TypedDict):
+    is_weighted: bool
+    events_seen: float
+    clusters: int | None
+    strata: int | None
+
+@type_check_only
+class Pooled(TypedDict):
+    estimate: Estimate
+    tau: float
+    prediction_lower: float
+    prediction_upper: float
+    sites: int
+
+@type_check_only
+class ClassTest(TypedDict):
+    number: int
+    observed: float
+    expected: float
+    p_value: float
+
+@type_check_only
 class Report(TypedDict):
+    ece: float
+    gain: float
+    sampling: Sampling
     validation: Validation
     verdict: _Verdict
     faults: list[str]
@@ -279,6 +304,8 @@ class Profile(TypedDict):
 
 @type_check_only
 class ClassReport(TypedDict):
+    tests: list[ClassTest]
+    gain: float
     p_value: float
     verdict: _Verdict
     log_loss: float
@@ -471,6 +498,8 @@ def report(data: Data, standards: _Dict) -> Reported[Report]: ...
 def class_report(data: Data, standards: _Dict) -> Reported[ClassReport]: ...
 def calibration_table(data: Data, groups: Array | None, level: float) -> dict[str, Floats]: ...
 def decision_curve(data: Data, thresholds: Sequence[float], level: float) -> list[NetBenefit]: ...
+def pool(values: Sequence[float], errors: Sequence[float], scale: str, level: float) -> Pooled: ...
+def class_test(data: Data, number: int, count: int) -> ClassTest: ...
 def profile(data: Data) -> Profile: ...
 def compare_policies(
     outcomes: Array,

@@ -7,9 +7,9 @@ use crate::data::{
     By, Data, Design, Features, Forecasts, Level, RowInfo, Rows, Values, WeightKind,
 };
 use crate::inference::statistics::{ObservedExpected, Slice};
-use crate::inference::{Estimate, Sides, outcome_weights, sampled_chance};
+use crate::inference::{Deviate, Estimate, Selection, excess_of_events};
 use crate::map::Encoding;
-use crate::numeric::tails::{Saddlepoint, ln_normal_tails};
+use crate::numeric::tails::ln_normal_tails;
 use crate::order::Tie;
 use crate::sampling::{Cases, Units};
 use crate::{Result, exec};
@@ -144,55 +144,20 @@ pub(crate) fn on_audited<T: Send>(
     Ok(found.into_iter().flatten().next().expect("one slice was asked for"))
 }
 
-/// The rows, and how to judge any subset of them.
-struct Judge {
-    rows: Vec<Tie>,
-    units: Units,
-    /// The weights without and with the event, if those are all there are.
-    outcome_weights: Option<(f64, f64)>,
-    /// Of all the units, since a few may not show how heavy one can be.
-    blank: Sides,
-}
-
-impl Judge {
-    /// A row as a plain case, if it can be one.
-    fn as_counted(&self, row: &Tie) -> Option<Tie> {
-        match (self.outcome_weights, self.units.are_cases) {
-            (Some(weights), _) => Some(sampled_chance(row, weights)),
-            (None, true) => Some(*row),
-            _ => None,
-        }
+/// The log of the two-sided p-value of the excess of events in some rows, and whether there is an excess.
+fn test_rows(cases: &Cases, selection: &Selection, rows: &[u32]) -> Result<(f64, bool)> {
+    let own = cases.take(rows.iter().map(|&row| row as usize))?;
+    if own.units.are_cases() {
+        let z = excess_of_events(&own.rows).z;
+        return Ok((ln_normal_tails(z.clamp(-1e6, 1e6)), z > 0.0));
     }
-
-    fn subset(&self, rows: &[u32]) -> Result<Cases> {
-        let units = self.units.take(rows.iter().map(|&row| row as usize))?;
-        Ok(Cases { rows: rows.iter().map(|&row| self.rows[row as usize]).collect(), units })
-    }
-
-    fn deviate(&self, rows: &[u32]) -> Result<f64> {
-        let own = self.subset(rows)?;
-        if let Some(counted) =
-            own.rows.iter().map(|row| self.as_counted(row)).collect::<Option<Vec<Tie>>>()
-        {
-            let (chances, cases): (Vec<f64>, Vec<f64>) =
-                counted.iter().map(|row| (row.score, row.weight)).unzip();
-            return Ok(Saddlepoint::of(
-                &chances,
-                &cases,
-                counted.iter().map(|row| row.events).sum(),
-            )
-            .z);
-        }
-        let (totals, mut sides) = (own.units.totals(own.rows.iter().map(Tie::excess)), self.blank);
-        totals.iter().for_each(|&total| sides.add(total, 0.0));
-        // Each of the two errs in one tail, and far out.
-        let balance = sides.balance();
-        Ok(balance.z.signum()
-            * balance
-                .z
-                .abs()
-                .min(totals.iter().sum::<f64>().abs() / balance.variance.sqrt().max(1e-300)))
-    }
+    let deviate = Deviate::of(&own, selection, |_| 1.0);
+    // Rows of a single cluster are no evidence.
+    Ok(if deviate.t.is_nan() {
+        (0.0, false)
+    } else {
+        (deviate.ln_p_value().max(-1e12), deviate.t > 0.0)
+    })
 }
 
 fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
@@ -220,36 +185,17 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
         rows: rows.collect(),
         units: Units::of_weighted(&sample.info, sample.scores.names, total)?,
     };
-    let mut blank = Sides::default();
-    cases
-        .units
-        .totals(cases.rows.iter().map(|row| row.weight))
-        .into_iter()
-        .for_each(|weight| blank.add(0.0, weight));
-    let squares: f64 = cases
-        .units
-        .totals(cases.rows.iter().map(Tie::excess))
-        .iter()
-        .map(|total| total * total)
-        .sum();
-    let inflation = squares / cases.total(Tie::variance).max(1e-300);
-    let judge = Judge {
-        outcome_weights: outcome_weights(&cases),
-        rows: cases.rows,
-        units: cases.units,
-        blank,
+    let (tested, selection) = Selection::own(sample)?.unweighted(&cases);
+    // The search only ranks segments, so one design effect for all rows will do.
+    let inflation = match tested.units.are_cases() {
+        true => 1.0,
+        false => {
+            let totals = tested.units.totals(tested.rows.iter().map(Tie::excess));
+            crate::numeric::dot(&totals, &totals) / tested.total(Tie::variance).max(1e-300)
+        }
     };
-    let term = |row: &Tie| {
-        judge.as_counted(row).map_or([row.excess(), inflation * row.variance()], |row| {
-            [row.excess(), row.variance()]
-        })
-    };
-    let space = Space {
-        encodings: &encodings,
-        codes: &codes,
-        terms: judge.rows.iter().map(term).collect(),
-    };
-
+    let terms = tested.rows.iter().map(|row| [row.excess(), inflation * row.variance()]).collect();
+    let space = Space { encodings: &encodings, codes: &codes, terms };
     let mut candidates = space.search()?;
     candidates.sort_by(|a, b| a.spans.cmp(&b.spans));
     candidates.dedup_by(|a, b| a.spans == b.spans);
@@ -257,10 +203,13 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
     let bar =
         candidates.iter().map(|one| one.merit).fold(f64::MIN, f64::max).min(-alpha.ln()) - 8.0;
     candidates.retain(|one| one.merit >= bar || one.spans.is_empty());
-    let adjusted = |spans: &[Span], z: f64| ln_normal_tails(z.clamp(-1e6, 1e6)) + space.cost(spans);
+    let adjusted = |spans: &[Span], rows: &[u32]| {
+        test_rows(&tested, &selection, rows)
+            .map(|(ln_p, is_low)| (ln_p + space.cost(spans), is_low))
+    };
     let mut judged = exec::map(candidates, 200 * total, |one| {
-        let z = judge.deviate(&space.rows(&one.spans))?;
-        Ok((adjusted(&one.spans, z), z > 0.0, one.spans))
+        let (ln_p, is_low) = adjusted(&one.spans, &space.rows(&one.spans))?;
+        Ok((ln_p, is_low, one.spans))
     })?;
     judged.sort_by(|a, b| (a.0 as f32).total_cmp(&(b.0 as f32)));
 
@@ -268,15 +217,16 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
     for (ln_p, is_low, spans) in judged.iter().filter(|one| one.0 < alpha.ln()) {
         let (rows, is_explained) = (space.rows(spans), &mut is_explained[usize::from(*is_low)]);
         let fresh = Vec::from_iter(rows.iter().copied().filter(|&row| !is_explained[row as usize]));
-        let is_new = |z: f64| (z > 0.0) == *is_low && adjusted(spans, z) < alpha.ln();
+        let is_new = |(ln_p, side): (f64, bool)| side == *is_low && ln_p < alpha.ln();
         if segments.len() == MOST_SEGMENTS
             || 2 * fresh.len() < rows.len()
-            || !is_new(judge.deviate(&fresh)?)
+            || !is_new(adjusted(spans, &fresh)?)
         {
             continue;
         }
         fresh.iter().for_each(|&row| is_explained[row as usize] = true);
-        let (own, unit) = (judge.subset(&rows)?, sample.info.weights.unit);
+        let (own, unit) =
+            (cases.take(rows.iter().map(|&row| row as usize))?, sample.info.weights.unit);
         let condition = |span: &Span| {
             let condition = Condition::of_codes(&encodings[span.column], span.first, span.last);
             Condition {
@@ -297,7 +247,8 @@ fn audit(sample: &Forecasts, features: &Features, alpha: f64) -> Result<Audit> {
             p_value: ln_p.exp(),
         });
     }
-    Ok(Audit { p_value: judged[0].0.exp().min(1.0), segments })
+    let p_value = if cases.units.is_one_cluster() { f64::NAN } else { judged[0].0.exp().min(1.0) };
+    Ok(Audit { p_value, segments })
 }
 
 /// Observed over expected events among some of the weighted rows, `all`, with a 95% interval.

@@ -105,7 +105,7 @@ fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation
     let best = (0..3).min_by(|&a, &b| means[a].total_cmp(&means[b])).unwrap_or(0);
     let ClassSample { info, scores, .. } = folds.all_held_out()?;
     let units = Units::of_weighted(&RowInfo { strata: None, ..info }, scores.names, scores.rows())?;
-    let units = Units { are_cases: sample.info.is_simple_sample(), ..units };
+    let units = Units { weights_are_counts: sample.info.weights.whole, ..units };
     let is_close = |method: &usize| {
         let excess = means[*method] - means[best];
         let mut sum = VarianceSum::new(&units);

@@ -2,17 +2,18 @@
 
 use serde::Serialize;
 
-use super::{Fault, Profile, Validation, Verdict};
+use super::{Fault, Profile, Sampling, Validation, Verdict};
 use crate::data::{By, Data, Forecasts};
 use crate::inference::statistics::{Auc, Slice};
 use crate::inference::{
-    Estimate, SmoothReliability, Smoothing, Test, check_level, smooth_cases, test_cases,
+    Assessment, Estimate, Selection, SmoothReliability, Smoothing, check_level, smooth_cases,
+    test_class,
 };
 use crate::measure::{
-    Decomposition, Reliability, ScoringRule, Smoothed, Sweep, debiased_square, plugin_error,
-    smooth_calibration_error, sweep_ties,
+    Decomposition, Reliability, ScoringRule, Smoothed, Sweep, debiased_square,
+    expected_calibration_error, plugin_error, smooth_calibration_error, sweep_ties,
 };
-use crate::order::{bins_of_ties, blocks_of_ties};
+use crate::order::{Run, bins_of_ties, blocks_of_ties};
 use crate::sampling::Cases;
 use crate::{Result, exec, limits};
 
@@ -26,6 +27,9 @@ options! {
         alpha: f64 = 0.01,
         /// Of the intervals.
         level: f64 = 0.95,
+        /// How far from 0 a calibrated model's intercept may be. Its slope, or the inverse of that,
+        /// may be as far under 1.
+        tolerance: f64 = 0.2,
     }
 }
 
@@ -64,10 +68,20 @@ pub struct Report {
     pub sweep: Sweep,
     /// The number of distinct forecasts.
     pub distinct: usize,
+    /// The expected calibration error, over equal-width bins.
+    pub ece: f64,
+    /// How the rows were drawn.
+    pub sampling: Sampling,
+    /// About how much log loss recalibrating would save. NaN unless they are miscalibrated.
+    pub gain: f64,
+    #[serde(skip)]
+    auc_assessment: Assessment,
 }
 
 /// Measures binary forecasts in every way.
-pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards) -> Result<Report> {
+pub fn report(sample: &Forecasts, standards: Standards) -> Result<Report> {
+    let Standards { n_bins, alpha, level, tolerance } = standards;
+    ensure!(tolerance > 0.0 && tolerance < 1.0, BadOption, in "tolerance", "tolerance must be between 0 and 1, got {tolerance}");
     limits::check("n_bins", n_bins, 1, limits::BINS)?;
     ensure!(alpha > 0.0 && alpha < 1.0, BadOption, in "alpha", "alpha must be between 0 and 1, got {alpha}");
     check_level(level)?;
@@ -77,7 +91,8 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
     let ties = cases.ties();
     let summary = sample.summary()?;
     exec::require_memory(ties.len(), 24)?;
-    let (blocks, validation) = (blocks_of_ties(&ties)?, Validation::of(&slice, level)?);
+    let (blocks, validation) =
+        (blocks_of_ties(&ties)?, Validation::of(&slice, &Selection::own(sample)?, level)?);
     let ((sweep, outline, curve), (bins, auc)) = exec::join(
         8 * ties.len(),
         || {
@@ -86,12 +101,23 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
         },
         || Ok((bins_of_ties(&ties, n_bins), slice.evaluate(&Auc {})?)),
     )?;
+    let (verdict, faults) = validation.judge(validation.p_value, &auc, standards);
+    let log_loss = crate::loss::mean_score(sample, ScoringRule::LOG)?;
+    let is_wrong = verdict == Verdict::Miscalibrated;
     Ok(Report {
-        verdict: validation.verdict(validation.p_value, alpha),
-        faults: validation.faults(auc.at(1.0 - alpha), alpha),
+        verdict,
+        faults,
+        gain: if is_wrong {
+            (log_loss - recalibrated_loss(&slice, &blocks)?).max(0.0)
+        } else {
+            f64::NAN
+        },
+        ece: expected_calibration_error(sample, n_bins)?,
+        sampling: Sampling::of(sample, cases),
+        auc_assessment: auc,
         validation,
         auc: auc.at(level),
-        log_loss: crate::loss::mean_score(sample, ScoringRule::LOG)?,
+        log_loss,
         curve,
         base_rate: summary.base_rate(),
         mean_prediction: summary.mean_score(),
@@ -103,6 +129,50 @@ pub fn report(sample: &Forecasts, Standards { n_bins, alpha, level }: Standards)
         sweep,
         distinct: ties.len(),
     })
+}
+
+/// The log loss on new rows of the best of a shift, a logistic curve and the isotonic curve, by
+/// Akaike's criterion. Each isotonic block is a parameter (Meyer & Woodroofe 2000).
+fn recalibrated_loss(slice: &Slice, blocks: &[Run]) -> Result<f64> {
+    let entropy = |share: f64| if share > 0.0 { -share * share.ln() } else { 0.0 };
+    let of_block =
+        |block: &Run| block.weight * (entropy(block.rate()) + entropy(1.0 - block.rate()));
+    let isotonic = blocks.iter().map(of_block).sum::<f64>() / slice.size()?;
+    let (cases, [shift, logistic]) = (slice.cases()?, slice.recalibrated_losses()?);
+    let size = cases.effective_size(0..cases.rows.len())?;
+    Ok((shift + 1.0 / size).min(logistic + 2.0 / size).min(isotonic + blocks.len() as f64 / size))
+}
+
+/// One class's test against the rest.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ClassTest {
+    /// The class's number.
+    pub number: usize,
+    /// Its events, in the units of the weights.
+    pub observed: f64,
+    /// The sum of its forecasts.
+    pub expected: f64,
+    /// Multiplied by the number of classes.
+    pub p_value: f64,
+}
+
+impl ClassTest {
+    /// Tests the forecasts of the class with this `number`, which is one of `count`.
+    pub fn of(class: &Forecasts, number: usize, count: usize) -> Result<Self> {
+        Self::of_cases(class, &Cases::of(class, "a test")?, number, count)
+    }
+
+    fn of_cases(class: &Forecasts, cases: &Cases, number: usize, count: usize) -> Result<Self> {
+        let (summary, unit) = (class.summary()?, class.info.weights.unit);
+        let p_value = (count as f64 * test_class(cases, &Selection::own(class)?)?).clamp(0.0, 1.0);
+        Ok(Self {
+            number,
+            observed: summary.events * unit,
+            expected: summary.score_sum * unit,
+            p_value,
+        })
+    }
 }
 
 /// The figures of a multiclass report.
@@ -121,37 +191,48 @@ pub struct ClassReport {
     pub classes: Vec<Decomposition>,
     /// The mean of the classes' debiased errors.
     pub classwise_error: f64,
-    /// The least p-value among the classes with enough events to test, times their number.
+    /// The least p-value among the classes, times their number.
     pub classwise_p_value: f64,
+    /// The classes' tests, from the least p-value up.
+    pub tests: Vec<ClassTest>,
+    /// The cross-validated log loss that [`Auto`](crate::methods::Auto) saves. NaN unless they are miscalibrated.
+    pub gain: f64,
     /// Which correction to use.
     pub profile: Profile,
 }
 
 /// Measures class probabilities in every way.
 pub fn class_report(data: &Data, standards: Standards) -> Result<ClassReport> {
-    // The far tail that a correction for many classes reaches needs this much variance.
-    const TESTABLE: f64 = 10.0;
     let sample = &data.class_forecasts()?;
-    let top_label = sample.with_top_label(1, |top| report(top, standards))?;
-    let figures = data.map_slices(By::Class, |_, class| {
+    let mut top_label = sample.with_top_label(1, |top| report(top, standards))?;
+    let figures = data.map_slices(By::Class, |number, class| {
         let cases = Cases::of(class, "the report")?;
-        let (ties, is_testable) = (cases.ties(), cases.total(|row| row.variance()) >= TESTABLE);
-        let p_value = is_testable.then(|| test_cases(&cases, Test::Bridge, 1).p_value);
+        let (ties, test) =
+            (cases.ties(), ClassTest::of_cases(class, &cases, number, sample.classes())?);
         let error =
             debiased_square(&bins_of_ties(&ties, standards.n_bins), Some(&cases))?.max(0.0).sqrt();
-        Ok((Decomposition::of_runs(class, &blocks_of_ties(&ties)?)?, error, p_value))
+        Ok((Decomposition::of_runs(class, &blocks_of_ties(&ties)?)?, error, test))
     })?;
-    let p_values: Vec<f64> = figures.iter().filter_map(|class| class.2).collect();
-    let classwise_p_value = p_values.iter().map(|p| p * p_values.len() as f64).fold(1.0, f64::min);
-    let p_value = (2.0 * classwise_p_value.min(top_label.validation.p_value)).min(1.0);
+    let mut tests = Vec::from_iter(figures.iter().map(|class| class.2));
+    tests.sort_by(|a, b| a.p_value.abs().total_cmp(&b.p_value.abs()));
+    let classwise_p_value = tests[0].p_value;
+    let p_value = (2.0 * classwise_p_value.min(top_label.validation.p_value)).clamp(0.0, 1.0);
+    let (verdict, faults) =
+        top_label.validation.judge(p_value, &top_label.auc_assessment, standards);
+    top_label.faults = faults;
+    let profile =
+        Profile::of(sample, figures.iter().map(|class| class.0.miscalibration).collect())?;
+    let can_gain = verdict == Verdict::Miscalibrated && profile.held_out_brier.is_some();
     Ok(ClassReport {
         p_value,
-        verdict: top_label.validation.verdict(p_value, standards.alpha),
+        verdict,
+        tests,
+        gain: if can_gain { crate::methods::auto_gain(sample)? } else { f64::NAN },
         log_loss: crate::measure::log_loss(data)?,
         top_label,
         classes: figures.iter().map(|class| class.0).collect(),
         classwise_error: figures.iter().map(|class| class.1).sum::<f64>() / figures.len() as f64,
         classwise_p_value,
-        profile: Profile::of(sample, figures.iter().map(|class| class.0.miscalibration).collect())?,
+        profile,
     })
 }

@@ -2,15 +2,11 @@
 
 use serde::Serialize;
 
+use super::Standards;
 use crate::Result;
 use crate::data::WeightKind;
 use crate::inference::statistics::{Intercept, ObservedExpected, Slice, Slope};
-use crate::inference::{Assessment, Estimate, Test, test_cases};
-
-/// How far from 0 the intercept of a calibrated model may be.
-const INTERCEPT_TOLERANCE: f64 = 0.2;
-/// And by what factor its slope may be from 1.
-const SLOPE_TOLERANCE: f64 = 1.25;
+use crate::inference::{Assessment, Estimate, Selection, Test, test_cases};
 
 /// What the data say of calibration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -18,7 +14,7 @@ const SLOPE_TOLERANCE: f64 = 1.25;
 pub enum Verdict {
     /// The test rejects it.
     Miscalibrated,
-    /// The intervals put the intercept within ±0.2, and the slope within 0.8 to 1.25.
+    /// No fault is beyond chance, and the intervals put the intercept and the slope within the tolerance.
     Calibrated,
     /// Neither.
     Undecided,
@@ -61,17 +57,17 @@ pub struct Validation {
     pub p_value: f64,
     /// Of the ratio, the intercept and the slope, for intervals at other levels.
     #[serde(skip)]
-    assessments: [Assessment; 3],
+    pub(super) assessments: [Assessment; 3],
 }
 
 impl Validation {
-    pub(super) fn of(slice: &Slice, level: f64) -> Result<Self> {
+    pub(super) fn of(slice: &Slice, selection: &Selection, level: f64) -> Result<Self> {
         let (sample, cases) = (slice.forecasts, slice.cases()?);
         let (summary, slope) = (sample.summary()?, slice.evaluate(&Slope {})?);
         let ((ratio, intercept), p_value) = crate::exec::join(
             4 * sample.len(),
             || Ok((slice.evaluate(&ObservedExpected {})?, slice.evaluate(&Intercept {})?)),
-            || Ok(test_cases(cases, Test::Bridge, 1).p_value),
+            || Ok(test_cases(cases, selection, Test::Bridge, 1)?.p_value),
         )?;
         let is_counted = sample.info.weights.kind == WeightKind::Counts;
         Ok(Self {
@@ -86,19 +82,32 @@ impl Validation {
         })
     }
 
-    pub(super) fn verdict(&self, p_value: f64, alpha: f64) -> Verdict {
-        let is_close = self.intercept.lies_within(-INTERCEPT_TOLERANCE, INTERCEPT_TOLERANCE)
-            && self.slope.lies_within(1.0 / SLOPE_TOLERANCE, SLOPE_TOLERANCE);
-        match (p_value < alpha, is_close) {
-            (true, _) => Verdict::Miscalibrated,
-            (false, true) => Verdict::Calibrated,
-            (false, false) => Verdict::Undecided,
+    /// The verdict at this p-value, and the faults, which the intervals always show.
+    pub(super) fn judge(
+        &self,
+        p_value: f64,
+        auc: &Assessment,
+        standards: Standards,
+    ) -> (Verdict, Vec<Fault>) {
+        let Standards { alpha, level, tolerance, .. } = standards;
+        let faults_at = |alpha: f64| self.faults(auc.at(1.0 - alpha), alpha);
+        let faults = faults_at(alpha.min(1.0 - level));
+        if p_value < alpha {
+            // The test has kept the error rate, so the intervals may now name the cause.
+            return (
+                Verdict::Miscalibrated,
+                if faults.is_empty() { faults_at(1.0 - level) } else { faults },
+            );
         }
+        let is_close = self.intercept.lies_within(-tolerance, tolerance)
+            && self.slope.lies_within(1.0 - tolerance, 1.0 / (1.0 - tolerance));
+        let is_calibrated = is_close && faults.is_empty() && !p_value.is_nan();
+        (if is_calibrated { Verdict::Calibrated } else { Verdict::Undecided }, faults)
     }
 
     /// The faults that are each beyond chance at `alpha`. Reversed scores explain all the rest.
     /// `auc` has its interval at that level.
-    pub(super) fn faults(&self, auc: Estimate, alpha: f64) -> Vec<Fault> {
+    fn faults(&self, auc: Estimate, alpha: f64) -> Vec<Fault> {
         let runs_backwards = self.slope.value < 0.0 || self.slope.value.is_nan();
         if runs_backwards && auc.upper.max(auc.value) < 0.5 {
             return vec![Fault::Reversed];

@@ -193,7 +193,7 @@ fn mean_interval(
     method: IntervalMethod,
     resampling: Resampling,
 ) -> Result<Interval> {
-    let (law, is_counted) = (Resampler::new(counts, units), units.are_cases);
+    let (law, is_counted) = (Resampler::new(counts, units), units.are_cases());
     // Each unit's total loss, and its weight.
     let values: Vec<[f64; 2]> = match is_counted {
         true => losses.iter().map(|&loss| [loss, 1.0]).collect(),
@@ -255,7 +255,7 @@ fn error_interval(
         let resampled = norm(residuals);
         residuals.iter_mut().zip(&observed).for_each(|(residual, observed)| *residual -= observed);
         let noise = norm(residuals);
-        if !units.are_cases {
+        if !units.are_cases() {
             return Ok([resampled, noise, noise]);
         }
         // Rows without events show no noise when resampled. Fresh outcomes do.

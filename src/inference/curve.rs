@@ -228,6 +228,17 @@ impl LocalLine {
             }
         };
         let z = critical_value(level, variance.degrees_of_freedom);
-        Ok((fitted, wilson_bound(fitted, size, -z), wilson_bound(fitted, size, z)))
+        // At an end of the range the line is carried by rows with other rates, and Wilson's interval
+        // at the fitted rate is too narrow. So the band is never narrower than Wald's.
+        let margin = z * variance.value.sqrt();
+        let (lower, upper) = (
+            wilson_bound(fitted, size, -z).min(fitted - margin),
+            wilson_bound(fitted, size, z).max(fitted + margin),
+        );
+        Ok(if margin.is_nan() {
+            (fitted, margin, margin)
+        } else {
+            (fitted, lower.max(0.0), upper.min(1.0))
+        })
     }
 }

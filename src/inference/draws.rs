@@ -152,7 +152,7 @@ pub(crate) struct Resampler<'a> {
 
 impl<'a> Resampler<'a> {
     pub fn new(weights: &'a [f64], units: &'a Units) -> Self {
-        let law = if units.are_cases {
+        let law = if units.are_cases() {
             Multinomial::new(weights)
         } else {
             Multinomial::Rows(units.count(weights.len()))
@@ -168,7 +168,7 @@ impl<'a> Resampler<'a> {
         if let Some(clusters) = &self.units.clusters {
             *drawn = clusters.ids.iter().map(|&id| drawn[id as usize]).collect();
         }
-        if !self.units.are_cases {
+        if !self.units.are_cases() {
             drawn.iter_mut().zip(self.weights).for_each(|(copies, weight)| *copies *= weight);
         }
         Ok(())

@@ -1,18 +1,18 @@
 //! Tests of the hypothesis that forecasts are calibrated.
 
-use std::borrow::Cow;
-
-use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
-use super::walk::{Extent, Walk};
+use super::Selection;
+use super::score_test::{Deviate, combine, smooth_test};
+use super::walk::{Extent, Walk, even_steps};
 use crate::data::Forecasts;
 use crate::numeric::tails::{Saddlepoint, chi_square_tail, ln_normal_tails, normal_tails};
 use crate::order::{Tie, bins_of_ties};
-use crate::sampling::{Cases, Units};
+use crate::sampling::Cases;
 use crate::{Result, limits};
 
-/// A test of calibration.
+/// A test of calibration. With sampling weights or clusters, each is a set of score tests that
+/// looks for the same fault; `docs/methods.md` has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Test {
@@ -34,7 +34,7 @@ pub enum Test {
 pub struct TestResult {
     /// The test statistic.
     pub statistic: f64,
-    /// The chance of a statistic as extreme, were the forecasts calibrated.
+    /// The chance of a statistic as extreme, were the forecasts calibrated. NaN for one cluster.
     pub p_value: f64,
 }
 
@@ -54,21 +54,119 @@ pub fn calibration_test(sample: &Forecasts, test: Test, n_bins: usize) -> Result
             limits::CORRELATED_BINS,
         )?;
     }
-    Ok(test_cases(&cases, test, n_bins))
+    test_cases(&cases, &Selection::own(sample)?, test, n_bins)
 }
 
-pub(crate) fn test_cases(cases: &Cases, test: Test, n_bins: usize) -> TestResult {
-    let cases = &*as_sampled(cases);
+pub(crate) fn test_cases(
+    cases: &Cases,
+    selection: &Selection,
+    test: Test,
+    n_bins: usize,
+) -> Result<TestResult> {
+    let (cases, selection) = selection.unweighted(cases);
+    let result = match cases.units.are_cases() {
+        true => of_independent_cases(&cases.ties(), test, n_bins),
+        false => of_a_design(&cases, &selection, test, n_bins)?,
+    };
+    Ok(if test == Test::Bridge { with_extremes(result, &cases, &selection) } else { result })
+}
+
+/// The default test for one of many classes, which a correction for their number takes far into
+/// its tail. With few expected events only their total is known that well.
+pub(crate) fn test_class(cases: &Cases, selection: &Selection) -> Result<f64> {
+    const LEAST_VARIANCE: f64 = 10.0;
+    let (cases, selection) = selection.unweighted(cases);
+    let result = match cases.units.are_cases() && cases.total(Tie::variance) < LEAST_VARIANCE {
+        true => with_extremes(of_normal(excess_of_events(&cases.rows).z), &cases, &selection),
+        false => test_cases(&cases, &selection, Test::Bridge, 1)?,
+    };
+    Ok(result.p_value)
+}
+
+fn of_independent_cases(ties: &[Tie], test: Test, n_bins: usize) -> TestResult {
     let of_walk = |extent| {
-        let walk = Walk::of(cases);
+        let walk = Walk::of(ties);
         TestResult { statistic: walk.scaled(extent), p_value: walk.ln_tail(extent).exp() }
     };
     match test {
-        Test::Bridge => bridge(cases),
-        Test::Spiegelhalter => of_normal(spiegelhalter(cases)),
+        Test::Bridge => bridge(ties),
+        Test::Spiegelhalter => {
+            let [excess, variance] =
+                spiegelhalter_sums(ties.iter().map(|tie| (tie.score, tie.rate(), tie.weight)));
+            of_normal(standardize(excess, variance))
+        }
         Test::KolmogorovSmirnov => of_walk(Extent::Peak),
         Test::Kuiper => of_walk(Extent::Range),
-        Test::HosmerLemeshow => hosmer_lemeshow(cases, n_bins),
+        Test::HosmerLemeshow => hosmer_lemeshow(ties, n_bins),
+    }
+}
+
+fn of_a_design(
+    cases: &Cases,
+    selection: &Selection,
+    test: Test,
+    n_bins: usize,
+) -> Result<TestResult> {
+    let quarters = || even_steps(&cases.rows, 4);
+    let runs = match test {
+        Test::Bridge => return smooth_test(cases, selection),
+        Test::Spiegelhalter => {
+            let deviate = Deviate::of(cases, selection, |row| 1.0 - 2.0 * cases.rows[row].score);
+            return Ok(TestResult { statistic: deviate.t, p_value: deviate.ln_p_value().exp() });
+        }
+        Test::KolmogorovSmirnov => Vec::from_iter(quarters().iter().map(|last| 0..last.end)),
+        Test::Kuiper => {
+            let quarters = quarters();
+            let from = |first: usize| quarters[first..].iter().map(move |last| last.end);
+            (0..quarters.len())
+                .flat_map(|first| std::iter::repeat(quarters[first].start).zip(from(first)))
+                .map(|(start, end)| start..end)
+                .collect()
+        }
+        Test::HosmerLemeshow => cases.ranges(&bins_of_ties(&cases.ties(), n_bins)),
+    };
+    Ok(combine(&Deviate::of_runs(cases, selection, &runs)?, &[]))
+}
+
+/// Adds a test for events where there should be next to none, which a sum over all rows drowns.
+///
+/// It takes the lowest forecasts that together expect 0.01 events, and likewise the highest. The
+/// independent units that have a miss among them are at most a Poisson count of that mean. Each
+/// end may use 1/200 of the error rate, so one miss never rejects, and three always do.
+fn with_extremes(result: TestResult, cases: &Cases, selection: &Selection) -> TestResult {
+    const EXPECTED: f64 = 0.01;
+    let units = &cases.units;
+    let misses = |ties: &mut dyn Iterator<Item = &[Tie]>, outcome: usize| {
+        let (mut expected, mut rows) = (0.0, 0);
+        for tie in ties {
+            let chance = selection.sampled_chance(tie[0].score);
+            let cases: f64 =
+                tie.iter().map(|row| if units.weights_are_counts { row.weight } else { 1.0 }).sum();
+            expected += cases * [1.0 - chance, chance][outcome];
+            if expected > EXPECTED {
+                break;
+            }
+            rows += tie.len();
+        }
+        let rows = if outcome == 1 { 0..rows } else { cases.rows.len() - rows..cases.rows.len() };
+        let whole_misses = |row: usize| {
+            let (own, weight) = (cases.rows[row].by_outcome()[outcome], cases.rows[row].weight);
+            (if units.weights_are_counts { own } else { own / weight } + 1e-9).floor()
+        };
+        if units.are_cases() {
+            return rows.map(whole_misses).sum();
+        }
+        let missed = rows.filter(|&row| whole_misses(row) > 0.0).map(|row| units.of_row(row));
+        std::collections::BTreeSet::from_iter(missed).len() as f64
+    };
+    let ties = || cases.rows.chunk_by(|a, b| a.score == b.score);
+    let most: f64 = f64::max(misses(&mut ties(), 1), misses(&mut ties().rev(), 0));
+    if most < 2.0 {
+        return result;
+    }
+    TestResult {
+        p_value: result.p_value.min(200.0 * statrs::function::gamma::gamma_lr(most, EXPECTED)),
+        ..result
     }
 }
 
@@ -76,108 +174,18 @@ fn of_normal(statistic: f64) -> TestResult {
     TestResult { statistic, p_value: normal_tails(statistic) }
 }
 
-/// Where a row's weight depends on its outcome alone, as after downsampling, the rows are a plain
-/// sample whose odds are known multiples of the forecasts'. That allows exact tails.
-pub(crate) fn as_sampled(cases: &Cases) -> Cow<'_, Cases> {
-    let Some(weights) = outcome_weights(cases) else { return Cow::Borrowed(cases) };
-    let unweighted = |row| sampled_chance(row, weights);
-    let rows = Cases { rows: cases.rows.iter().map(unweighted).collect(), units: Units::CASES };
-    Cow::Owned(Cases { rows: rows.ties().into_owned(), units: Units::CASES })
-}
-
-/// The weight of the rows without the event and of those with it, if each is one number.
-pub(crate) fn outcome_weights(cases: &Cases) -> Option<(f64, f64)> {
-    let weight_of =
-        |outcome: f64| cases.rows.iter().find(|row| row.rate() == outcome).map(|row| row.weight);
-    let [no, yes] = (!cases.units.are_cases && cases.units.clusters.is_none())
-        .then(|| [weight_of(0.0), weight_of(1.0)])?;
-    let (no, yes) = no.or(yes).zip(yes.or(no))?;
-    cases
-        .rows
-        .iter()
-        .all(|row| [(0.0, no), (1.0, yes)].contains(&(row.rate(), row.weight)))
-        .then_some((no, yes))
-}
-
-/// A row as one case, with the chance that it has among the rows that were kept.
-pub(crate) fn sampled_chance(row: &Tie, (no, yes): (f64, f64)) -> Tie {
-    let score = row.score * no / (row.score * no + (1.0 - row.score) * yes);
-    Tie {
-        score: if no == yes { row.score } else { score },
-        weight: 1.0,
-        events: row.rate(),
-        rows: 1.0,
-    }
-}
-
-/// The normal deviate of the excess of events in some rows, and the variance that goes with it.
-pub(crate) fn excess_of_events(cases: &Cases, rows: std::ops::Range<usize>) -> Saddlepoint {
-    let own = &cases.rows[rows.clone()];
-    if !cases.units.are_cases {
-        return balance(cases, |_| 1.0);
-    }
+/// The saddlepoint deviate of the number of events among independent cases.
+pub(crate) fn excess_of_events(rows: &[Tie]) -> Saddlepoint {
     let (chances, counts): (Vec<f64>, Vec<f64>) =
-        own.iter().map(|row| (row.score, row.weight)).unzip();
-    Saddlepoint::of(&chances, &counts, own.iter().map(|row| row.events).sum())
+        rows.iter().map(|row| (row.score, row.weight)).unzip();
+    Saddlepoint::of(&chances, &counts, rows.iter().map(|row| row.events).sum())
 }
 
-/// Whether the units' totals of `lean * (outcome - forecast)` balance.
-fn balance(cases: &Cases, lean: impl Fn(f64) -> f64) -> Saddlepoint {
-    let totals = |term: &dyn Fn(&Tie) -> f64| cases.units.totals(cases.rows.iter().map(term));
-    let mut sides = Sides::default();
-    let weights = totals(&|row| row.weight);
-    for (total, weight) in totals(&|row| lean(row.score) * row.excess()).into_iter().zip(weights) {
-        sides.add(total, weight);
-    }
-    sides.balance()
-}
-
-/// Sums over independent units, of those with too many events and those with too few.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Sides {
-    sums: [f64; 2],
-    squares: [f64; 2],
-    weights: [f64; 2],
-}
-
-impl Sides {
-    #[inline(always)]
-    pub fn add(&mut self, excess: f64, weight: f64) {
-        let side = usize::from(excess < 0.0);
-        self.sums[side] += excess.abs();
-        self.squares[side] += excess * excess;
-        self.weights = [self.weights[0] + weight, self.weights[1] + weight * weight];
-    }
-
-    /// Each side is taken as a Poisson count of jumps of one size. Given their total, one count is
-    /// then binomial. Unlike a plain sandwich, this keeps its size when one side has few jumps.
-    pub fn balance(&self) -> Saddlepoint {
-        let unit = self.weights[1] / self.weights[0];
-        let jumps = [0, 1].map(|side| {
-            let seen = self.squares[side] / self.sums[side];
-            // A few jumps seldom include the largest, and an unseen one could be a whole unit's weight.
-            let (count, larger) = (self.sums[side] / seen, unit.min(3.0 * seen).max(seen));
-            if seen > 0.0 { seen + (larger - seen) / (count + 1.0) } else { unit }
-        });
-        let counts = [0, 1].map(|side| self.sums[side] / jumps[side]);
-        let z = Saddlepoint::of(
-            &[jumps[1] / (jumps[0] + jumps[1])],
-            &[counts[0] + counts[1]],
-            counts[0],
-        )
-        .z;
-        Saddlepoint {
-            z: if counts[0] + counts[1] > 0.0 { z } else { 0.0 },
-            variance: self.squares[0] + self.squares[1],
-        }
-    }
-}
-
-fn bridge(cases: &Cases) -> TestResult {
-    let mut walk = Walk::of(cases);
+fn bridge(ties: &[Tie]) -> TestResult {
+    let mut walk = Walk::of(ties);
     let mut z = standardize(walk.end, walk.variance);
     if !walk.is_ample() {
-        let total = excess_of_events(cases, 0..cases.rows.len());
+        let total = excess_of_events(ties);
         z = total.z;
         walk.condition_on_end(total.variance);
     }
@@ -188,21 +196,12 @@ fn bridge(cases: &Cases) -> TestResult {
     TestResult { statistic: statistic + 0.0, p_value: chi_square_tail(statistic, 2 * parts) }
 }
 
+/// The sum of `w (y - p) (1 - 2 p)`, which is positive where forecasts are too extreme, and its variance.
 fn spiegelhalter_sums(rows: impl Iterator<Item = (f64, f64, f64)>) -> [f64; 2] {
     rows.fold([0.0; 2], |[excess, variance], (x, y, w)| {
-        let lean = 1.0 - 2.0 * x;
-        [excess + w * (y - x) * lean, variance + w * lean * lean * x * (1.0 - x)]
+        let factor = 1.0 - 2.0 * x;
+        [excess + w * (y - x) * factor, variance + w * factor * factor * x * (1.0 - x)]
     })
-}
-
-/// Positive where forecasts are too extreme, and negative where they are too timid.
-fn spiegelhalter(cases: &Cases) -> f64 {
-    if !cases.units.are_cases {
-        return balance(cases, |p| 1.0 - 2.0 * p).z;
-    }
-    let [excess, variance] =
-        spiegelhalter_sums(cases.rows.iter().map(|row| (row.score, row.rate(), row.weight)));
-    standardize(excess, variance)
 }
 
 /// With no variance, any error at all is impossible under calibration.
@@ -210,32 +209,19 @@ pub(super) fn standardize(error: f64, variance: f64) -> f64 {
     if error == 0.0 { 0.0 } else { error / variance.sqrt() }
 }
 
-/// Of counted cases the statistic is Pearson's, and its p-value rests on exact deviates where a
-/// bin is sparse. Of others it is Wald's.
-fn hosmer_lemeshow(cases: &Cases, n_bins: usize) -> TestResult {
+/// The statistic is Pearson's, and its p-value rests on saddlepoint deviates where a bin is sparse.
+fn hosmer_lemeshow(ties: &[Tie], n_bins: usize) -> TestResult {
     /// Pearson's rule of thumb.
     const FEW_EXPECTED: f64 = 5.0;
-    let bins = bins_of_ties(&cases.ties(), n_bins);
-    let (ranges, is_counted) = (cases.ranges(&bins), cases.units.are_cases);
-    if !is_counted {
-        let errors =
-            DVector::from_iterator(bins.len(), bins.iter().map(|bin| bin.events - bin.score_sum));
-        let covariance = super::walk::covariance(cases, &ranges);
-        let ridge =
-            DMatrix::identity(bins.len(), bins.len()) * (1e-9 * covariance.trace() + 1e-300);
-        let statistic = (covariance + ridge)
-            .cholesky()
-            .map_or(0.0, |factors| factors.solve(&errors).dot(&errors));
-        return TestResult { statistic, p_value: chi_square_tail(statistic, bins.len()) };
-    }
-    let (mut statistic, mut judged, mut degrees) = (0.0, 0.0, 0);
-    for (bin, rows) in bins.iter().zip(ranges) {
+    let (mut statistic, mut corrected, mut degrees, mut rest) = (0.0, 0.0, 0, ties);
+    for bin in bins_of_ties(ties, n_bins) {
+        let own =
+            rest.split_off(..rest.partition_point(|tie| tie.score <= bin.high)).unwrap_or_default();
         let variance = bin.score_sum * (1.0 - bin.mean_score());
         let z = standardize(bin.events - bin.score_sum, variance);
         statistic += z * z;
         degrees += usize::from(variance > 0.0);
-        judged +=
-            if variance >= FEW_EXPECTED { z } else { excess_of_events(cases, rows).z }.powi(2);
+        corrected += if variance >= FEW_EXPECTED { z } else { excess_of_events(own).z }.powi(2);
     }
-    TestResult { statistic, p_value: chi_square_tail(judged, degrees.max(1)) }
+    TestResult { statistic, p_value: chi_square_tail(corrected, degrees.max(1)) }
 }

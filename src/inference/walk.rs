@@ -1,28 +1,25 @@
 //! The cumulative error in score order, and how far it strays under calibration.
 //!
 //! Over many small independent steps it is a Brownian motion, whose time is the cumulative
-//! variance. Few steps, or correlated ones, are a Gaussian vector that is simulated.
+//! variance. Few steps are a Gaussian vector that is simulated. The cases must be independent.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DMatrix;
 use rand_distr::{Distribution, StandardNormal};
 
 use super::test::standardize;
 use crate::exec::{LANES, Lanes};
-use crate::numeric::add_into;
+use crate::numeric::running_sums;
 use crate::numeric::tails::normal_tails;
-use crate::order::{Tie, by_group};
-use crate::sampling::Cases;
+use crate::order::Tie;
 
 /// With this variance in the number of events, the normal limit holds far into the tails.
 const AMPLE_VARIANCE: f64 = 50.0;
 /// The most steps that are simulated. A walk with more, of even size, is Brownian.
 const STEPS: usize = 32;
-/// With this many units of like size, the observed and the expected covariance count alike.
-const UNITS_FOR_HALF_TRUST: f64 = 40.0;
 const DRAWS: usize = 4096;
 const DRAWS_AT_ONCE: usize = 4 * LANES;
 
@@ -54,17 +51,18 @@ pub(super) struct Walk {
     bridge: f64,
     /// The covariance of the heights, if the walk is to be simulated.
     heights: Option<DMatrix<f64>>,
-    is_counted: bool,
+
     /// The variance that the events which did occur imply, if that differs enough to matter.
     conditional_variance: Option<f64>,
 }
 
 impl Walk {
-    pub fn of(cases: &Cases) -> Self {
-        let [end, variance, squares] = cases.rows.iter().fold([0.0; 3], |sums, row| {
+    /// Of the distinct forecasts, in order.
+    pub fn of(ties: &[Tie]) -> Self {
+        let [end, variance, squares] = ties.iter().fold([0.0; 3], |sums, row| {
             [sums[0] + row.excess(), sums[1] + row.variance(), sums[2] + row.variance().powi(2)]
         });
-        let is_counted = cases.units.are_cases;
+
         let (lowest, highest, bridge) = (0.0, 0.0, 0.0);
         let mut walk = Self {
             end,
@@ -73,22 +71,20 @@ impl Walk {
             highest,
             bridge,
             heights: None,
-            is_counted,
             conditional_variance: None,
         };
-        if is_counted && variance * variance >= 2.0 * STEPS as f64 * squares {
-            walk.follow(cases.rows.iter().map(|row| (row.excess(), row.variance())));
+        if variance * variance >= 2.0 * STEPS as f64 * squares {
+            walk.follow(ties.iter().map(|row| (row.excess(), row.variance())));
             return walk;
         }
-        let ranges = even_steps(cases, variance);
-        let steps = covariance(cases, &ranges);
-        let sums = DMatrix::from_fn(ranges.len(), ranges.len(), |i, j| f64::from(j <= i));
-        walk.variance = steps.sum().max(0.0);
-        let errors =
-            ranges.iter().map(|rows| cases.rows[rows.clone()].iter().map(|row| row.excess()).sum());
-        // A step's time is its covariance with the end, which makes the bridge independent of that.
-        walk.follow(errors.zip(steps.column_sum().iter().copied()));
-        walk.heights = Some(&sums * steps * sums.transpose());
+        let sum = |term: fn(&Tie) -> f64, run: &Range<usize>| {
+            ties[run.clone()].iter().map(term).sum::<f64>()
+        };
+        let runs = even_steps(ties, STEPS);
+        walk.follow(runs.iter().map(|run| (sum(Tie::excess, run), sum(Tie::variance, run))));
+        // Two heights share the steps up to the earlier of them.
+        let times = running_sums(runs.iter().map(|run| sum(Tie::variance, run)));
+        walk.heights = Some(DMatrix::from_fn(runs.len(), runs.len(), |i, j| times[i.min(j) + 1]));
         walk
     }
 
@@ -110,12 +106,12 @@ impl Walk {
 
     /// Whether the end point is normal.
     pub fn is_ample(&self) -> bool {
-        self.is_counted && self.variance >= AMPLE_VARIANCE
+        self.variance >= AMPLE_VARIANCE
     }
 
     /// With few events, the bridge is as wide as their actual number makes it.
     pub fn condition_on_end(&mut self, variance: f64) {
-        self.conditional_variance = self.is_counted.then_some(variance);
+        self.conditional_variance = Some(variance);
     }
 
     pub fn has_a_bridge(&self) -> bool {
@@ -154,14 +150,15 @@ impl Walk {
     }
 }
 
-/// At most [`STEPS`] runs of rows with like shares of the variance. None splits a tie.
-fn even_steps(cases: &Cases, variance: f64) -> Vec<Range<usize>> {
-    let ties = || cases.rows.chunk_by(|a, b| a.score == b.score);
-    let are_few = ties().nth(STEPS).is_none();
+/// At most `count` runs of rows with like shares of the variance. None splits a tie.
+pub(super) fn even_steps(rows: &[Tie], count: usize) -> Vec<Range<usize>> {
+    let variance: f64 = rows.iter().map(Tie::variance).sum();
+    let ties = || rows.chunk_by(|a, b| a.score == b.score);
+    let are_few = ties().nth(count).is_none();
     let (mut ranges, mut before, mut last_step) = (Vec::<Range<usize>>::new(), 0.0, None);
     for (index, tie) in ties().enumerate() {
         let own: f64 = tie.iter().map(|row| row.variance()).sum();
-        let by_share = (((before + own / 2.0) / variance * STEPS as f64) as usize).min(STEPS - 1);
+        let by_share = (((before + own / 2.0) / variance * count as f64) as usize).min(count - 1);
         let (step, start) =
             (if are_few { index } else { by_share }, ranges.last().map_or(0, |last| last.end));
         match ranges.last_mut().filter(|_| last_step == Some(step)) {
@@ -171,76 +168,6 @@ fn even_steps(cases: &Cases, variance: f64) -> Vec<Range<usize>> {
         (before, last_step) = (before + own, Some(step));
     }
     ranges
-}
-
-/// Of the excess of events in each run of rows.
-///
-/// Where few units carry the variance, the runs that happen to hold them would seem to hold it
-/// all. So it is spread partly as calibration expects.
-pub(super) fn covariance(cases: &Cases, ranges: &[Range<usize>]) -> DMatrix<f64> {
-    let seen = observed_covariance(cases, ranges);
-    if cases.units.are_cases {
-        return seen;
-    }
-    // Weights may depend on the outcome, so each is taken relative to its own outcome's.
-    let outcome = |row: &Tie| usize::from(2.0 * row.events >= row.weight);
-    let mut of_outcomes = [[0.0; 3]; 2];
-    for row in &cases.rows {
-        add_into(
-            &mut of_outcomes[outcome(row)],
-            &[row.weight, row.weight * row.weight, row.excess().powi(2)],
-        );
-    }
-    let per_mean_weight = of_outcomes.map(|[weight, square, _]| weight / square);
-    let shares = Vec::from_iter(ranges.iter().map(|rows| {
-        cases.rows[rows.clone()].iter().fold([0.0; 2], |[no, yes], row| {
-            let share = row.variance() * row.weight * per_mean_weight[outcome(row)];
-            [no + share * row.score, yes + share * (1.0 - row.score)]
-        })
-    }));
-    let mut expected = DVector::zeros(ranges.len());
-    for (side, [.., squares]) in of_outcomes.into_iter().enumerate() {
-        let shares = DVector::from_iterator(ranges.len(), shares.iter().map(|both| both[side]));
-        expected += &shares * (squares / shares.sum().max(1e-300));
-    }
-    let totals = cases.units.totals(cases.rows.iter().map(Tie::excess));
-    let carriers = seen.sum().powi(2) / totals.iter().map(|total| total.powi(4)).sum::<f64>();
-    // What clusters add to the rows' own variance is correlation, which only the data can show.
-    let of_rows = ((of_outcomes[0][2] + of_outcomes[1][2]) / seen.sum()).min(1.0);
-    let trust = 1.0 - of_rows * UNITS_FOR_HALF_TRUST / (carriers + UNITS_FOR_HALF_TRUST);
-    if !(carriers > 0.0 && expected.sum() > 0.0) {
-        return seen;
-    }
-    DMatrix::from_diagonal(&(&expected * ((1.0 - trust) * seen.sum() / expected.sum())))
-        + seen * trust
-}
-
-fn observed_covariance(cases: &Cases, ranges: &[Range<usize>]) -> DMatrix<f64> {
-    let diagonal = |term: fn(&Tie) -> f64| {
-        let sums = ranges.iter().map(|rows| cases.rows[rows.clone()].iter().map(term).sum());
-        DMatrix::from_diagonal(&DVector::from_iterator(ranges.len(), sums))
-    };
-    let (ids, count) = match &cases.units.clusters {
-        None if cases.units.are_cases => return diagonal(|row| row.variance()),
-        None => return diagonal(|row| row.excess().powi(2)),
-        Some(clusters) => (&clusters.ids, clusters.count),
-    };
-    let entries = ranges.iter().enumerate().flat_map(|(run, rows)| {
-        cases.rows[rows.clone()].iter().map(move |row| (run, row.excess()))
-    });
-    let (entries, ends) = by_group(ids, count, entries);
-    let (mut sums, mut totals, mut start) =
-        (DMatrix::zeros(ranges.len(), ranges.len()), Vec::new(), 0);
-    for end in ends {
-        let cluster = &entries[std::mem::replace(&mut start, end)..end];
-        totals.clear();
-        let runs = cluster.chunk_by(|a, b| a.0 == b.0);
-        totals.extend(runs.map(|run| (run[0].0, run.iter().map(|entry| entry.1).sum::<f64>())));
-        for &(i, left) in &totals {
-            totals.iter().for_each(|&(j, right)| sums[(i, j)] += left * right);
-        }
-    }
-    sums
 }
 
 /// The covariance of the heights, given the last.

@@ -36,7 +36,7 @@ impl Measure for DebiasedError {
 
 /// The debiased squared error. `cases` may be `None` where weights are counts of independent cases.
 pub(crate) fn debiased_square(bins: &[Bin], cases: Option<&Cases>) -> Result<f64> {
-    let cases = cases.filter(|cases| !cases.units.are_cases);
+    let cases = cases.filter(|cases| !cases.units.are_cases());
     let size = |bin: &Bin| if cases.is_some() { bin.rows } else { bin.weight };
     // One row cannot show its own noise, so such a bin joins its neighbour.
     let mut merged: Vec<Bin> = Vec::with_capacity(bins.len());

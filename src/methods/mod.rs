@@ -29,6 +29,7 @@ mod temperature;
 mod vector;
 mod venn_abers;
 
+pub(crate) use auto::auto_gain;
 pub use auto::{Auto, Candidate, Preserve, Trial};
 pub use beta::Beta;
 pub use calibrator::{Calibrator, Origin, Schema};

@@ -34,23 +34,29 @@ pub(crate) fn chi_square_tail(statistic: f64, degrees: usize) -> f64 {
 }
 
 /// Past a thousand degrees of freedom, the normal stands in.
-fn student(freedom: f64) -> Option<StudentsT> {
-    StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| freedom < 1000.0)
+fn student(degrees: f64) -> Option<StudentsT> {
+    StudentsT::new(0.0, 1.0, degrees).ok().filter(|_| degrees < 1000.0)
 }
 
 /// How many standard errors an interval reaches to each side.
-pub(crate) fn critical_value(level: f64, freedom: f64) -> f64 {
+pub(crate) fn critical_value(level: f64, degrees: f64) -> f64 {
     let share = ((1.0 + level) / 2.0).min(1.0 - 1e-15);
-    student(freedom)
+    student(degrees)
         .map_or_else(|| Normal::standard().inverse_cdf(share), |law| law.inverse_cdf(share))
 }
 
-pub(crate) fn student_tails(t: f64, freedom: f64) -> f64 {
+pub(crate) fn student_tails(t: f64, degrees: f64) -> f64 {
     if t.is_nan() {
         return t;
     }
-    let law = student(freedom).filter(|_| t.is_finite());
+    let law = student(degrees).filter(|_| t.is_finite());
     law.map_or_else(|| normal_tails(t), |law| 2.0 * law.sf(t.abs()))
+}
+
+/// In logs, for tails that are too small for a float.
+pub(crate) fn ln_student_tails(t: f64, degrees: f64) -> f64 {
+    let tails = student_tails(t, degrees);
+    if tails == 0.0 && degrees >= 1000.0 { ln_normal_tails(t) } else { tails.ln() }
 }
 
 /// The chance of `events` or more among `cases` of the given chance.
@@ -182,4 +188,18 @@ pub(crate) fn holm(p_values: &[f64]) -> Vec<f64> {
         adjusted[index] = least;
     }
     adjusted
+}
+
+/// Simes' (1986) p-value for the hypothesis that several all hold, in the weighted form of Benjamini &
+/// Hochberg (1997). Missing shares are equal. A NaN is left out, and only if all are is the result NaN.
+pub(crate) fn simes(p_values: &[f64], shares: &[f64]) -> f64 {
+    let each = p_values.iter().zip(shares.iter().chain(std::iter::repeat(&1.0)));
+    let mut tests = Vec::from_iter(each.filter(|test| !test.0.is_nan()));
+    tests.sort_by(|a, b| a.0.total_cmp(b.0));
+    let (total, mut spent) = (tests.iter().map(|test| test.1).sum::<f64>(), 0.0);
+    let bounds = tests.into_iter().map(|(p, share)| {
+        spent += share;
+        (p * total / spent).min(1.0)
+    });
+    bounds.fold(f64::NAN, f64::min)
 }

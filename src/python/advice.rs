@@ -42,6 +42,16 @@ pub fn class_report<'py>(
 }
 
 #[pyfunction]
+pub fn class_test<'py>(
+    py: Python<'py>,
+    data: PyData,
+    number: usize,
+    count: usize,
+) -> PyResult<Object<'py>> {
+    to_python(py, &data.forecasts(py, |class| advice::ClassTest::of(class, number, count))?)
+}
+
+#[pyfunction]
 pub fn profile<'py>(py: Python<'py>, data: PyData) -> PyResult<Object<'py>> {
     to_python(py, &data.run(py, advice::profile)?)
 }
@@ -113,12 +123,15 @@ pub fn calibration_table<'py>(
     add("n".into(), &|row| row.validation.n);
     add("observed".into(), &|row| row.validation.observed);
     add("expected".into(), &|row| row.validation.expected);
-    for (index, name) in ["observed_expected", "intercept", "slope"].into_iter().enumerate() {
-        let of =
-            |row: &advice::Validation| [row.observed_expected, row.intercept, row.slope][index];
-        add(name.into(), &|row| of(&row.validation).value);
-        add(format!("{name}_lower"), &|row| of(&row.validation).lower);
-        add(format!("{name}_upper"), &|row| of(&row.validation).upper);
+    for (index, name) in ["observed_expected", "intercept", "slope", "auc"].into_iter().enumerate()
+    {
+        let of = |advice::TableRow { validation: own, auc, .. }: &advice::TableRow| {
+            [own.observed_expected, own.intercept, own.slope, *auc][index]
+        };
+        add(name.into(), &|row| of(row).value);
+        add(format!("{name}_lower"), &|row| of(row).lower);
+        add(format!("{name}_upper"), &|row| of(row).upper);
+        add(format!("{name}_se"), &|row| row.standard_errors[index]);
     }
     add("brier_score".into(), &|row| row.brier_score);
     add("p_value".into(), &|row| row.validation.p_value);
@@ -126,6 +139,17 @@ pub fn calibration_table<'py>(
     add("binomial_p_value".into(), &|row| row.binomial_p_value);
     add("jeffreys_p_value".into(), &|row| row.jeffreys_p_value);
     columns.into_py_dict(py)
+}
+
+#[pyfunction]
+pub fn pool(
+    py: Python<'_>,
+    values: Vec<f64>,
+    errors: Vec<f64>,
+    scale: Plain<crate::inference::Scale>,
+    level: f64,
+) -> PyResult<Object<'_>> {
+    to_python(py, &crate::inference::pool(&values, &errors, scale.0, level)?)
 }
 
 #[pyfunction]

@@ -20,7 +20,8 @@ mod _core {
 
     #[pymodule_export]
     use super::advice::{
-        calibration_table, class_report, compare_policies, decision_curve, profile, report,
+        calibration_table, class_report, class_test, compare_policies, decision_curve, pool,
+        profile, report,
     };
     #[pymodule_export]
     use super::inference::{

@@ -109,7 +109,7 @@ impl Cases {
     /// The covariance of the excess of events over forecasts in some runs of rows, which hold them all.
     pub fn covariance(&self, runs: &[Range<usize>]) -> Result<DMatrix<f64>> {
         let Some(clusters) = &self.units.clusters else {
-            let squares = |row: &Tie| match self.units.are_cases {
+            let squares = |row: &Tie| match self.units.are_cases() {
                 true => {
                     (row.weight - row.events) * row.score.powi(2)
                         + row.events * (1.0 - row.score).powi(2)
@@ -150,7 +150,7 @@ impl Cases {
     /// How many independent cases would show this event rate as precisely as these rows do.
     pub fn effective_size(&self, rows: Range<usize>) -> Result<f64> {
         let all = Bin::of(&self.rows[rows.clone()], |row| row.into());
-        if self.units.are_cases {
+        if self.units.are_cases() {
             return Ok(all.weight);
         }
         let (own, rate) = (self.take(rows)?, all.rate());

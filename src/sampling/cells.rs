@@ -48,7 +48,7 @@ impl<'a> Cells<'a> {
             cell,
             ends_unit: true,
         };
-        if units.are_cases && units.strata.is_none() {
+        if units.are_cases() && units.strata.is_none() {
             let parts = cells.iter().zip(0..).map(|(tie, cell)| part(tie, 0, cell)).collect();
             return Ok(Self { cases, cells, starts, parts });
         }
@@ -58,7 +58,7 @@ impl<'a> Cells<'a> {
             .flat_map(|(own, cell)| own.map(move |row| part(&rows[row], row, cell)));
         let (ids, count) = match (&units.clusters, &units.strata) {
             (Some(clusters), _) => (&clusters.ids, clusters.count),
-            (None, Some(strata)) if units.are_cases => (&strata.ids, strata.sizes.len()),
+            (None, Some(strata)) if units.are_cases() => (&strata.ids, strata.sizes.len()),
             _ => return Ok(Self { cases, cells, parts: each.collect(), starts }),
         };
         let (mut parts, ends) =
@@ -90,7 +90,7 @@ impl<'a> Cells<'a> {
             let weights = units.totals(self.cases.rows.iter().map(|row| row.weight / size));
             1.0 / weights.iter().map(|share| share * share).sum::<f64>()
         };
-        if units.are_cases || units.strata.is_some() || effective_units() < MANY_UNITS {
+        if units.are_cases() || units.strata.is_some() || effective_units() < MANY_UNITS {
             return exec::map(figures, work, |figure| {
                 let changes = Vec::from_iter(self.cells.iter().map(|cell| change(figure, cell)));
                 let (mut sum, leverage) = (VarianceSum::new(units), [1.0 / size; 2]);
@@ -166,7 +166,7 @@ mod tests {
             let mut info = RowInfo::independent(RowWeights::NONE);
             (info.clusters, info.strata) = ((design > 2).then_some(&ids[..]), (design == 2).then_some(&strata[..]));
             let units = Units::of_weighted(&info, Default::default(), count).unwrap();
-            let cases = Cases { rows: (0..count).map(row).collect(), units: Units { are_cases: units.are_cases && design != 1, ..units } };
+            let cases = Cases { rows: (0..count).map(row).collect(), units: Units { weights_are_counts: units.are_cases() && design != 1, ..units } };
             let cuts = Vec::from_iter((0..11).map(|cut| f64::from(cut * cut)));
             let change = |&cut: &f64, row: &Tie| if row.score >= cut { [-0.3, 1.0 + cut] } else { [0.1, 0.0] };
             let found = Cells::between(&cases, &cuts).unwrap().variances(&cuts, change).unwrap();

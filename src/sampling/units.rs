@@ -9,8 +9,8 @@ use crate::order::sort;
 /// The independent units of some rows, which are known here by their index among those rows.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Units {
-    /// Whether each weight is a number of independent cases. If not, a row or a cluster is one unit.
-    pub are_cases: bool,
+    /// Whether each weight is a number of cases, and not what one case represents.
+    pub weights_are_counts: bool,
     pub clusters: Option<Clusters>,
     pub strata: Option<Strata>,
 }
@@ -51,8 +51,13 @@ fn renumber(ids: &mut [u32]) -> Result<Vec<u32>> {
 }
 
 impl Units {
+    /// Then nothing shows how much clusters vary.
+    pub fn is_one_cluster(&self) -> bool {
+        self.clusters.as_ref().is_some_and(|clusters| clusters.count < 2)
+    }
+
     /// Of independent cases that weights count.
-    pub const CASES: Self = Self { are_cases: true, clusters: None, strata: None };
+    pub const CASES: Self = Self { weights_are_counts: true, clusters: None, strata: None };
 
     /// Of the given rows of a sample, in that order.
     pub fn of(
@@ -64,8 +69,8 @@ impl Units {
             .then(|| Design::of(info, names))
             .transpose()?;
         let sizes = own.as_ref().or(info.whole).map_or(&[][..], |design| &design.stratum_sizes);
-        let are_cases = info.weights.kind == WeightKind::Counts && info.clusters.is_none();
-        Self::gather(are_cases, info.clusters, info.strata.map(|ids| (ids, sizes)), rows)
+        let weights_are_counts = info.weights.kind == WeightKind::Counts;
+        Self::gather(weights_are_counts, info.clusters, info.strata.map(|ids| (ids, sizes)), rows)
     }
 
     /// Of a sample's rows of positive weight, out of its `rows` rows.
@@ -78,11 +83,11 @@ impl Units {
     pub fn take(&self, rows: impl Iterator<Item = usize> + Clone) -> Result<Self> {
         let clusters = self.clusters.as_ref().map(|clusters| &clusters.ids[..]);
         let strata = self.strata.as_ref().map(|strata| (&strata.ids[..], &strata.sizes[..]));
-        Self::gather(self.are_cases, clusters, strata, rows)
+        Self::gather(self.weights_are_counts, clusters, strata, rows)
     }
 
     fn gather(
-        are_cases: bool,
+        weights_are_counts: bool,
         clusters: Option<&[u32]>,
         strata: Option<(&[u32], &[f64])>,
         rows: impl Iterator<Item = usize> + Clone,
@@ -100,7 +105,12 @@ impl Units {
             })
         });
         let clusters = clusters.map(|(ids, distinct)| Clusters { ids, count: distinct.len() });
-        Ok(Self { are_cases, clusters, strata: strata.transpose()? })
+        Ok(Self { weights_are_counts, clusters, strata: strata.transpose()? })
+    }
+
+    /// Whether each counted case is a unit. If not, each row or each cluster is one.
+    pub fn are_cases(&self) -> bool {
+        self.weights_are_counts && self.clusters.is_none()
     }
 
     /// The unit of a row, where units are not cases.

@@ -58,6 +58,16 @@ impl Influence {
     pub fn total(&self, pair: [f64; 2]) -> f64 {
         self.weights[0] * pair[0] + self.weights[1] * pair[1]
     }
+
+    /// What it would add to the variance if all rows, or all the cases that they count, were independent.
+    #[inline(always)]
+    pub fn square(&self, weights_are_counts: bool) -> f64 {
+        if weights_are_counts {
+            self.total(self.change.map(|change| change * change))
+        } else {
+            self.total(self.change).powi(2)
+        }
+    }
 }
 
 /// The sums over one cluster's rows.
@@ -160,9 +170,9 @@ impl<'a> VarianceSum<'a> {
                     (&mut self.clusters[clusters.ids[row.row] as usize], row.total(row.change));
                 sums.change += change;
                 sums.leverage += row.total(row.leverage);
-                self.row_squares += change * change;
+                self.row_squares += row.square(self.units.weights_are_counts);
             }
-        } else if self.units.are_cases {
+        } else if self.units.are_cases() {
             // HC2: each square over `1 - h`. For a mean, that divides by `n - 1` in place of `n`.
             for row in rows {
                 for outcome in 0..2 {
@@ -192,7 +202,7 @@ impl<'a> VarianceSum<'a> {
         let (squares, degrees_of_freedom) = if self.units.clusters.is_some() {
             let degrees_of_freedom = self.add_clusters();
             (self.sums.squares, degrees_of_freedom.min(self.sums.empirical_degrees_of_freedom()))
-        } else if self.units.are_cases {
+        } else if self.units.are_cases() {
             // Welch's formula over the two outcomes, each with `(1 - h) / h` degrees of freedom.
             let [[others, of_others], [events, of_events]] = self.by_outcome;
             (others + events, (others + events).powi(2) / (others * of_others + events * of_events))

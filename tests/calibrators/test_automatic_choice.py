@@ -83,5 +83,5 @@ def test_it_shows_its_work():
     y, P = multiclass(1000, power=2)
     auto = calibre.AutoCalibrator().fit(P, y)
     assert sum(candidate.weight for candidate in auto.candidates_) == pytest.approx(1)
-    assert auto.method_.startswith(auto.candidates_[0].method)
+    assert auto.method_.startswith(max(auto.candidates_, key=lambda one: one.weight).method)
     assert all(candidate.method in str(auto.candidates_) for candidate in auto.candidates_)

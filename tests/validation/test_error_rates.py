@@ -82,7 +82,8 @@ def test_the_report_of_classes_passes_on_the_advice_and_escapes_names():
     report = calibre.calibration_report([names[label] for label in y], P, classes=names)
     assert (report.is_miscalibrated, report.recommendation) == (True, "temperature")
     assert report.brier_score == pytest.approx(calibre.brier_score(y, P))
-    assert "TemperatureScaler" in str(report)
+    assert report.advice.startswith("Fit AutoCalibrator")
+    assert 0.02 < report.gain < report.log_loss
     assert "<b>" not in report._repr_html_()
 
 

@@ -188,8 +188,8 @@ def column_names(table: object) -> list[Any] | None:
     for attribute in ("column_names", "columns"):
         if hasattr(type(table), attribute):
             return [plain(name) for name in getattr(table, attribute)]
-    if hasattr(type(table), "indexes") and len(dims := getattr(table, "dims", ())) == 2:
-        coordinates = getattr(table, "indexes", {}).get(dims[1])
+    if hasattr(type(table), "indexes") and len(dims := list(getattr(table, "dims", ()))) == 2:
+        coordinates = getattr(table, "indexes", {}).get(dims[-1])
         return None if coordinates is None else [plain(name) for name in coordinates]
     fields = getattr(getattr(table, "dtype", None), "fields", None)
     return [field.name for field in fields] if isinstance(fields, list) else None

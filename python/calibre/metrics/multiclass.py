@@ -98,6 +98,7 @@ def top_label_ece(
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> float:
     """The calibration error of the predicted class's probability, or of the top `k` classes'.
 
@@ -119,7 +120,7 @@ def top_label_ece(
     >>> top_label_ece([0, 1], [[0.75, 0.25, 0.0]] * 2, estimator="classic")
     0.25
     """
-    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits, groups=groups)
     return _core.metric(data, _estimator(estimator, n_bins), {"top": _options.whole(k, "k")})
 
 
@@ -133,6 +134,7 @@ def classwise_ece(
     sample_weight: ArrayLike | None = None,
     classes: Classes = None,
     from_logits: bool = False,
+    groups: ArrayLike | None = None,
 ) -> float:
     """The mean over the classes of each one's calibration error against the rest.
 
@@ -154,7 +156,7 @@ def classwise_ece(
     >>> classwise_ece([0, 1], [[0.75, 0.25]] * 2, estimator="classic")
     0.25
     """
-    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits)
+    data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits, groups=groups)
     return _core.metric(data, _estimator(estimator, n_bins), "class")
 
 
@@ -274,10 +276,10 @@ _ADVICE = {
     "none": "No correction clearly helps, so leave the probabilities as they are: their "
     "cross-validated Brier score is {0:.4f}, against {1:.4f} with a temperature and {2:.4f} "
     "with a curve for each class.",
-    "temperature": "The classes are distorted alike, so use TemperatureScaler: it takes the "
-    "cross-validated Brier score from {0:.4f} to {1:.4f}, and a curve for each class ({2:.4f}) "
-    "is not clearly better. AutoCalibrator tries these and more.",
-    "per-class": "One temperature cannot undo this distortion, so use PerClassCalibrator: it "
-    "takes the cross-validated Brier score from {0:.4f} to {2:.4f}, where a temperature "
-    "reaches {1:.4f}. AutoCalibrator also tries smoother corrections for each class.",
+    "temperature": "The classes are distorted alike, so use AutoCalibrator: a temperature "
+    "(TemperatureScaler) takes the cross-validated Brier score from {0:.4f} to {1:.4f}, and a "
+    "curve for each class ({2:.4f}) is not clearly better.",
+    "per-class": "One temperature cannot undo this distortion, so use AutoCalibrator: a curve "
+    "for each class takes the cross-validated Brier score from {0:.4f} to {2:.4f}, where a "
+    "temperature reaches {1:.4f}. It also tries smoother corrections, and judges by log loss.",
 }

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from calibre import _options
+from calibre import _core, _options
 from calibre._results import Estimate
 from calibre.plots._axes import (
     CURVE_LAYER,
@@ -97,12 +97,31 @@ def plot_decision_curve(curve: DecisionCurve, ax: Axes | None) -> Axes:
     return ax
 
 
+def plot_distribution(bins: _core.Bins, ax: Axes, is_logarithmic: bool) -> Axes:
+    """Each outcome's share in each bin: events upwards, and the others downwards."""
+    at, rates = bins["bin_prediction_means"], bins["bin_event_rates"]
+    for sign, share, name, color in (
+        (1, rates, "Events", "highlight"),
+        (-1, 1 - rates, "Non-events", "calibre"),
+    ):
+        weights = bins["bin_weights"] * share
+        heights = sign * weights / (weights.sum() or 1)
+        ax.vlines(at, 0, heights, color=SEMANTIC[color], linewidth=4, label=name)
+    ax.axhline(0, color=SEMANTIC["reference"], linewidth=1)
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * abs(share):.3g}%")
+    ax.set(xlabel="Predicted probability", ylabel="Share of the outcome")
+    ax.set_xscale("log" if is_logarithmic and at.max() > 0 else "linear")
+    show_legend(ax, loc="best")
+    return ax
+
+
 def plot_forest(
     names: Sequence[str],
     estimates: Sequence[Estimate],
     flags: Sequence[bool],
     measure: str,
     ax: Axes | None,
+    flagged: str = "Adjusted p under 0.05",
 ) -> Axes:
     """One interval a name, from the top down. Flagged ones stand out."""
     ax = ax or new_axes(5.5 + 0.06 * max(map(len, names), default=0), 1.7 + 0.28 * len(names))
@@ -116,18 +135,17 @@ def plot_forest(
         # A ratio of 0 stands at the edge of a log scale.
         value, lower = np.maximum(value, least), np.maximum(lower, least)
         ax.set_xscale("log")
-        is_narrow = ends.max(where=ends > 0, initial=1.25) < 5 * least
-        ax.xaxis.set_major_locator(
-            LogLocator(subs=(1, 1.25, 1.5, 2, 3, 4, 5, 6.5, 8) if is_narrow else (1, 2, 5))
-        )
+        span = ends.max(where=ends > 0, initial=1.25) / least
+        steps = (1,) if span > 300 else (1, 2, 5)
+        ax.xaxis.set_major_locator(MaxNLocator(6) if span < 8 else LogLocator(subs=steps))
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.axvline(
         float(measure != "intercept"), linestyle="--", color=SEMANTIC["reference"], linewidth=1
     )
     for is_flagged, color, label in (
-        (False, "calibre", "Within chance"),
-        (True, "highlight", "Adjusted p under 0.05"),
+        (False, "calibre", "Others"),
+        (True, "highlight", flagged),
     ):
         if len(rows := np.flatnonzero(np.equal(flags, is_flagged))):
             ax.hlines(rows, lower[rows], upper[rows], color=SEMANTIC[color])
@@ -145,8 +163,15 @@ def plot_table(table: CalibrationTable, measure: str, ax: Axes | None) -> Axes:
     _options.choice(measure, "measure", *_MEASURES)
     rows = sorted(np.argsort(table["p_value"], kind="stable")[:_MOST_GROUPS])
     names = [f"{table._label(row)} (n = {table['n'][row]:,})" for row in rows]
-    flags = [table["adjusted_p_value"][row] < 0.05 for row in rows]
-    ax = plot_forest(names, [table.estimate(measure, row) for row in rows], flags, measure, ax)
+    estimates, ideal = [table.estimate(measure, row) for row in rows], float(measure != "intercept")
+    # The test is of any fault, so a mark also needs this figure to be off.
+    flags = [
+        table["adjusted_p_value"][row] < 0.05 and (one.lower > ideal or one.upper < ideal)
+        for row, one in zip(rows, estimates, strict=True)
+    ]
+    ax = plot_forest(
+        names, estimates, flags, measure, ax, f"Not {ideal:g}, and adjusted p under 0.05"
+    )
     if len(rows) < len(table):
         ax.set_ylabel(f"The {len(rows)} of {len(table):,} groups with the least p-values")
     return ax

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import io
+import importlib.util
 import math
 import os
 from collections.abc import Mapping
@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 from calibre import _core, _options
 from calibre._data import Classes, class_data
 from calibre._errors import InputError
-from calibre._results import Estimate, ReadOnly, Shown, amount, digits, escaped
+from calibre._results import Estimate, ReadOnly, Shown, amount, digits
 from calibre.metrics.corp import Decomposition, ReliabilityDiagram
-from calibre.metrics.multiclass import profile_from
 from calibre.metrics.resampling import BootstrapInterval, IntervalMethod, interval_from
-from calibre.report._findings import findings
+from calibre.report._findings import Findings, design_text
+from calibre.report._source import Source
 from calibre.validation.curves import SmoothReliability
 
 __all__ = ["CalibrationReport", "calibration_report"]
@@ -30,18 +30,6 @@ _ESTIMATES = {
     "slope": "Slope",
     "auc": "AUC",
 }
-_PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><title>{title}</title>
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<style>
-body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em; }}
-main {{ display: flex; flex-wrap: wrap; gap: 2em; align-items: center; }}
-main > * {{ flex: 1 1 24em; min-width: 0; height: auto; }}
-h4 {{ font-size: 1.4em; margin: 0; }}
-td {{ padding-right: 1.5em; border-top: 1px solid #ddd; }}
-table {{ border-collapse: collapse; }}
-</style></head><body><main>{body}{figure}</main></body></html>
-"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,10 +72,10 @@ class CalibrationReport(Shown):
     #: The events, or the right answers, in the units of the weights.
     n_events: float = math.nan
     log_loss: float = math.nan
-    #: "miscalibrated" if the test rejects; else "calibrated" if the intervals put the intercept
-    #: within ±0.2 and the slope within 0.8 to 1.25; else "undecided".
+    #: "miscalibrated" if the test rejects; else "calibrated" if there is no fault, and the
+    #: intervals put the intercept and the slope within the tolerance; else "undecided".
     verdict: Literal["miscalibrated", "calibrated", "undecided"] = "undecided"
-    #: Each beyond chance at `alpha`: "reversed", "too_high", "too_low", "overconfident",
+    #: What the intervals show: "reversed", "too_high", "too_low", "overconfident",
     #: "underconfident".
     faults: tuple[str, ...] = ()
     #: "observed_expected", "intercept", "slope" and "auc".
@@ -95,8 +83,21 @@ class CalibrationReport(Shown):
     alpha: float = 0.01
     #: A binary event's label, or the name of its column, as text. None if it is just 1 or True.
     event: str | None = None
+    #: The rows and events seen, and their weights, groups and strata, in words.
+    design: str = ""
+    #: The expected calibration error, over `n_bins` equal-width bins.
+    ece: float = math.nan
+    #: The smooth curve's mean distance from the predictions.
+    ici: float = math.nan
+    #: If they are miscalibrated, about how much log loss `AutoCalibrator` would save.
+    gain: float | None = None
+    _source: Source | None = field(default=None, repr=False, compare=False)
     _diagram: ReliabilityDiagram | None = field(default=None, repr=False, compare=False)
     _curve: SmoothReliability | None = field(default=None, repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle must not carry the rows.
+        return vars(self) | {"_source": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The first release had no verdict and no estimates.
@@ -108,7 +109,17 @@ class CalibrationReport(Shown):
         return f"Calibration report: {self.n_observations:,} rows{classes}"
 
     def _sentences(self) -> list[str]:
-        return [self.finding, self.advice]
+        design = f"Design: {self.design}." if self.design else ""
+        return list(filter(None, [self.finding, self.advice, design]))
+
+    def _repr_html_(self) -> str:
+        if self._diagram is None or not importlib.util.find_spec("matplotlib"):
+            return super()._repr_html_()
+        from calibre.report._page import curve_svg
+
+        row = '<div style="display:flex;flex-wrap:wrap;gap:2em;align-items:center">'
+        figure = f'<div style="background:white">{curve_svg(self)}</div>'
+        return f"{row}{super()._repr_html_()}{figure}</div>"
 
     def _rows(self) -> list[tuple[str, str]]:
         top = "Top-label " if self.classes else ""
@@ -124,28 +135,39 @@ class CalibrationReport(Shown):
             f"{part}miscalibration (MCB)": self.miscalibration,
             f"{part}discrimination (DSC)": self.discrimination,
             f"{part}uncertainty (UNC)": self.uncertainty,
+            f"{top}ECE": self.ece,
+            f"{top}ICI": self.ici,
             f"{top}smooth error".capitalize(): self.smooth_calibration_error,
             f"{top}debiased error".capitalize(): self.debiased_calibration_error,
             f"{top}plug-in error".capitalize(): self.plugin_calibration_error,
             f"{top}sweep error".capitalize(): self.sweep_calibration_error,
         }
+        # An error is never 0 in a sample, so say where the test puts it down to chance.
+        noise = " (within noise)" * (self.p_value >= self.alpha and not self.faults)
+        weighted = ", weighted" * ("sampling weights" in self.design)
         rows = {
-            "Right answers" if top else "Events": amount(self.n_events),
+            ("Right answers" if top else "Events") + weighted: amount(self.n_events),
             **{
                 f"{_labelled(top, _ESTIMATES[name])}, {100 * one.level:g}%": str(one)
                 for name, one in self.estimates.items()
             },
-            **{name: digits(value) for name, value in figures.items()},
+            **{
+                name: digits(value) + noise * name.endswith(("(MCB)", "ECE", "ICI", "error"))
+                for name, value in figures.items()
+            },
             "Brier score": brier,
             "Distinct predictions": f"{self.n_unique_predictions:,}",
         }
         if self.classes and self.classwise:
-            rows["Classwise debiased error"] = digits(self.classwise_calibration_error or 0.0)
+            rows["Classwise debiased error"] = (
+                digits(self.classwise_calibration_error or 0.0) + noise
+            )
             parts = zip(self.classes, self.classwise, strict=True)
             worst = sorted(parts, key=lambda part: -part[1]["miscalibration"])[:_LISTED_CLASSES]
             # Through repr, so that a name's control characters stay text.
             rows |= {
-                f"  MCB of class {name!r}": digits(part["miscalibration"]) for name, part in worst
+                f"  MCB of class {name!r}": digits(part["miscalibration"]) + noise
+                for name, part in worst
             }
         return list(rows.items())
 
@@ -164,23 +186,21 @@ class CalibrationReport(Shown):
             add_smooth_curve(ax, self._curve, beside_isotonic=True)
         return ax
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the report and its plot as one self-contained HTML page. It needs matplotlib."""
+    def save(
+        self, path: str | os.PathLike[str], *, title: str | None = None, by: Any = None
+    ) -> None:
+        """Write the whole validation as one self-contained HTML page. It needs matplotlib.
+
+        `by` adds the `calibration_table` of those keys, with its pooled row. The page holds no
+        row, but reads the arrays that the report was given; a pickled report has let go of them.
+        """
         if not os.fspath(path).lower().endswith((".html", ".htm")):
             raise InputError(
                 f"a report is saved as a page, so path must end in .html, got {path!r}"
             )
-        from calibre.plots._axes import detached_axes
+        from calibre.report._page import page
 
-        is_rare = min(self.base_rate, self.mean_prediction) < 0.02
-        drawing = io.StringIO()
-        self.plot(ax=detached_axes("log" if is_rare else "linear")).figure.savefig(
-            drawing, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        )
-        figure = "<svg" + drawing.getvalue().partition("<svg")[2]
-        _core.write(
-            path, _PAGE.format(title=escaped(self._title()), body=self._repr_html_(), figure=figure)
-        )
+        _core.write(path, page(self, title, by))
 
 
 def calibration_report(
@@ -198,7 +218,9 @@ def calibration_report(
     pos_label: object = None,
     from_logits: bool = False,
     alpha: float = 0.01,
-    groups: ArrayLike | None = None,
+    tolerance: float = 0.2,
+    groups: Any = None,
+    strata: Any = None,
 ) -> CalibrationReport:
     """Say whether binary or class probabilities are calibrated, by how much, and what to do.
 
@@ -208,17 +230,22 @@ def calibration_report(
     Parameters
     ----------
     n_bins
-        The equal-mass bins of the debiased and the plug-in error.
+        The equal-width bins of ECE, and the equal-mass ones of the debiased and the plug-in error.
     include_brier_interval
         Whether to add the `bootstrap_ci` of the Brier score, with the settings that follow.
     interval_level
         Of every interval.
     alpha
         How often a calibrated model may be called miscalibrated.
+    tolerance
+        For "calibrated", the intercept must be within this of 0, and the slope between
+        ``1 - tolerance`` and its inverse.
     sample_weight
         `counts` act as repeated rows. `sampling_weights` get sandwich variances, at any scale.
     groups
         Names the rows that are not independent, such as one patient's visits.
+    strata
+        Names the parts that were sampled apart, each with a fixed number of rows or groups.
 
     Returns
     -------
@@ -230,10 +257,13 @@ def calibration_report(
     >>> calibration_report([0, 1] * 100, [0.7] * 200).faults
     ('too_high',)
     """
-    data = class_data(y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups=groups)
+    data = class_data(
+        y_true, y_pred, sample_weight, classes, pos_label, from_logits, groups=groups, strata=strata
+    )
     n_bins, alpha = _options.whole(n_bins, "n_bins"), _options.real(alpha, "alpha")
     level = _options.real(interval_level, "interval_level")
-    standards = {"n_bins": n_bins, "alpha": alpha, "level": level}
+    tolerance = _options.real(tolerance, "tolerance")
+    standards = {"n_bins": n_bins, "alpha": alpha, "level": level, "tolerance": tolerance}
     _options.choice(interval_method, "interval_method", "bca", "basic", "percentile")
     intervals = {}
     if _options.flag(include_brier_interval, "include_brier_interval"):
@@ -242,7 +272,7 @@ def calibration_report(
         intervals["brier_score"] = interval_from(interval, resampling)
     extra: dict[str, Any]
     if data.is_binary:
-        binary, whole, correction = _core.report(data, standards), None, None
+        binary, whole = _core.report(data, standards), None
         figures, outline = binary["figures"], binary["outline"]
         parts, names = figures["decomposition"], data.class_names()
         extra = {"event": None if names in ([0, 1], [-1, 1]) else str(names[1])}
@@ -251,7 +281,7 @@ def calibration_report(
     else:
         of_classes = _core.class_report(data, standards)
         whole, outline = of_classes["figures"], of_classes["outline"]
-        figures, profile = whole["top_label"], profile_from(whole["profile"], data)
+        figures = whole["top_label"]
         each = whole["classes"]
         parts = Decomposition(
             mean_score=sum(one["mean_score"] for one in each),
@@ -259,14 +289,14 @@ def calibration_report(
             discrimination=sum(one["discrimination"] for one in each),
             uncertainty=sum(one["uncertainty"] for one in each),
         )
-        correction = None if profile["recommendation"] == "none" else profile["interpretation"]
         extra = {
             "classes": tuple(data.in_column_order(data.class_names())),
             "classwise": tuple(data.in_column_order(whole["classes"])),
             "classwise_calibration_error": whole["classwise_error"],
-            "recommendation": profile["recommendation"],
+            "recommendation": whole["profile"]["recommendation"],
         }
-    finding, advice = findings(figures, whole, extra.get("event"), alpha, correction)
+    named = extra.get("event") if data.is_binary else data.class_names()
+    finding, advice = Findings(figures, whole, named, alpha, tolerance).words()
     validation, verdict = figures["validation"], (whole or figures)["verdict"]
     estimates = (
         validation["observed_expected"],
@@ -289,6 +319,11 @@ def calibration_report(
             }
         ),
         alpha=alpha,
+        design=design_text(figures, "events" if data.is_binary else "right answers"),
+        ece=figures["ece"],
+        ici=figures["curve"]["ici"],
+        gain=gain if math.isfinite(gain := (whole or figures)["gain"]) else None,
+        _source=Source(data, y_true, (whole or figures)["log_loss"], level),
         _curve=SmoothReliability._of(figures["curve"], level),
         base_rate=figures["base_rate"],
         mean_prediction=figures["mean_prediction"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import threading
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from calibre import _core, _data, _options
 from calibre._data import Classes, Floats
 from calibre._errors import InputError, InputTypeError
+from calibre._results import p_statement
 from calibre.report import CalibrationReport, calibration_report
+from calibre.report._findings import advice_for, class_text
 from calibre.stream._batches import Batched
 
 __all__ = ["ScoreSummary", "WeightedRows"]
@@ -156,7 +159,8 @@ class ScoreSummary(Batched):
     def report(self, **options: Any) -> CalibrationReport:
         """The `calibration_report` of its rows, with those keywords.
 
-        For classes it judges the top label, and gives the whole rows' log loss and Brier score.
+        For classes it gives the whole rows' log loss and Brier score, and judges the top label and
+        each class that it holds. It takes the rows as independent.
         """
         with self._lock:
             count, losses = self.n_classes, self._cells.mean_losses
@@ -167,13 +171,54 @@ class ScoreSummary(Batched):
                 np.array(self._labels, object)[y],
                 {"pos_label": self._labels[1], **options},
             )
-        report = calibration_report(y, p, sample_weight=weights, **options)
         if losses is None:
-            return report
-        classes = tuple(self._labels or range(count))
-        return dataclasses.replace(
-            report, log_loss=losses[0], brier_score=losses[1], classes=classes
+            report = calibration_report(y, p, sample_weight=weights, **options)
+            return dataclasses.replace(report, _source=None)
+        classes, alpha = (
+            tuple(self._labels or range(count)),
+            _options.real(options.pop("alpha", 0.01), "alpha"),
         )
+        # The top label and the classes share the error rate, as in a report of the rows.
+        share = alpha if self.top_label else alpha / 2
+        report = calibration_report(y, p, sample_weight=weights, alpha=share, **options)
+        if self.top_label:
+            changes: dict[str, Any] = {
+                "finding": f"{report.finding} Only the top label was judged."
+            }
+        else:
+            changes = self._with_classes(report, classes, alpha)
+        return dataclasses.replace(
+            report,
+            log_loss=losses[0],
+            brier_score=losses[1],
+            classes=classes,
+            _source=None,
+            **changes,
+        )
+
+    def _with_classes(
+        self, top: CalibrationReport, classes: tuple[Any, ...], alpha: float
+    ) -> dict[str, Any]:
+        """The fields of the top label's report that change once each class is tested too."""
+        tests = []
+        for column in range(len(classes)):
+            y, p, weights = self._rows(column)
+            tests.append(
+                _core.class_test(_data.binary_data(y, p, weights, None), column, len(classes))
+            )
+        worst = min(tests, key=lambda test: test["p_value"])
+        fields = {"alpha": alpha, "p_value": min(1.0, 2 * top.p_value, 2 * worst["p_value"])}
+        if not 2 * worst["p_value"] < alpha:
+            return fields | {"finding": f"{top.finding} No class fails its own test."}
+        cause, test = class_text(classes[worst["number"]], worst), p_statement(2 * worst["p_value"])
+        own = f"The classes' probabilities are miscalibrated ({test}): {cause}."
+        return fields | {
+            "verdict": "miscalibrated",
+            "is_miscalibrated": True,
+            "finding": f"{top.finding} {own}" if top.is_miscalibrated else own,
+            "advice": advice_for(math.nan, math.nan),
+            "gain": None,
+        }
 
     def to_json(self) -> str:
         """The content of the file that `save` writes, for `calibre.from_json`."""

@@ -70,7 +70,8 @@ def smooth_reliability(
     span: float = 2 / 3,
     level: float = 0.95,
     sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
+    groups: Any = None,
+    strata: Any = None,
     pos_label: object = None,
     from_logits: bool = False,
 ) -> SmoothReliability:
@@ -96,7 +97,9 @@ def smooth_reliability(
     >>> round(smooth_reliability([0, 1] * 50, [0.7] * 100).ici, 6)
     0.2
     """
-    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups=groups)
+    data = binary_data(
+        y_true, y_pred, sample_weight, pos_label, from_logits, groups=groups, strata=strata
+    )
     options = {"span": _options.real(span, "span"), "level": _options.real(level, "level")}
     return SmoothReliability._of(_core.smooth_reliability(data, options), options["level"])
 
@@ -160,7 +163,8 @@ def decision_curve(
     thresholds: ArrayLike | None = None,
     level: float = 0.95,
     sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
+    groups: Any = None,
+    strata: Any = None,
     pos_label: object = None,
     from_logits: bool = False,
 ) -> DecisionCurve:
@@ -200,7 +204,13 @@ def decision_curve(
     reading = _data.Reading(
         False, _data.scale_of(from_logits), None, pos_label, names=("y_true", "")
     )
-    data = read_models(y_true, predictions, reading, sample_weight=sample_weight, groups=groups)
+    data = read_models(
+        y_true, predictions, reading, sample_weight=sample_weight, groups=groups, strata=strata
+    )
+    return decision_curve_of(data, cuts, level)
+
+
+def decision_curve_of(data: Mapping[Any, _data.Data], cuts: Floats, level: float) -> DecisionCurve:
     found = {name: _core.decision_curve(one, cuts.tolist(), level) for name, one in data.items()}
     ends: tuple[Literal["value", "lower", "upper"], ...] = "value", "lower", "upper"
     value, lower, upper = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -49,14 +49,16 @@ def calibration_test(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     from_logits: bool = False,
-    groups: ArrayLike | None = None,
+    groups: Any = None,
+    strata: Any = None,
 ) -> CalibrationTest:
     """Test the hypothesis that held-out predictions are calibrated.
 
     Tied predictions are pooled, so the order of rows never matters. With few expected
     events, the default test takes their number's saddlepoint mid-p value; with few distinct
     predictions, it allows for that too. Rows that share a value of `groups` need not be
-    independent.
+    independent, and `strata` were sampled apart. With those or sampling weights, each method is a
+    set of score tests for the same fault. One group alone gives NaN.
 
     Parameters
     ----------
@@ -89,7 +91,9 @@ def calibration_test(
     """
     spelled = method.lower().replace("_", "-") if isinstance(method, str) else method
     name = _options.choice("kolmogorov-smirnov" if spelled == "ks" else spelled, "method", *_TESTS)
-    data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups=groups)
+    data = binary_data(
+        y_true, y_pred, sample_weight, pos_label, from_logits, groups=groups, strata=strata
+    )
     return CalibrationTest(
         **_core.calibration_test(data, name, _options.whole(n_bins, "n_bins")), method=name
     )
@@ -102,7 +106,8 @@ def calibration_slope(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     from_logits: bool = False,
-    groups: ArrayLike | None = None,
+    groups: Any = None,
+    strata: Any = None,
 ) -> CalibrationSlope:
     """Logistic regression of the outcomes on the predictions' logits.
 
@@ -129,6 +134,8 @@ def calibration_slope(
     """
     return CalibrationSlope(
         **_core.calibration_slope(
-            binary_data(y_true, y_pred, sample_weight, pos_label, from_logits, groups=groups)
+            binary_data(
+                y_true, y_pred, sample_weight, pos_label, from_logits, groups=groups, strata=strata
+            )
         )
     )

@@ -61,7 +61,7 @@ fn error_figure(metric: &Metric, slice: &Slice) -> Result<Figure<'static>> {
     };
     let (cases, bins) = (slice.cases()?, binning.with_extremes(sample)?);
     let units =
-        if cases.units.are_cases { size } else { cases.units.count(cases.rows.len()) as f64 };
+        if cases.units.are_cases() { size } else { cases.units.count(cases.rows.len()) as f64 };
     if !(norm == 1.0 || norm == 2.0) || bins.len() > limits::CORRELATED_BINS || units < 2.0 {
         return Ok(Figure::bare(value));
     }
@@ -69,7 +69,7 @@ fn error_figure(metric: &Metric, slice: &Slice) -> Result<Figure<'static>> {
     let mut covariance = cases.covariance(&runs)?;
     // A bin without events shows little of its noise, so each gets at least what calibration implies.
     for (bin, run) in runs.into_iter().enumerate() {
-        let copies = |weight: f64| if cases.units.are_cases { 1.0 } else { weight };
+        let copies = |weight: f64| if cases.units.are_cases() { 1.0 } else { weight };
         let implied = cases.rows[run].iter().map(|row| row.variance() * copies(row.weight)).sum();
         covariance[(bin, bin)] = covariance[(bin, bin)].max(implied);
     }

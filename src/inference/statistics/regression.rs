@@ -66,6 +66,16 @@ impl Fits {
     }
 }
 
+impl Slice<'_> {
+    /// The mean log loss after fitting an intercept, and a slope too. NaN where there is no fit.
+    pub fn recalibrated_losses(&self) -> Result<[f64; 2]> {
+        let (fits, size) = (self.fits.get(|| Fits::of(self.forecasts))?, self.size()?);
+        let mean =
+            |fit: &LogisticFit<1>| crate::methods::fitting::floor::Floored::total_loss(fit) / size;
+        Ok([&fits.intercept, &fits.slope].map(|fit| fit.as_ref().map_or(f64::NAN, mean)))
+    }
+}
+
 impl Evaluate for Intercept {
     fn figure<'a>(&self, slice: &'a Slice) -> Result<Figure<'a>> {
         coefficient(slice, slice.fits.get(|| Fits::of(slice.forecasts))?.intercept.as_ref(), false)

@@ -75,6 +75,13 @@ pub struct Trial {
     pub weight: f64,
 }
 
+/// The cross-validated log loss that the best candidate saves.
+pub(crate) fn auto_gain(sample: &ClassSample) -> Result<f64> {
+    let trials = fit_auto(sample, &Auto::default())?.1;
+    // The first candidate changes nothing.
+    Ok(trials.iter().map(|trial| trials[0].log_loss - trial.log_loss).fold(0.0, f64::max))
+}
+
 fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Trial>)> {
     let candidates = candidates(sample.classes(), options.preserve)?;
     // Beyond this many rows the choice hardly changes, so its cost stops growing.

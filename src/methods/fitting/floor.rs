@@ -12,7 +12,7 @@ const GRID: [f64; 16] = [
 const MIN_GAIN: f64 = 0.25;
 
 /// A fit at one floor.
-pub(super) trait Floored: Clone {
+pub(crate) trait Floored: Clone {
     /// The total log loss over the rows that it was fitted to.
     fn total_loss(&self) -> f64;
 }

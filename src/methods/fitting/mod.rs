@@ -3,7 +3,7 @@
 mod affine;
 mod affine_loss;
 mod extremes;
-mod floor;
+pub(crate) mod floor;
 mod logistic;
 mod quadrature;
 mod refinement;

@@ -1,0 +1,32 @@
+//! What a report says of how its rows were drawn.
+
+use serde::Serialize;
+
+use crate::data::{Forecasts, WeightKind};
+use crate::sampling::Cases;
+
+/// The sampling design that a report's intervals and test allow for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// Whether the rows have sampling weights.
+    pub is_weighted: bool,
+    /// The events among the observed cases, before any sampling weights.
+    pub events_seen: f64,
+    /// The number of clusters, if they were given.
+    pub clusters: Option<usize>,
+    /// The number of strata, if they were given.
+    pub strata: Option<usize>,
+}
+
+impl Sampling {
+    pub(super) fn of(sample: &Forecasts, cases: &Cases) -> Self {
+        let is_weighted = sample.info.weights.kind != WeightKind::Counts;
+        Self {
+            is_weighted,
+            events_seen: cases.total(|row| if is_weighted { row.rate() } else { row.events }),
+            clusters: cases.units.clusters.as_ref().map(|clusters| clusters.count),
+            strata: cases.units.strata.as_ref().map(|strata| strata.sizes.len()),
+        }
+    }
+}
