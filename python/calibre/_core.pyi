@@ -255,6 +255,7 @@ class Validation(TypedDict):
 @type_check_only
 class Sampling(TypedDict):
     is_weighted: bool
+    strata_fix_outcomes: bool
     events_seen: float
     clusters: int | None
     strata: int | None
@@ -277,6 +278,7 @@ class ClassTest(TypedDict):
 @type_check_only
 class Report(TypedDict):
     ece: float
+    is_uneven: bool
     gain: float
     sampling: Sampling
     validation: Validation
@@ -419,7 +421,8 @@ class Summary:
     def __new__(cls, text: str | None = None) -> Self: ...
     def __getnewargs__(self) -> tuple[str]: ...
     @staticmethod
-    def of(data: Data, top_label: bool) -> Summary: ...
+    def of(data: Data, top_label: bool, sets: Array | None) -> Summary: ...
+    def sets(self) -> list[Summary]: ...
     def to_saved(self, params: Any) -> str: ...
     @staticmethod
     def from_saved(text: str) -> tuple[Summary, Any]: ...

@@ -6,8 +6,8 @@ use super::{Fault, Profile, Sampling, Validation, Verdict};
 use crate::data::{By, Data, Forecasts};
 use crate::inference::statistics::{Auc, Slice};
 use crate::inference::{
-    Assessment, Estimate, Selection, SmoothReliability, Smoothing, check_level, smooth_cases,
-    test_class,
+    Assessment, Estimate, Selection, SmoothReliability, Smoothing, Test, check_level, smooth_cases,
+    test_cases, test_class,
 };
 use crate::measure::{
     Decomposition, Reliability, ScoringRule, Smoothed, Sweep, debiased_square,
@@ -16,6 +16,9 @@ use crate::measure::{
 use crate::order::{Run, bins_of_ties, blocks_of_ties};
 use crate::sampling::Cases;
 use crate::{Result, exec, limits};
+
+/// The bins of the test that a model must also pass to be called calibrated.
+const SHAPE_BINS: usize = 20;
 
 options! {
     /// What a report judges by.
@@ -70,6 +73,8 @@ pub struct Report {
     pub distinct: usize,
     /// The expected calibration error, over equal-width bins.
     pub ece: f64,
+    /// Whether only a test over bins stands against calling them calibrated.
+    pub is_uneven: bool,
     /// How the rows were drawn.
     pub sampling: Sampling,
     /// About how much log loss recalibrating would save. NaN unless they are miscalibrated.
@@ -91,8 +96,8 @@ pub fn report(sample: &Forecasts, standards: Standards) -> Result<Report> {
     let ties = cases.ties();
     let summary = sample.summary()?;
     exec::require_memory(ties.len(), 24)?;
-    let (blocks, validation) =
-        (blocks_of_ties(&ties)?, Validation::of(&slice, &Selection::own(sample)?, level)?);
+    let selection = Selection::own(sample)?;
+    let (blocks, validation) = (blocks_of_ties(&ties)?, Validation::of(&slice, &selection, level)?);
     let ((sweep, outline, curve), (bins, auc)) = exec::join(
         8 * ties.len(),
         || {
@@ -102,10 +107,15 @@ pub fn report(sample: &Forecasts, standards: Standards) -> Result<Report> {
         || Ok((bins_of_ties(&ties, n_bins), slice.evaluate(&Auc {})?)),
     )?;
     let (verdict, faults) = validation.judge(validation.p_value, &auc, standards);
+    // The default test is weak against a curve that waves about the diagonal.
+    let is_uneven = verdict == Verdict::Calibrated
+        && test_cases(cases, &selection, Test::HosmerLemeshow, SHAPE_BINS)?.p_value < alpha;
+    let verdict = if is_uneven { Verdict::Undecided } else { verdict };
     let log_loss = crate::loss::mean_score(sample, ScoringRule::LOG)?;
-    let is_wrong = verdict == Verdict::Miscalibrated;
+    let is_wrong = verdict == Verdict::Miscalibrated && !summary.has_one_class();
     Ok(Report {
         verdict,
+        is_uneven,
         faults,
         gain: if is_wrong {
             (log_loss - recalibrated_loss(&slice, &blocks)?).max(0.0)
@@ -219,6 +229,11 @@ pub fn class_report(data: &Data, standards: Standards) -> Result<ClassReport> {
     let p_value = (2.0 * classwise_p_value.min(top_label.validation.p_value)).clamp(0.0, 1.0);
     let (verdict, faults) =
         top_label.validation.judge(p_value, &top_label.auc_assessment, standards);
+    let verdict = if top_label.is_uneven && verdict == Verdict::Calibrated {
+        Verdict::Undecided
+    } else {
+        verdict
+    };
     top_label.faults = faults;
     let profile =
         Profile::of(sample, figures.iter().map(|class| class.0.miscalibration).collect())?;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::data::{Forecasts, WeightKind};
-use crate::sampling::Cases;
+use crate::sampling::{Cases, Strata};
 
 /// The sampling design that a report's intervals and test allow for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -17,12 +17,23 @@ pub struct Sampling {
     pub clusters: Option<usize>,
     /// The number of strata, if they were given.
     pub strata: Option<usize>,
+    /// Whether each stratum has one outcome, as with cases and controls.
+    pub strata_fix_outcomes: bool,
 }
 
 impl Sampling {
     pub(super) fn of(sample: &Forecasts, cases: &Cases) -> Self {
         let is_weighted = sample.info.weights.kind != WeightKind::Counts;
+        let has_one_outcome_each = |strata: &Strata| {
+            let mut seen = vec![[false; 2]; strata.sizes.len()];
+            for (row, &stratum) in cases.rows.iter().zip(&strata.ids) {
+                seen[stratum as usize][0] |= row.events < row.weight;
+                seen[stratum as usize][1] |= row.events > 0.0;
+            }
+            !seen.contains(&[true; 2])
+        };
         Self {
+            strata_fix_outcomes: cases.units.strata.as_ref().is_some_and(has_one_outcome_each),
             is_weighted,
             events_seen: cases.total(|row| if is_weighted { row.rate() } else { row.events }),
             clusters: cases.units.clusters.as_ref().map(|clusters| clusters.count),

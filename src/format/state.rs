@@ -24,12 +24,18 @@ pub trait Saved: Serialize + DeserializeOwned {
     /// The file's `format`.
     const FORMAT: &str;
 
+    /// The oldest version that can describe it.
+    fn version(&self) -> u64 {
+        2
+    }
+
     /// Whether the parts fit together.
     fn check_saved(&self) -> Result<()>;
 
     /// The file's text, with anything that the caller wants kept beside the state.
     fn to_saved(&self, params: Value) -> String {
-        let envelope = Envelope { format: Self::FORMAT.into(), version: 2, params, state: self };
+        let envelope =
+            Envelope { format: Self::FORMAT.into(), version: self.version(), params, state: self };
         serde_json::to_string(&envelope).expect("every key is a string") + "\n"
     }
 
@@ -53,6 +59,10 @@ pub trait Saved: Serialize + DeserializeOwned {
 
 impl Saved for ScoreSummary {
     const FORMAT: &str = "calibre-summary";
+
+    fn version(&self) -> u64 {
+        if self.sets().next().is_some() { 3 } else { 2 }
+    }
 
     fn check_saved(&self) -> Result<()> {
         self.check()

@@ -90,7 +90,8 @@ fn weighted_fit(sites: &[(f64, f64)], between: f64) -> (f64, f64, f64) {
     (mean, weight, total(&|value| (value - mean).powi(2)))
 }
 
-/// The `tau^2` at which the restricted likelihood's slope turns negative, by bisection.
+/// The `tau^2` of the greatest restricted likelihood. That may have several peaks, so a grid finds
+/// the highest, and bisection its top.
 fn between_site_variance(sites: &[(f64, f64)]) -> f64 {
     let is_rising = |between: f64| {
         let (mean, weight, _) = weighted_fit(sites, between);
@@ -102,7 +103,13 @@ fn between_site_variance(sites: &[(f64, f64)]) -> f64 {
     let (least, most) = sites
         .iter()
         .fold((f64::MAX, f64::MIN), |(least, most), site| (least.min(site.0), most.max(site.0)));
-    let (mut low, mut high) = (0.0, (most - least).powi(2));
+    let deviance = |between: f64| {
+        let (_, weight, squares) = weighted_fit(sites, between);
+        sites.iter().map(|site| (site.1 + between).ln()).sum::<f64>() + weight.ln() + squares
+    };
+    let grid = (0..60).map(|step| (most - least).powi(2) / f64::from(step).exp2());
+    let best = grid.min_by(|&a, &b| deviance(a).total_cmp(&deviance(b))).unwrap_or(0.0);
+    let (mut low, mut high) = (if is_rising(best / 2.0) { best / 2.0 } else { 0.0 }, 2.0 * best);
     for _ in 0..60 {
         let middle = f64::midpoint(low, high);
         *if is_rising(middle) { &mut low } else { &mut high } = middle;

@@ -41,9 +41,22 @@ impl Summary {
     }
 
     #[staticmethod]
-    fn of(py: Python, data: PyData, top_label: bool) -> PyResult<Self> {
-        data.run(py, if top_label { ScoreSummary::of_top_label } else { ScoreSummary::of })
-            .map(Self)
+    fn of(
+        py: Python,
+        data: PyData,
+        top_label: bool,
+        sets: Option<numpy::PyReadonlyArray1<u32>>,
+    ) -> PyResult<Self> {
+        let of = if top_label { ScoreSummary::of_top_label } else { ScoreSummary::of };
+        let sets = super::arrays::ids(&sets)?;
+        data.run(py, |data| {
+            sets.map_or_else(|| of(data), |sets| ScoreSummary::of_sets(data, sets, of))
+        })
+        .map(Self)
+    }
+
+    fn sets(&self) -> Vec<Self> {
+        self.0.sets().cloned().map(Self).collect()
     }
 
     fn to_saved(&self, params: Plain<serde_json::Value>) -> String {

@@ -7,5 +7,5 @@ mod variance;
 
 pub(crate) use cases::Cases;
 pub(crate) use cells::Cells;
-pub(crate) use units::Units;
+pub(crate) use units::{Strata, Units};
 pub(crate) use variance::{Influence, Variance, VarianceSum};

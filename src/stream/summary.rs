@@ -1,5 +1,7 @@
 //! Summaries of bounded size, for more rows than one machine holds.
 
+use std::collections::BTreeMap;
+
 use ndarray::Array1;
 use serde::{Deserialize, Serialize};
 
@@ -164,6 +166,9 @@ pub struct ScoreSummary {
     /// For more than two classes, or for the top label alone. The oldest text lacks it.
     #[serde(default)]
     top: Option<TopLabel>,
+    /// If rows came in clusters, the same rows by their set of whole clusters.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    sets: BTreeMap<u32, ScoreSummary>,
 }
 
 /// The top label's histogram, and the losses that need all of a row's classes.
@@ -229,7 +234,28 @@ impl ScoreSummary {
 
     fn of_parts(data: &Data, columns: Vec<Histogram>, top: Option<TopLabel>) -> Result<Self> {
         let epsilon = data.scores.read_as_probabilities()?.epsilon;
-        Ok(Self { columns, weight_kind: Some(data.weight_kind()), epsilon, top })
+        Ok(Self {
+            columns,
+            weight_kind: Some(data.weight_kind()),
+            epsilon,
+            top,
+            sets: BTreeMap::new(),
+        })
+    }
+
+    /// For rows in clusters. `sets` gives each row one of a few numbers, which is the same for all
+    /// rows of a cluster in every batch. The sets are then independent units, so they show the noise
+    /// however many clusters there are (the random groups of Wolter 2007). `of` summarises one set.
+    pub fn of_sets(data: &Data, sets: &[u32], of: fn(&Data) -> Result<Self>) -> Result<Self> {
+        let parts = data.map_slices_of_data(By::Group(sets), |set, _, rows| {
+            Ok((set as u32, of(rows.expect("a group has whole rows"))?))
+        })?;
+        Ok(Self { sets: parts.into_iter().collect(), ..of(data)? })
+    }
+
+    /// The summary of each set of clusters, if it has any.
+    pub fn sets(&self) -> impl Iterator<Item = &Self> {
+        self.sets.values()
     }
 
     /// The summary of both summaries' rows.
@@ -253,6 +279,11 @@ impl ScoreSummary {
             Shape,
             "a summary of the top label and one of every class cannot be joined"
         );
+        ensure!(
+            ours == 0 || theirs == 0 || self.sets.is_empty() == other.sets.is_empty(),
+            Shape,
+            "rows with groups and rows without cannot be joined; pass groups with every batch"
+        );
         let losses = |summary: &Self| {
             summary.top.as_ref().map_or(0.0, |top| top.losses[0].max(top.losses[1]))
         };
@@ -274,7 +305,10 @@ impl ScoreSummary {
             .for_each(|(histogram, more)| histogram.add(&more.cells));
         (self.weight_kind, self.epsilon) =
             (self.weight_kind.max(other.weight_kind), self.epsilon.max(other.epsilon));
-        Ok(())
+        other
+            .sets
+            .iter()
+            .try_for_each(|(&set, more)| self.sets.entry(set).or_default().absorb(more))
     }
 
     fn cells(&self) -> usize {
@@ -369,7 +403,13 @@ impl ScoreSummary {
             Format,
             "its cells are not valid"
         );
-        Ok(())
+        let shape = |one: &Self| (one.n_classes(), one.columns.len(), one.top.is_some());
+        ensure!(
+            self.sets().all(|set| set.sets.is_empty() && shape(set) == shape(self)),
+            Format,
+            "its sets of groups are not valid"
+        );
+        self.sets().try_for_each(Self::check)
     }
 
     /// The summary as text.

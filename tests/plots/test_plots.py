@@ -286,7 +286,6 @@ def test_a_profile_of_many_classes_names_the_worst():
         (lambda: diagram.plot(bands={"lower": [0]}), "prediction_values"),
         (lambda: plots.plot_calibration_curve(y, {}), "empty"),
         (lambda: plots.plot_calibration_curve(y, p, level=95), "level"),
-        (lambda: plots.plot_calibration_curve(labels, P), "top_label"),
         (lambda: plots.plot_calibrator_comparison({}, p), "empty"),
         (lambda: plots.plot_calibrator_comparison({"a": isotonic}, []), "empty"),
         (lambda: plots.plot_calibrator_comparison({"a": calibre.PlattCalibrator()}, p), "'a'"),
@@ -355,3 +354,13 @@ def test_low_rating_grades_each_get_a_point():
     ax = plots.plot_calibration_curve(grades, grades, sample_weight=calibre.counts([10_000] * 7))
     assert curve_of(ax) == pytest.approx(np.array([grades, grades]))
     assert (ax.get_xscale(), len(ax.texts)) == ("log", 7)
+
+
+def test_the_binned_diagram_parts_high_confidences_and_takes_class_scores():
+    confidences = np.repeat([0.9, 0.95, 0.99, 1.0], 50)
+    ax = plots.plot_calibration_curve(np.arange(200) % 10 > 0, confidences)
+    assert any(len(line.get_xdata()) == 4 for line in ax.lines)
+    scores = np.tile([0.7, 0.2, 0.1], (10, 1))
+    ax = plots.plot_calibration_curve(np.arange(10) % 2, {"a": scores, "b": scores[:, ::-1]})
+    labels = ax.get_legend_handles_labels()[1]
+    assert labels[:2] == ["a: ECE 0.20, MCE 0.20", "b: ECE 0.70, MCE 0.70"]

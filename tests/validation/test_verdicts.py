@@ -1,5 +1,6 @@
 """Verdicts, advice and pages on samples that are easy to misjudge."""
 
+import json
 import pickle
 
 import calibre
@@ -168,3 +169,57 @@ def test_the_page_holds_the_whole_validation_and_no_rows(tmp_path):
     p /= 2
     with pytest.raises(ValueError, match="have changed"):
         report.save(path)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_summary_of_images_allows_for_their_patches(classes):
+    def summary(seed, power=1):
+        rng, total = np.random.default_rng(seed), calibre.ScoreSummary()
+        for image in range(20):
+            P = rng.dirichlet(np.ones(classes), 20)
+            y = (rng.random((20, 1)) > P.cumsum(axis=1)).sum(axis=1)
+            P = np.repeat(P**power / (P**power).sum(axis=1, keepdims=True), 50, axis=0)
+            total.update(np.repeat(y, 50), P, groups=np.full(1000, image))
+        return total
+
+    assert sum(summary(seed).report().is_miscalibrated for seed in range(40)) <= 1
+    wrong = summary(0, power=3)
+    assert wrong.report().is_miscalibrated
+    assert json.loads(wrong.to_json())["version"] == 3
+    for copy in calibre.from_json(wrong.to_json()), pickle.loads(pickle.dumps(wrong)):
+        assert copy.report().p_value == pytest.approx(wrong.report().p_value)
+    with pytest.raises(ValueError, match="every batch"):
+        wrong.update([0], [np.full(classes, 1 / classes)])
+
+
+def test_paired_net_benefit_has_the_interval_of_the_rows_differences():
+    y, p = drawn(3000)
+    cuts, models = np.array([0.05, 0.1, 0.2, 0.3, 0.4]), {"a": p**1.2, "b": p}
+    curve = calibre.decision_curve(y, models, thresholds=cuts, reference="b")
+    at = cuts[:, None]
+    leads = ((models["a"] >= at) * 1 - (p >= at)) * np.where(y, 1, -at / (1 - at))
+    assert curve.difference["a"] == pytest.approx(leads.mean(axis=1))
+    margins = curve.difference_upper["a"] - curve.difference["a"]
+    assert margins == pytest.approx(1.96 * leads.std(axis=1) / 3000**0.5, rel=0.01)
+
+
+def test_a_wavy_curve_is_not_called_calibrated():
+    rng = np.random.default_rng(0)
+    for p in rng.uniform(0.15, 0.85, (10, 2000)):
+        y = rng.random(2000) < p + 0.14 * np.sin(40 * p)
+        assert calibre.calibration_report(y, p).verdict != "calibrated"
+
+
+def test_a_site_without_events_is_counted_as_left_out():
+    (y, p), site = drawn(2000), np.arange(2000) % 5
+    table = calibre.calibration_table(y * (site > 0), p, by=site)
+    assert (table.pooled().n_groups, table.pooled().n_left_out) == (4, 1)
+    assert "without 1" in str(table.pooled("slope"))
+
+
+def test_no_fit_is_advised_where_none_would_help():
+    y, p = drawn(2000)
+    rows = np.r_[np.flatnonzero(y)[:200], np.flatnonzero(1 - y)[:200]]
+    assert "sampling_weights" in calibre.calibration_report(y[rows], p[rows], strata=y[rows]).advice
+    assert "one outcome" in calibre.calibration_report(0 * y, p).advice
+    assert "Undecided" in str(calibre.audit_segments(y, p / 5, {"a": y}, groups=0 * y))

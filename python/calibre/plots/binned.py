@@ -16,6 +16,7 @@ from calibre._data import Floats
 from calibre._errors import InputError
 from calibre._results import amount
 from calibre.metrics.errors import BinDetails, Strategy
+from calibre.metrics.multiclass import top_label
 from calibre.plots._axes import (
     CURVE_LAYER,
     count_curves,
@@ -56,19 +57,21 @@ def plot_calibration_curve(
 ) -> Axes:
     """Draw each bin's event rate against its mean prediction. Returns the axes.
 
-    The legend gives ECE and MCE, which are over equal-width bins whatever the `strategy`.
+    The legend gives ECE and MCE. For equal-mass bins and grades it gives the ECE of equal-width
+    bins alone.
 
     Parameters
     ----------
     y_pred
-        One model's predictions, or a dict of several by name. For over two classes, draw
-        the result of `top_label`.
+        One model's predictions, or a dict of several by name. Past two classes, each model's top
+        label is drawn.
     ax
         Its scale is followed: by default it is logarithmic for low predictions in bins that span
         over a factor of 20.
     n_bins, strategy
         The number of bins or their edges, and whether they have equal width ("uniform") or mass
-        ("quantile"). Up to 20 distinct predictions under 0.35 each get their own bin.
+        ("quantile"). Up to 20 distinct predictions each get their own bin, if all are under 0.35
+        or all over 0.65.
     level
         Of each rate's exact binomial interval, or None. Sampling weights and `groups` count as
         the independent cases of like precision.
@@ -81,6 +84,11 @@ def plot_calibration_curve(
         raise InputError(f"level must be between 0 and 1, or None, got {level!r}")
     named: Mapping[Any, ArrayLike] = y_pred if isinstance(y_pred, Mapping) else {label: y_pred}
     require_named(named, "y_pred")
+    labels: Mapping[Any, ArrayLike] = dict.fromkeys(named, y_true)
+    if any(np.ndim(p) == 2 and np.shape(p)[1] > 2 for p in named.values()):
+        tops = {name: top_label(y_true, p, from_logits=from_logits) for name, p in named.items()}
+        labels, named = ({name: top[part] for name, top in tops.items()} for part in (0, 1))
+        from_logits = False
     options = {
         "n_bins": n_bins,
         "sample_weight": sample_weight,
@@ -90,7 +98,7 @@ def plot_calibration_curve(
     grades = _grade_edges(named, n_bins, strategy, from_logits)
     n_bins = grades or n_bins
     models = [
-        _measure(name, y_true, p, strategy, options, n_bins, level, groups)
+        _measure(name, labels[name], p, strategy, options, n_bins, level, groups)
         for name, p in named.items()
     ]
 
@@ -130,7 +138,9 @@ def plot_calibration_curve(
             label=model.label,
             **look,
         )
-    if earlier_curves + len(models) == 1 and len(means) <= _MOST_COUNTED_BINS:
+    # Equal-mass bins crowd together, and their counts say nothing.
+    are_alike = strategy == "quantile" and cases.max() <= 1.5 * cases.min()
+    if earlier_curves + len(models) == 1 and len(means) <= _MOST_COUNTED_BINS and not are_alike:
         name_points(
             ax,
             [
@@ -153,7 +163,7 @@ def plot_calibration_curve(
     note = (
         None
         if strategy == "uniform" and not grades
-        else f"Errors over {options['n_bins']} equal-width bins"
+        else f"ECE over {options['n_bins']} equal-width bins"
     )
     show_legend(ax, title=note)
     return ax
@@ -162,19 +172,27 @@ def plot_calibration_curve(
 def _grade_edges(
     named: Mapping[Any, ArrayLike], n_bins: object, strategy: str, from_logits: bool
 ) -> list[float] | None:
-    """A bin for each of a few low rating grades, which equal widths would lump together."""
+    """A bin for each of a few low grades or high confidences, which equal widths would lump
+    together."""
     if len(named) > 1 or strategy != "uniform" or from_logits or not isinstance(n_bins, int):
         return None
     scores = _data.floats(next(iter(named.values())), "y_pred")
-    if (
-        scores.ndim != 1
-        or not 1e-12 < scores.min(initial=1) < scores.max(initial=0) < _HIGHEST_GRADE
-    ):
+    least, most = scores.min(initial=1), scores.max(initial=0)
+    are_low, are_high = (
+        1e-12 < least < most < _HIGHEST_GRADE,
+        1 - _HIGHEST_GRADE < least < most <= 1,
+    )
+    if scores.ndim != 1 or not (are_low or are_high):
         return None
     grades = np.unique(scores).astype(float)
     if len(grades) > _MOST_COUNTED_BINS or (grades[1:] < 1.001 * grades[:-1]).any():
         return None
-    return [grades[0] / 1.5, *np.sqrt(grades[1:] * grades[:-1]), 1.5 * grades[-1]]
+    between = np.sqrt(grades[1:] * grades[:-1])
+    return [
+        grades[0] / 1.5 if are_low else 2 * grades[0] - between[0],
+        *between,
+        min(1.5 * grades[-1], 1),
+    ]
 
 
 def _measure(
@@ -193,7 +211,9 @@ def _measure(
     )
     ece = metrics.expected_calibration_error(y_true, y_pred, **options)
     mce = metrics.maximum_calibration_error(y_true, y_pred, **options)
-    errors = f"ECE {ece:#.2g}, MCE {mce:#.2g}"
+    # MCE points to one bin, so it is shown only of the bins that are drawn.
+    are_drawn = strategy == "uniform" and n_bins is options["n_bins"]
+    errors = f"ECE {ece:#.2g}" + f", MCE {mce:#.2g}" * are_drawn
     data = _data.binary_data(
         y_true,
         y_pred,

@@ -83,10 +83,16 @@ def plot_decision_curve(curve: DecisionCurve, ax: Axes | None) -> Axes:
             at, values[order], marker="o" if len(at) < 10 else "", label=legend_label(name), **look
         )
         lower, upper = curve.lower[name][order], curve.upper[name][order]
+        if curve.difference_lower and curve.difference_upper:
+            if name == curve.reference:
+                continue
+            ends = curve.difference_lower, curve.difference_upper
+            lower, upper = ((curve.net_benefit[curve.reference] + end[name])[order] for end in ends)
         ax.fill_between(at, lower, upper, color=look["color"], alpha=0.15, linewidth=0)
-    ax.fill_between(
-        [], [], [], color="0.5", alpha=0.2, label=f"{100 * curve.level:g}% confidence band"
+    band = (
+        f"band, paired with {literal(curve.reference)}" if curve.difference else "confidence band"
     )
+    ax.fill_between([], [], [], color="0.5", alpha=0.2, label=f"{100 * curve.level:g}% {band}")
     ax.plot(at, curve.treat_all[order], "--", color=SEMANTIC["reference"], label="Treat all")
     ax.axhline(0, color=SEMANTIC["score"], linewidth=1, label="Treat none")
     top = float(

@@ -94,7 +94,9 @@ class Findings(NamedTuple):
                 "label is the event.",
             )
         if whole["verdict"] == "miscalibrated":
-            return self._rejected(), advice_for(whole["gain"], whole["log_loss"])
+            return self._rejected(), self._obstacle() or advice_for(
+                whole["gain"], whole["log_loss"]
+            )
         if whole["verdict"] == "undecided":
             return self._undecided()
         low = 1 - self.tolerance
@@ -113,6 +115,21 @@ class Findings(NamedTuple):
         p_value = (self.overall or self.report["validation"])["p_value"]
         return f"{p_statement(p_value)}, tested at {100 * self.alpha:g}%"
 
+    def _obstacle(self) -> str | None:
+        """Why no calibrator should be fitted to these rows."""
+        sampling = self.report["sampling"]
+        if self.overall is None and self.report["base_rate"] in (0, 1):
+            return (
+                "These rows have one outcome only, so nothing can be fitted to them. Check the "
+                "labels, and collect rows of both outcomes."
+            )
+        if sampling["strata_fix_outcomes"] and not sampling["is_weighted"]:
+            return (
+                "The strata fix each outcome's count, so the event rate is the sample's. Give "
+                "sampling_weights for the population's before correcting anything."
+            )
+        return None
+
     def _faults(self) -> str:
         events, figures = "right answers" if self.overall else "events", self.report["validation"]
         faults = (fault for fault in self.report["faults"] if fault != "reversed")
@@ -125,6 +142,12 @@ class Findings(NamedTuple):
             return (
                 f"{start} All rows are in one group, which cannot show how much groups vary.",
                 "Collect rows from more groups. To judge this group alone, leave out groups.",
+            )
+        if self.report["is_uneven"]:
+            return (
+                f"{start} The level and the slope are right ({self._test}), but a test over "
+                "bins finds the curve uneven.",
+                "Look at the plot. compare_forecasts tells whether AutoCalibrator helps.",
             )
         parts = {name: Estimate(**figures[name]) for name in ("intercept", "slope")}
         known = " and the ".join(
@@ -141,6 +164,7 @@ class Findings(NamedTuple):
             else f"The test finds no fault ({self._test}), but these {units} cannot rule one out"
         )
         hint = f" They look {faults}." if (faults := self._faults()) else ""
+        hint += " A constant forecast has no slope to judge." * (self.report["distinct"] == 1)
         more = (
             "rows from more groups"
             if clusters
@@ -162,7 +186,10 @@ class Findings(NamedTuple):
             "; ".join(causes)
             or "the intervals of their level and their slope do not show why, so look at the curve"
         )
-        error = f" On average they are off by {digits(self.report['curve']['ici'], 2)}."
+        ici = self.report["curve"]["ici"]
+        # The smooth curve hides waves, which bins show beyond their noise.
+        size = max(ici, self.report["ece"]) if self.report["debiased"] > 2 * ici else ici
+        error = f" On average they are off by {digits(size, 2)}."
         is_of_top = bool(faults) or self.overall is None
         start = f"The predictions{self._of_event} are miscalibrated ({self._test})"
         return f"{start}: {cause}.{error * is_of_top}"

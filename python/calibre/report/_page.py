@@ -32,13 +32,13 @@ _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>{title}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
-body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 68em; margin: 2em auto; padding: 0 1em; }}
+body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em; }}
 .figures {{ display: flex; flex-wrap: wrap; gap: 2em; align-items: flex-start; }}
 .figures > * {{ flex: 1 1 24em; min-width: 0; }}
 svg {{ max-width: 100%; height: auto; }}
 section {{ overflow-x: auto; }}
 table {{ border-collapse: collapse; font-size: 0.85em; }}
-td, th {{ padding: 0.15em 1.2em 0.15em 0; text-align: left; white-space: pre; }}
+td, th {{ padding: 0.15em 1em 0.15em 0; text-align: left; white-space: pre-wrap; }}
 td {{ border-top: 1px solid #ddd; }}
 </style></head><body><h1>{title}</h1>
 <p>{date}, calibre {version}</p>{body}</body></html>
@@ -116,6 +116,8 @@ def _groups(table: CalibrationTable) -> str:
                 for one in pooled
             ],
         }
+        if any(one.n_left_out for one in pooled):
+            cells["Groups left out"] = [str(one.n_left_out) for one in pooled]
         lines += [[name, "", "", "", *own, ""] for name, own in cells.items()]
     header = [", ".join(map(printable, table.keys)), *_HEADINGS, "adjusted p"]
     return _section("By group", _paragraphs(table._sentences()) + _table(header, lines))

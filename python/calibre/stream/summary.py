@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import math
 import threading
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from calibre import _core, _data, _options
 from calibre._data import Classes, Floats
+from calibre._data.arrays import column_of_any
+from calibre._data.labels import factorize
 from calibre._errors import InputError, InputTypeError
 from calibre._results import p_statement
 from calibre.report import CalibrationReport, calibration_report
@@ -19,6 +22,20 @@ from calibre.report._findings import advice_for, class_text
 from calibre.stream._batches import Batched
 
 __all__ = ["ScoreSummary", "WeightedRows"]
+
+
+#: Groups are kept in this many sets, which leaves the tests some thirty degrees of freedom.
+_SETS = 32
+_COLUMNS: tuple[Literal["scores", "targets", "weights"], ...] = "scores", "targets", "weights"
+
+
+def _sets_of(groups: ArrayLike) -> NDArray[np.uint32]:
+    """Each row's set, by a hash of its group that is the same in every batch and process."""
+    names, codes = factorize(column_of_any(groups, "groups"), "groups")
+    # 7 and 7.0 are one group.
+    texts = (str(int(one) if isinstance(one, float) and one.is_integer() else one) for one in names)
+    digests = (hashlib.blake2b(text.encode(), digest_size=1).digest() for text in texts)
+    return np.array([digest[0] % _SETS for digest in digests], np.uint32)[codes]
 
 
 class WeightedRows(NamedTuple):
@@ -86,13 +103,18 @@ class ScoreSummary(Batched):
         sample_weight: ArrayLike | None = None,
         *,
         from_logits: bool | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Add binary or class probabilities. Returns self.
 
-        After an error the summary is as it was.
+        `groups` names the rows that are not independent, such as one image's pixels, and must
+        then come with every batch. The summary takes up to 33 times the memory. After an error it
+        is as it was.
         """
+        _data.require_aligned({"y_true": y_true, "y_pred": y_pred, "groups": groups})
         if (data := self._read(y_true, y_pred, sample_weight, from_logits)) is not None:
-            cells = _core.Summary.of(data, self.top_label)
+            sets = None if groups is None else _sets_of(groups)
+            cells = _core.Summary.of(data, self.top_label, sets)
             with self._lock:
                 self._absorb(cells, data.classes, data.column_names)
                 self._has_read_logits |= data.scores.scale == "logits"
@@ -145,9 +167,29 @@ class ScoreSummary(Batched):
             raise InputError("a binary summary holds only the positive class; call rows()")
         return self._rows(_options.whole(column, "column") if self.n_classes > 2 else 0)
 
+    def _rows_by_set(
+        self, index: int | None, sets: list[_core.Summary]
+    ) -> tuple[WeightedRows, Any]:
+        """The rows, and as their groups the sets, if it has any."""
+        if not sets:
+            return self._rows(index), None
+        parts = [one.rows(index) for one in sets]
+        scores, targets, weights = (
+            np.concatenate([part["rows"][name] for part in parts]) for name in _COLUMNS
+        )
+        found = parts[0].copy()
+        found["rows"] = {"scores": scores, "targets": targets, "weights": weights}
+        found["epsilon"] = max(part["epsilon"] for part in parts)
+        found["weight_kind"] = self._cells.rows(index)["weight_kind"]
+        sizes = [len(part["rows"]["scores"]) for part in parts]
+        return self._weighted(found), np.repeat(np.arange(len(parts)), sizes)
+
     def _rows(self, index: int | None) -> WeightedRows:
         with self._lock:
-            found = self._cells.rows(index)
+            return self._weighted(self._cells.rows(index))
+
+    @staticmethod
+    def _weighted(found: _core.SummaryRows) -> WeightedRows:
         outcomes = found["rows"]["targets"]
         labels = outcomes.astype(np.int64)
         return WeightedRows(
@@ -160,27 +202,36 @@ class ScoreSummary(Batched):
         """The `calibration_report` of its rows, with those keywords.
 
         For classes it gives the whole rows' log loss and Brier score, and judges the top label and
-        each class that it holds. It takes the rows as independent.
+        each class that it holds.
         """
+        if given := {"groups", "strata"} & options.keys():
+            raise InputError("a summary has no rows for this; pass groups to update", given.pop())
         with self._lock:
             count, losses = self.n_classes, self._cells.mean_losses
-            y, p, weights = self._rows(None if self.top_label or count > 2 else 0)
+            sets = self._cells.sets()
+            (y, p, weights), groups = self._rows_by_set(
+                None if self.top_label or count > 2 else 0, sets
+            )
         if losses is None and count == 2 and self._labels and y.dtype.kind == "i":
             # With the labels' own names, so that the report can say which is the event.
             y, options = (
                 np.array(self._labels, object)[y],
                 {"pos_label": self._labels[1], **options},
             )
+
+        def of_rows(**more: Any) -> CalibrationReport:
+            own = calibration_report(y, p, sample_weight=weights, groups=groups, **options, **more)
+            design = own.design + " (the groups given, merged at random)" * bool(sets)
+            return dataclasses.replace(own, design=design, _source=None)
+
         if losses is None:
-            report = calibration_report(y, p, sample_weight=weights, **options)
-            return dataclasses.replace(report, _source=None)
+            return of_rows()
         classes, alpha = (
             tuple(self._labels or range(count)),
             _options.real(options.pop("alpha", 0.01), "alpha"),
         )
         # The top label and the classes share the error rate, as in a report of the rows.
-        share = alpha if self.top_label else alpha / 2
-        report = calibration_report(y, p, sample_weight=weights, alpha=share, **options)
+        report = of_rows(alpha=alpha if self.top_label else alpha / 2)
         if self.top_label:
             changes: dict[str, Any] = {
                 "finding": f"{report.finding} Only the top label was judged."
@@ -192,7 +243,6 @@ class ScoreSummary(Batched):
             log_loss=losses[0],
             brier_score=losses[1],
             classes=classes,
-            _source=None,
             **changes,
         )
 
@@ -200,13 +250,17 @@ class ScoreSummary(Batched):
         self, top: CalibrationReport, classes: tuple[Any, ...], alpha: float
     ) -> dict[str, Any]:
         """The fields of the top label's report that change once each class is tested too."""
-        tests = []
+        tests, sets = [], self._cells.sets()
         for column in range(len(classes)):
-            y, p, weights = self._rows(column)
+            (y, p, weights), groups = self._rows_by_set(column, sets)
             tests.append(
-                _core.class_test(_data.binary_data(y, p, weights, None), column, len(classes))
+                _core.class_test(
+                    _data.binary_data(y, p, weights, None, groups=groups), column, len(classes)
+                )
             )
         worst = min(tests, key=lambda test: test["p_value"])
+        if math.isnan(top.p_value):
+            return {"alpha": alpha}
         fields = {"alpha": alpha, "p_value": min(1.0, 2 * top.p_value, 2 * worst["p_value"])}
         if not 2 * worst["p_value"] < alpha:
             return fields | {"finding": f"{top.finding} No class fails its own test."}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -95,6 +96,8 @@ class SegmentAudit(Shown):
     alpha: float
 
     def _title(self) -> str:
+        if math.isnan(self.p_value):
+            return "Undecided: all rows are in one group, which cannot show how much groups vary"
         count = len(self.segments)
         found = f"{count or 'No'} miscalibrated segment{'s' * (count != 1)} found"
         return f"{found} ({p_statement(self.p_value)})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import Floats, binary_data, limits
+from calibre._errors import InputError
 from calibre._results import Estimate, ReadOnly, Shown, digits, plain_keys, printable, to_plain
 from calibre.validation._models import read_models
 
@@ -119,6 +120,11 @@ class DecisionCurve(Shown):
     treat_all_lower: Floats
     treat_all_upper: Floats
     level: float
+    reference: Any = None
+    #: With a `reference`, each other model's lead over it, and the ends of its paired interval.
+    difference: Mapping[str, Floats] | None = None
+    difference_lower: Mapping[str, Floats] | None = None
+    difference_upper: Mapping[str, Floats] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Equally long lists with a row for each model and threshold, ready for a data frame."""
@@ -161,6 +167,7 @@ def decision_curve(
     predictions: ArrayLike | Mapping[str, ArrayLike],
     *,
     thresholds: ArrayLike | None = None,
+    reference: Any = None,
     level: float = 0.95,
     sample_weight: ArrayLike | None = None,
     groups: Any = None,
@@ -178,6 +185,9 @@ def decision_curve(
         A dict of models by name, or one model's predictions, which are named "model".
     thresholds
         By default 0.01 to 0.99.
+    reference
+        The model that the others get paired differences from. The plot then draws those bands:
+        a model differs from the reference where its band leaves the reference's curve.
 
     Returns
     -------
@@ -207,7 +217,36 @@ def decision_curve(
     data = read_models(
         y_true, predictions, reading, sample_weight=sample_weight, groups=groups, strata=strata
     )
-    return decision_curve_of(data, cuts, level)
+    if reference is not None and reference not in data:
+        raise InputError(
+            f"reference must be one of {list(data)[:10]}, got {reference!r}", "reference"
+        )
+    curve = decision_curve_of(data, cuts, level)
+    return curve if reference is None else _with_differences(curve, data, reference)
+
+
+def _with_differences(
+    curve: DecisionCurve, data: Mapping[Any, _data.Data], reference: Any
+) -> DecisionCurve:
+    models, place = list(data.values()), list(data).index(reference)
+    statistics = [{"name": "net_benefit", "threshold": cut} for cut in curve.thresholds.tolist()]
+    # A few at a time, since each holds the reference's influence for every row.
+    found = [
+        _core.estimate(models, statistics[first : first + 4], None, False, place, curve.level)
+        for first in range(0, len(statistics), 4)
+    ]
+
+    def by_model(name: Literal["difference", "difference_lower", "difference_upper"]) -> Any:
+        rows = np.hstack([part[name].reshape(len(models), -1) for part in found])
+        return ReadOnly({key: row for key, row in zip(data, rows, strict=True) if key != reference})
+
+    return replace(
+        curve,
+        reference=reference,
+        difference=by_model("difference"),
+        difference_lower=by_model("difference_lower"),
+        difference_upper=by_model("difference_upper"),
+    )
 
 
 def decision_curve_of(data: Mapping[Any, _data.Data], cuts: Floats, level: float) -> DecisionCurve:

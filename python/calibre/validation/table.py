@@ -46,12 +46,18 @@ class PooledEstimate(Result):
     prediction_lower: float
     prediction_upper: float
     n_groups: int
+    #: The groups that have no such figure, or no standard error for it.
+    n_left_out: int
+
     level: float
 
     def __str__(self) -> str:
         ends = f"{digits(self.prediction_lower)} to {digits(self.prediction_upper)}"
         mean = Estimate(self.value, self.lower, self.upper)
-        return f"{mean}; tau {digits(self.tau)}; in a new group {ends}"
+        rest = f"; without {self.n_left_out:,} that have no events or no such figure" * bool(
+            self.n_left_out
+        )
+        return f"{mean}; tau {digits(self.tau)}; in a new group {ends}{rest}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,14 +103,15 @@ class CalibrationTable(Shown):
         scale = _SCALES[_options.choice(measure, "measure", *_SCALES)]
         if self._errors is None:
             raise InputError("only a new table by groups of rows can be pooled, not one by class")
-        values, errors = self.columns[measure].tolist(), self._errors[measure].tolist()
-        found = _core.pool(values, errors, scale, self.level)
+        values, errors = self.columns[measure], self._errors[measure]
+        found = _core.pool(values.tolist(), errors.tolist(), scale, self.level)
         return PooledEstimate(
             **found["estimate"],
             tau=found["tau"],
             prediction_lower=found["prediction_lower"],
             prediction_upper=found["prediction_upper"],
             n_groups=found["sites"],
+            n_left_out=len(self) - found["sites"],
             level=self.level,
         )
 

@@ -5,6 +5,7 @@
 
 mod auc;
 mod errors;
+mod net_benefit;
 mod ratio;
 mod regression;
 mod scores;
@@ -12,6 +13,7 @@ mod slice;
 
 pub use auc::Auc;
 pub use errors::{CalibrationError, ClasswiseError, Ici};
+pub use net_benefit::NetBenefit;
 pub use ratio::ObservedExpected;
 
 pub use regression::{Coefficients, Intercept, Slope, calibration_slope};
@@ -33,6 +35,7 @@ one_of! {
         Ici,
         Intercept,
         MeanScore,
+        NetBenefit,
         ObservedExpected,
         ScaledBrier,
         Slope,
