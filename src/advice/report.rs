@@ -97,14 +97,30 @@ pub fn report(sample: &Forecasts, standards: Standards) -> Result<Report> {
     let summary = sample.summary()?;
     exec::require_memory(ties.len(), 24)?;
     let selection = Selection::own(sample)?;
-    let (blocks, validation) = (blocks_of_ties(&ties)?, Validation::of(&slice, &selection, level)?);
-    let ((sweep, outline, curve), (bins, auc)) = exec::join(
-        8 * ties.len(),
+    // The figures are independent of each other, and most are serial, so they run side by side.
+    let work = 8 * ties.len();
+    let of_blocks = || {
+        let blocks = blocks_of_ties(&ties)?;
+        Ok((Reliability::outline(&ties, &blocks), blocks, sweep_ties(&ties, 2.0)?))
+    };
+    let of_bins = || {
+        let bins = bins_of_ties(&ties, n_bins);
+        Ok((
+            debiased_square(&bins, Some(cases))?.max(0.0).sqrt(),
+            plugin_error(&bins, 2.0),
+            slice.evaluate(&Auc {})?,
+        ))
+    };
+    let ((validation, curve), ((outline, blocks, sweep), (debiased, plugin, auc))) = exec::join(
+        work,
         || {
-            let curve = smooth_cases(cases, Smoothing::default().level(level))?;
-            Ok((sweep_ties(&ties, 2.0)?, Reliability::outline(&ties, &blocks), curve))
+            exec::join(
+                work,
+                || Validation::of(&slice, &selection, level),
+                || smooth_cases(cases, Smoothing::default().level(level)),
+            )
         },
-        || Ok((bins_of_ties(&ties, n_bins), slice.evaluate(&Auc {})?)),
+        || exec::join(work, of_blocks, of_bins),
     )?;
     let (verdict, faults) = validation.judge(validation.p_value, &auc, standards);
     // The default test is weak against a curve that waves about the diagonal.
@@ -123,7 +139,7 @@ pub fn report(sample: &Forecasts, standards: Standards) -> Result<Report> {
             f64::NAN
         },
         ece: expected_calibration_error(sample, n_bins)?,
-        sampling: Sampling::of(sample, cases),
+        sampling: Sampling::of(sample, cases, summary.events * sample.info.weights.unit),
         auc_assessment: auc,
         validation,
         auc: auc.at(level),
@@ -134,8 +150,8 @@ pub fn report(sample: &Forecasts, standards: Standards) -> Result<Report> {
         decomposition: Decomposition::of_runs(sample, &blocks)?,
         outline,
         smooth: smooth_calibration_error(sample, None)?,
-        debiased: debiased_square(&bins, Some(cases))?.max(0.0).sqrt(),
-        plugin: plugin_error(&bins, 2.0),
+        debiased,
+        plugin,
         sweep,
         distinct: ties.len(),
     })

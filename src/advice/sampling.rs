@@ -22,7 +22,8 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub(super) fn of(sample: &Forecasts, cases: &Cases) -> Self {
+    /// `events` is their total weight.
+    pub(super) fn of(sample: &Forecasts, cases: &Cases, events: f64) -> Self {
         let is_weighted = sample.info.weights.kind != WeightKind::Counts;
         let has_one_outcome_each = |strata: &Strata| {
             let mut seen = vec![[false; 2]; strata.sizes.len()];
@@ -35,7 +36,7 @@ impl Sampling {
         Self {
             strata_fix_outcomes: cases.units.strata.as_ref().is_some_and(has_one_outcome_each),
             is_weighted,
-            events_seen: cases.total(|row| if is_weighted { row.rate() } else { row.events }),
+            events_seen: if is_weighted { cases.total(|row| row.rate()) } else { events },
             clusters: cases.units.clusters.as_ref().map(|clusters| clusters.count),
             strata: cases.units.strata.as_ref().map(|strata| strata.sizes.len()),
         }

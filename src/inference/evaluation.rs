@@ -129,10 +129,18 @@ fn require_comparable(model: &Data, other: &Data) -> Result<()> {
 
 /// A row's two changes and two leverages in a form that another model's can be subtracted from.
 /// A top label is right in other rows for each model, so only its actual outcome's are comparable.
-fn comparable(slice: &Slice, row: &Influence) -> [[f64; 2]; 2] {
-    let is_top_label = slice.data.is_some_and(|data| data.task() == Task::Multiclass);
+#[inline(always)]
+fn comparable(is_top_label: bool, row: &Influence) -> [[f64; 2]; 2] {
     let actual = usize::from(row.weights[1] > 0.0);
-    [row.change, row.leverage].map(|pair| if is_top_label { [pair[actual]; 2] } else { pair })
+    if is_top_label {
+        [[row.change[actual]; 2], [row.leverage[actual]; 2]]
+    } else {
+        [row.change, row.leverage]
+    }
+}
+
+fn is_of_top_label(slice: &Slice) -> bool {
+    slice.data.is_some_and(|data| data.task() == Task::Multiclass)
 }
 
 impl Baseline {
@@ -140,9 +148,10 @@ impl Baseline {
         let Some(influences) = &figure.influences else {
             return Ok(Self { value: figure.value, rows: None });
         };
-        let mut rows = vec![[[0.0; 2]; 2]; slice.forecasts.len()];
+        let (mut rows, is_top_label) =
+            (vec![[[0.0; 2]; 2]; slice.forecasts.len()], is_of_top_label(slice));
         influences(&mut |batch| {
-            batch.iter().for_each(|row| rows[row.row] = comparable(slice, row))
+            batch.iter().for_each(|row| rows[row.row] = comparable(is_top_label, row))
         })?;
         Ok(Self { value: figure.value, rows: Some(rows) })
     }
@@ -150,18 +159,30 @@ impl Baseline {
 
 /// The influence on a difference is the difference of the influences.
 fn contrast(slice: &Slice, figure: &Figure, baseline: &Baseline, level: f64) -> Result<Difference> {
-    let value = figure.value - baseline.value;
+    let (value, is_top_label) = (figure.value - baseline.value, is_of_top_label(slice));
     let variance = match figure.influences.as_ref().zip(baseline.rows.as_ref()) {
         None => Variance::UNKNOWN,
-        Some((influences, others)) => slice.variance(influences, |row| {
-            let ([change, leverage], [other_change, other_leverage]) =
-                (comparable(slice, &row), others[row.row]);
-            Influence {
-                change: [0, 1].map(|outcome| change[outcome] - other_change[outcome]),
-                leverage: [0, 1].map(|outcome| leverage[outcome].midpoint(other_leverage[outcome])),
-                ..row
-            }
-        })?,
+        Some((influences, others)) => {
+            let subtract = |(row, [other_change, other_leverage]): (&Influence, &[[f64; 2]; 2])| {
+                let [change, leverage] = comparable(is_top_label, row);
+                Influence {
+                    change: [change[0] - other_change[0], change[1] - other_change[1]],
+                    leverage: [
+                        0.5 * (leverage[0] + other_leverage[0]),
+                        0.5 * (leverage[1] + other_leverage[1]),
+                    ],
+                    ..*row
+                }
+            };
+            let (mut sum, mut gathered) = (slice.variance_sum()?, Vec::new());
+            influences(&mut |rows| {
+                // In a loop of their own, the reads of scattered rows overlap.
+                gathered.clear();
+                gathered.extend(rows.iter().map(|row| others[row.row]));
+                sum.add(rows.iter().zip(&gathered).map(subtract));
+            })?;
+            sum.finish()
+        }
     };
     // Where every unit shows the same difference, the sample says nothing of its noise.
     let rounding = 1e-13 * figure.value.abs().max(baseline.value.abs());

@@ -174,20 +174,28 @@ impl<'a> VarianceSum<'a> {
             }
         } else if self.units.are_cases() {
             // HC2: each square over `1 - h`. For a mean, that divides by `n - 1` in place of `n`.
+            // The sums are local, so that they stay in registers.
+            let ([mut counts, mut parts, mut of_leverages], has_strata) =
+                ([[0.0; 2]; 3], self.units.strata.is_some());
             for row in rows {
                 for outcome in 0..2 {
                     let (cases, change, leverage) =
                         (row.weights[outcome], row.change[outcome], row.leverage[outcome]);
-                    let inflation = if cases > 0.0 { 1.0 / (1.0 - leverage).max(0.0) } else { 0.0 };
+                    // An outcome that is absent may have any leverage.
+                    let inflation = 1.0 / (1.0 - leverage * f64::from(cases > 0.0)).max(0.0);
                     let part = cases * change * change * inflation;
-                    self.by_outcome[outcome][0] += part;
-                    self.by_outcome[outcome][1] += part * leverage * inflation;
-                    match stratum(row.row) {
-                        None => self.sums.count += cases,
-                        stratum => self.sums.add(cases, change * inflation.sqrt(), stratum),
+                    counts[outcome] += cases;
+                    parts[outcome] += part;
+                    of_leverages[outcome] += part * leverage * inflation;
+                    if has_strata {
+                        self.sums.add(cases, change * inflation.sqrt(), stratum(row.row));
                     }
                 }
             }
+            for (outcome, sums) in self.by_outcome.iter_mut().enumerate() {
+                crate::numeric::add_into(sums, &[parts[outcome], of_leverages[outcome]]);
+            }
+            self.sums.count += if has_strata { 0.0 } else { counts[0] + counts[1] };
         } else {
             // HC3: each total over `1 - h`, which is how far the figure moves without that row.
             for row in rows {

@@ -142,20 +142,20 @@ impl<'a> Slice<'a> {
         let variance = match (figure.variance, &figure.influences) {
             (Some(variance), _) => variance,
             (None, None) => Variance::UNKNOWN,
-            (None, Some(influences)) => self.variance(influences, |row| row)?,
+            (None, Some(influences)) => self.variance(influences)?,
         };
         Ok(Assessment { value: figure.value, variance, shape: figure.shape })
     }
 
-    /// The variance of some influences, each of which first goes through `adjust`.
-    pub fn variance(
-        &self,
-        influences: &Influences,
-        adjust: impl Fn(Influence) -> Influence + Sync,
-    ) -> Result<Variance> {
+    /// An empty sum over the slice's units.
+    pub fn variance_sum(&self) -> Result<VarianceSum<'_>> {
         crate::exec::require_memory(self.units.count(0), 32)?;
-        let mut sum = VarianceSum::new(&self.units);
-        influences(&mut |rows| sum.add(rows.iter().copied().map(&adjust)))?;
+        Ok(VarianceSum::new(&self.units))
+    }
+
+    fn variance(&self, influences: &Influences) -> Result<Variance> {
+        let mut sum = self.variance_sum()?;
+        influences(&mut |rows| sum.add(rows.iter().copied()))?;
         Ok(sum.finish())
     }
 
