@@ -156,7 +156,7 @@ fn test_rows(cases: &Cases, selection: &Selection, rows: &[u32]) -> Result<(f64,
     Ok(if deviate.t.is_nan() {
         (0.0, false)
     } else {
-        (deviate.ln_p_value().max(-1e12), deviate.t > 0.0)
+        (deviate.ln_far_p_value(&own, selection), deviate.t > 0.0)
     })
 }
 

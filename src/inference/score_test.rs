@@ -8,7 +8,7 @@ use std::ops::Range;
 use nalgebra::{Matrix4, Vector4};
 
 use super::Selection;
-use crate::numeric::tails::{ln_student_tails, simes};
+use crate::numeric::tails::{ln_normal_tails, ln_student_tails, simes};
 use crate::order::Tie;
 use crate::sampling::{Cases, Influence, Variance, VarianceSum};
 use crate::{Result, exec};
@@ -23,12 +23,32 @@ pub(crate) struct Deviate {
     /// NaN where there is a single unit.
     pub t: f64,
     degrees_of_freedom: f64,
+    /// The factor by which clusters raise the variance, and at least 1.
+    cluster_effect: f64,
 }
 
 impl Deviate {
     /// The log of the two-sided p-value.
     pub fn ln_p_value(&self) -> f64 {
         ln_student_tails(self.t, self.degrees_of_freedom)
+    }
+
+    /// The same for the excess of events, where a search goes so far into the tail that the skew of
+    /// a count matters. The events that were seen must then be as surprising, by their saddlepoint
+    /// tail, with each row counting as one case over the design effect (Rao & Scott 1981).
+    pub fn ln_far_p_value(&self, cases: &Cases, selection: &Selection) -> f64 {
+        let as_seen = |row: &Tie| {
+            let weight =
+                if cases.units.weights_are_counts { row.weight } else { 1.0 } / self.cluster_effect;
+            Tie {
+                score: selection.sampled_chance(row.score),
+                weight,
+                events: weight * row.rate(),
+                ..*row
+            }
+        };
+        let z = super::excess_of_events(&Vec::from_iter(cases.rows.iter().map(as_seen))).z;
+        self.ln_p_value().max(ln_normal_tails((z * self.t.signum()).clamp(0.0, 1e6)))
     }
 
     /// `h` is given each row's index.
@@ -53,9 +73,9 @@ impl Deviate {
             (events, others) = (events + row.events, others + (row.weight - row.events));
         }
         if units.is_one_cluster() {
-            return Self { t: f64::NAN, degrees_of_freedom: 1.0 };
+            return Self { t: f64::NAN, degrees_of_freedom: 1.0, cluster_effect: 1.0 };
         }
-        let variance = if events == 0.0 || others == 0.0 {
+        let (variance, effect) = if events == 0.0 || others == 0.0 {
             // One outcome shows nothing of how a cluster's rows go together, so they may do so wholly.
             let copies = |row: &Tie| {
                 if units.weights_are_counts && units.clusters.is_some() { row.weight } else { 1.0 }
@@ -63,7 +83,8 @@ impl Deviate {
             let deviations = units.totals(rows().map(|(index, row)| {
                 h(index).abs() * (copies(row) * row.weight * implied(row)).sqrt()
             }));
-            Variance::known(deviations.iter().map(|own| own * own).sum())
+            let value: f64 = deviations.iter().map(|own| own * own).sum();
+            (Variance::known(value), value / of_model)
         } else {
             // About the fitted departure `E(y - p) = effect * h * p (1 - p)`, so that a large one
             // does not count as noise.
@@ -84,12 +105,16 @@ impl Deviate {
             // multiplies the variance that calibration implies. Few clusters can understate that effect.
             let least_effect = f64::from(units.clusters.is_some());
             let of_design = of_model * (observed.value / of_rows).max(least_effect);
-            Variance { value: observed.value.max(of_design), ..observed }
+            (
+                Variance { value: observed.value.max(of_design), ..observed },
+                observed.value / of_rows,
+            )
         };
         let is_rounding = score.abs() <= 1e-12 * (information * (events + others)).sqrt();
         Self {
             t: if is_rounding { 0.0 } else { score / variance.value.sqrt() },
             degrees_of_freedom: variance.degrees_of_freedom,
+            cluster_effect: if units.clusters.is_some() { effect.max(1.0) } else { 1.0 },
         }
     }
 

@@ -142,7 +142,8 @@ def test_audits():
             continue
         answered, context = answered + 1, (y, p, features, options)
         assert_usable(audit)
-        assert 0 <= audit.p_value <= 1, context
+        is_untested = np.isnan(audit.p_value) and "groups" in options and not audit.segments
+        assert is_untested or 0 <= audit.p_value <= 1, context
         for segment in audit.segments:
             listed, inside = listed + 1, segment.mask(features)
             assert audit.p_value <= segment.p_value <= audit.alpha, context

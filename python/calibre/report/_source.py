@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from calibre import _core, _options
 from calibre._data import Data, require_aligned
@@ -10,14 +10,16 @@ from calibre._errors import InputError
 from calibre.validation.table import CalibrationTable, table_of
 
 
-class Source(NamedTuple):
+class Source:
     """It refers to the caller's arrays, and copies none."""
 
-    data: Data
-    #: The labels as they were given, whose index `by` must follow.
-    labels: Any
-    log_loss: float
-    level: float
+    def __init__(self, data: Data, labels: Any, log_loss: float, level: float) -> None:
+        """`labels` are as they were given, with the index that `by` must follow."""
+        self.data, self.labels, self.log_loss, self.level = data, labels, log_loss, level
+
+    def __deepcopy__(self, memo: object) -> None:
+        # So `dataclasses.asdict` of a report holds no rows, as its pickle does not.
+        return None
 
     def require_unchanged(self) -> None:
         now = _core.mean_score(self.data, _options.score("log"))
