@@ -20,6 +20,7 @@ import numpy as np
 import quality_classifier
 import quality_models
 import quality_segments
+import quality_tables
 import quality_tails
 import real_data
 from quality_methods import OURS, PEERS, Floats, Labels, held_out_loss
@@ -198,7 +199,9 @@ def print_twins(groups: dict[str, list[Row]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--only", choices=["real", "models", "classifier", "segments"], help="run one part"
+        "--only",
+        choices=["real", "models", "classifier", "segments", "tables"],
+        help="run one part",
     )
     parser.add_argument("--json", metavar="PATH", type=Path, help="save every loss")
     parser.add_argument(
@@ -244,6 +247,10 @@ def main() -> None:
         )
     if options.only in (None, "segments") and quality_segments.DIRECTORY.exists():
         print_changes("SegmentCalibrator's log loss over another's", quality_segments.changes())
+    if options.only in (None, "tables") and quality_tables.DIRECTORY.exists():
+        print_changes(
+            "Auto's excess over the best peer on six hard tables", quality_tables.excesses()
+        )
     for method, reason in scorer.failures.items():
         print(f"\n{method} was not measured on some rows. The first is {reason}")
     if options.json:

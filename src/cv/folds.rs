@@ -14,11 +14,19 @@ pub(crate) struct Folds {
 
 impl Folds {
     /// Makes `count` stratified folds, subsampled to about `most_cases` in all if there are more.
-    /// Clusters stay together, and without any so do copies of a row.
+    /// Clusters stay together. Without any, so do copies of a row, and adjacent near-copies.
     pub fn assign(input: FoldInput, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
         limits::check("cv", count, 2, limits::FOLDS)?;
         limits::check("the number of rows", input.len(), 0, u32::MAX as usize)?;
-        let mut folds = match input.clusters() {
+        let stretches = match input {
+            FoldInput::Classes(sample)
+                if input.clusters().is_none() && count <= super::stretches::STRETCHES =>
+            {
+                super::stretches::of_scores(sample)
+            }
+            _ => None,
+        };
+        let mut folds = match input.clusters().or(stretches.as_deref()) {
             Some(clusters) => assign_clusters(&input, clusters, count, most_cases, seed)?,
             None => input.assign_by_content(count, most_cases, seed)?,
         };
@@ -77,10 +85,8 @@ pub(crate) struct ClassFolds {
 impl ClassFolds {
     /// Folds that hold about `most_cases` in all, if there are more.
     pub fn new(sample: &ClassSample, count: usize, most_cases: usize, seed: u64) -> Result<Self> {
-        if sample.info.clusters.is_some() {
-            // The rows are copied below, so they must have been checked.
-            sample.needs_floor()?;
-        }
+        // The rows are copied below, so they must have been checked.
+        sample.needs_floor()?;
         let Folds { folds } = Folds::assign(FoldInput::Classes(sample), count, most_cases, seed)?;
         let twice = || folds.iter().cycle().take(2 * folds.len() - 1);
         let mut starts = vec![0];

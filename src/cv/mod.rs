@@ -7,6 +7,7 @@ mod by_content;
 mod folds;
 mod input;
 mod stratified;
+pub(crate) mod stretches;
 mod subsample;
 
 pub(crate) use folds::{ClassFolds, Folds};

@@ -41,6 +41,7 @@ fn version_of_binary(map: &BinaryMap) -> u64 {
         | BinaryMap::Logistic { bound: None, .. }
         | BinaryMap::Spline { .. } => 1,
         BinaryMap::Bins { .. } | BinaryMap::Logistic { bound: Some(_), .. } => 2,
+        BinaryMap::Shifted { .. } | BinaryMap::Clamped { .. } => 3,
     }
 }
 
@@ -58,8 +59,10 @@ fn version_of_steps(steps: &[Step]) -> u64 {
             parts.iter().map(|part| version_of_steps(&part.steps)).fold(1, u64::max)
         }
         Step::KeepLeader { steps } => version_of_steps(steps),
+        Step::RestoreLeader { .. } => 3,
         Step::Reweight { factors } if factors.contains(&0.0) => 3,
-        Step::Reweight { .. } | Step::Smooth { shares: Some(_), .. } | Step::Refine(_) => 2,
+        Step::Refine(refinement) => version_of_steps(&refinement.steps).max(2),
+        Step::Reweight { .. } | Step::Smooth { shares: Some(_), .. } => 2,
     };
     steps.iter().map(version).fold(1, u64::max)
 }
@@ -70,9 +73,12 @@ impl Calibrator {
         let of_map = match &self.map {
             Map::Binary(map) => version_of_binary(map),
             Map::Steps(steps) => version_of_steps(steps),
-            Map::Labels { .. } => 2,
+            Map::Labels { shared, .. } => version_of_binary(shared).max(2),
         };
-        of_map.max(1 + u64::from(self.schema.event_first || self.segments.is_some()))
+        let is_newer =
+            |own: &Segments| own.softmax || own.features.iter().any(|one| one.range.is_some());
+        let of_segments = self.segments.as_ref().map_or(1, |own| 2 + u64::from(is_newer(own)));
+        of_map.max(of_segments).max(1 + u64::from(self.schema.event_first))
     }
 
     /// The text of the saved form.

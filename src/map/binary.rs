@@ -81,6 +81,22 @@ pub enum BinaryMap {
         link: Link,
         clip: bool,
     },
+    /// Another map, whose odds are multiplied by `odds`.
+    Shifted {
+        map: Box<BinaryMap>,
+        odds: f64,
+    },
+    /// Another map, of the score clamped to `range`.
+    Clamped {
+        map: Box<BinaryMap>,
+        range: [f64; 2],
+    },
+}
+
+/// The probability whose odds are `odds` times those of `p`.
+#[inline(always)]
+pub(crate) fn times_odds(p: f64, odds: f64) -> f64 {
+    p * odds / (p * odds + (1.0 - p))
 }
 
 impl From<Curve> for BinaryMap {
@@ -94,6 +110,37 @@ impl BinaryMap {
     pub(crate) fn line(intercept: f64, slope: f64) -> Self {
         let (features, slopes) = (vec![Feature::Logit], vec![slope]);
         Self::Logistic { features, slopes, intercept, floor: 0.0, bound: None }
+    }
+
+    /// The map for a population whose odds are so many times higher, as far as can be in its own terms.
+    pub(crate) fn with_odds_times(mut self, odds: f64) -> Self {
+        match &mut self {
+            Self::Curve { curve, .. } => *curve = curve.with_odds_times(odds),
+            Self::Steps { steps: StepFunction { values, .. } }
+            | Self::Bins { steps: StepFunction { values, .. } } => {
+                values.iter_mut().for_each(|p| *p = times_odds(*p, odds))
+            }
+            Self::Logistic { intercept, .. }
+            | Self::Spline { spline: Spline { intercept, .. }, link: Link::Logit, .. } => {
+                *intercept += odds.ln()
+            }
+            Self::Clamped { map, .. } => **map = map.clone().with_odds_times(odds),
+            _ => return Self::Shifted { map: Box::new(self), odds },
+        }
+        if let Self::Spline { spline, .. } = &mut self {
+            // Its cached polynomials hold the old intercept.
+            *spline =
+                Spline::new(spline.basis.clone(), spline.intercept, spline.increments.clone());
+        }
+        self
+    }
+
+    /// The map within any shift or clamp.
+    pub(crate) fn inner(&self) -> &Self {
+        match self {
+            Self::Shifted { map, .. } | Self::Clamped { map, .. } => map.inner(),
+            own => own,
+        }
     }
 
     /// Moves checked scores of a coarse type onto the edges that they are rounded from.
@@ -110,9 +157,9 @@ impl BinaryMap {
         match self {
             Self::Curve { curve, out_of_bounds: OutOfBounds::Clip } => curve.apply(values),
             Self::Curve { curve, out_of_bounds } => {
-                let range = curve.x[0]..=curve.x[curve.x.len() - 1];
+                let (range, admitted) = (curve.x[0]..=curve.x[curve.x.len() - 1], curve.admitted());
                 let outside: Vec<_> =
-                    (0..values.len()).filter(|&i| !range.contains(&values[i])).collect();
+                    (0..values.len()).filter(|&i| !admitted.contains(&values[i])).collect();
                 if let (Some(&row), OutOfBounds::Raise) = (outside.first(), out_of_bounds) {
                     refuse!(
                         Unsuitable,
@@ -123,6 +170,14 @@ impl BinaryMap {
                 }
                 curve.apply(values);
                 outside.into_iter().for_each(|row| values[row] = f64::NAN);
+            }
+            Self::Shifted { map, odds } => {
+                map.apply(values, kind)?;
+                values.iter_mut().for_each(|p| *p = times_odds(p.clamp(0.0, 1.0), *odds));
+            }
+            Self::Clamped { map, range: [low, high] } => {
+                values.iter_mut().for_each(|value| *value = value.clamp(*low, *high));
+                map.apply(values, kind)?;
             }
             Self::Steps { steps } => steps.apply(values),
             Self::Bins { steps } => {
@@ -187,6 +242,18 @@ impl BinaryMap {
                 check_coefficients("slopes", slopes.iter().chain([intercept]))
             }
             Self::Spline { spline, .. } => spline.check(),
+            Self::Shifted { map, odds } => {
+                ensure!((1e-100..=1e100).contains(odds), Format, "its odds are out of range");
+                map.check(kind)
+            }
+            Self::Clamped { map, range: [low, high] } => {
+                ensure!(
+                    [0.0, *low, *high, 1.0].is_sorted(),
+                    Format,
+                    "its range is not within [0, 1]"
+                );
+                map.check(kind)
+            }
         }
     }
 }

@@ -44,6 +44,8 @@ pub enum Step {
     Blend { parts: Vec<Part> },
     /// Other steps, whose rounding is not allowed to change which classes lead the row.
     KeepLeader { steps: Vec<Step> },
+    /// Other steps, after which the classes that led the row are averaged with any that passed them.
+    RestoreLeader { steps: Vec<Step> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,9 +111,9 @@ pub(super) fn restore_order(steps: &mut [Step], order: &ClassOrder) {
             Step::Reweight { factors: list } | Step::Smooth { shares: Some(list), .. } => {
                 order.restore(list)
             }
-            Step::Refine(Refinement { steps, .. }) | Step::KeepLeader { steps } => {
-                restore_order(steps, order)
-            }
+            Step::Refine(Refinement { steps, .. })
+            | Step::KeepLeader { steps }
+            | Step::RestoreLeader { steps } => restore_order(steps, order),
             Step::Blend { parts } => {
                 parts.iter_mut().for_each(|part| restore_order(&mut part.steps, order))
             }
@@ -201,6 +203,11 @@ impl Step {
                     *negative = 1.0 - *positive;
                 }
                 restore_masks(tile);
+            }
+            Self::RestoreLeader { steps } => {
+                let input = tile.clone();
+                apply_steps(steps, tile, kind)?;
+                super::leader::restore_leader(&input, tile);
             }
             Self::Normalize => normalize(tile),
             Self::Reweight { factors } => {
@@ -313,7 +320,9 @@ impl Step {
                 ensure!(convex, Format, "its blend's weights are not shares that sum to 1");
                 parts.iter().try_for_each(|part| check_steps(&part.steps, classes, kind))?;
             }
-            Self::KeepLeader { steps } => check_steps(steps, classes, kind)?,
+            Self::KeepLeader { steps } | Self::RestoreLeader { steps } => {
+                check_steps(steps, classes, kind)?
+            }
         }
         Ok(())
     }

@@ -46,6 +46,17 @@ pub(super) fn share_of_way(left: f64, value: f64, right: f64) -> f64 {
     }
 }
 
+/// How far a number may be from itself in the other of single and double precision. Steps keep this
+/// far from the values that a fit saw. Whole numbers that both hold exactly are the same in both.
+pub(crate) fn single_rounding(value: f64) -> f64 {
+    let is_exact = value.fract() == 0.0 && value.abs() <= f64::from(1 << f32::MANTISSA_DIGITS);
+    if is_exact || value.abs() > f32::MAX.into() {
+        0.0
+    } else {
+        value.abs() * f64::from(f32::EPSILON)
+    }
+}
+
 pub(super) fn check_increasing(name: &str, values: &[f64]) -> Result<()> {
     let valid = values.iter().all(|value| value.is_finite()) && values.is_sorted_by(|a, b| a < b);
     ensure!(valid, Format, "its {name} are not in increasing order");
@@ -94,6 +105,35 @@ impl Curve {
     pub(crate) fn map_values(mut self, change: impl Fn(f64) -> f64) -> Self {
         self.y.iter_mut().for_each(|value| *value = change(*value));
         self
+    }
+
+    /// The knots' range, with the scores that differ from an end only by single precision.
+    pub(crate) fn admitted(&self) -> std::ops::RangeInclusive<f64> {
+        let (first, last) = (self.x[0], self.x[self.x.len() - 1]);
+        first - single_rounding(first)..=last + single_rounding(last)
+    }
+
+    /// The curve of probabilities whose odds are so many times higher. That bends each line, so
+    /// it gets more knots, which keep within a thousandth of the bend.
+    pub(crate) fn with_odds_times(&self, odds: f64) -> Self {
+        let divisor = |p: f64| p * odds + (1.0 - p);
+        let line = |(x, y): (&[f64], &[f64])| {
+            let (&[left, right], &[from, to]) = (pair(x, 0), pair(y, 0));
+            let growth = (divisor(to) / divisor(from)).ln();
+            let count = (growth.abs() / 0.06).ceil().max(1.0);
+            // At even steps in the logarithm of the divisor.
+            let shares = (1..count as usize)
+                .map(move |step| (growth * step as f64 / count).exp_m1() / growth.exp_m1());
+            shares
+                .map(move |share| {
+                    (left * (1.0 - share) + right * share, from + share * (to - from))
+                })
+                .chain([(right, to)])
+        };
+        let points = [(self.x[0], self.y[0])]
+            .into_iter()
+            .chain(self.x.windows(2).zip(self.y.windows(2)).flat_map(line));
+        Self::through(points.map(|(x, p)| (x, super::times_odds(p, odds))))
     }
 
     pub(crate) fn clipped(self) -> Self {

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::single_rounding;
 use crate::data::{Column, Level, Values};
 use crate::{Result, exec};
 
@@ -24,33 +25,54 @@ pub struct Encoding {
     /// For categories: the levels, commonest first. For numbers: missing, if the fit saw that.
     /// Any other value has the last code.
     pub levels: Vec<Level>,
+    /// For numbers: those outside it have the last code, as the days after a fit's last do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<[f64; 2]>,
     #[serde(skip)]
     index: OnceLock<HashMap<Level, u32>>,
 }
 
 impl Encoding {
-    /// At most `bins` ranges of like weight, with round edges. NaN is missing.
+    /// At most `bins` ranges. NaN is missing.
     pub(crate) fn of_numbers(name: &str, mut values: Vec<f64>, bins: usize) -> Self {
         let count = values.len();
         values.retain(|value| !value.is_nan());
         let levels = if values.len() < count { vec![Level::Missing] } else { Vec::new() };
         values.iter_mut().for_each(|value| *value = value.clamp(-1e300, 1e300));
         values.sort_unstable_by_key(|&value| crate::order::sort_key(value));
-        let distinct =
-            Vec::from_iter(values.chunk_by(|a, b| a == b).map(|tie| tie[0]).take(bins + 1));
-        let mut edges =
-            Vec::from_iter(distinct.windows(2).map(|pair| round_within(pair[0], pair[1])));
-        if distinct.len() > bins {
-            let at = |eighths: usize| values[(values.len() - 1) * eighths / (8 * bins)];
-            let after =
-                |low: f64| values.get(values.partition_point(|&value| value <= low)).copied();
-            let edge = |bin: usize| {
-                Some(round_within(at(8 * bin - 1), at(8 * bin + 1).max(after(at(8 * bin - 1))?)))
-            };
-            edges = (1..bins).filter_map(edge).collect();
-            edges.dedup_by(|next, kept| next <= kept);
+        let edges = super::ranges::cut(&values, bins);
+        Self { name: name.into(), edges: Some(edges), levels, range: None, index: OnceLock::new() }
+    }
+
+    /// The same, where numbers past those that have cases are unseen.
+    pub(crate) fn within_seen(self, values: &Values, cases: impl Fn(usize) -> f64) -> Self {
+        let Values::Numbers(numbers) = values else { return self };
+        let column = numbers.view();
+        let seen = (0..column.len()).filter(|&row| cases(row) > 0.0).map(|row| column.get(row));
+        let [low, high] = seen
+            .fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], x| [low.min(x), high.max(x)]);
+        let range = [low - single_rounding(low), high + single_rounding(high)];
+        Self {
+            range: (low <= high && range.iter().all(|end| end.abs() < 1e300)).then_some(range),
+            ..self
         }
-        Self { name: name.into(), edges: Some(edges), levels, index: OnceLock::new() }
+    }
+
+    /// Each level that is a fraction as the other precision gives it, with its code.
+    pub(super) fn twins(&self) -> impl Iterator<Item = (Level, u32)> {
+        let known = std::collections::HashSet::<_>::from_iter(&self.levels);
+        let twin = move |(level, code): (&Level, u32)| {
+            let number = level.number().filter(|number| number.fract() != 0.0)?;
+            let single = number as f32;
+            // From single precision, the way back is the shortest decimal that gives it.
+            let other = if f64::from(single) == number {
+                single.to_string().parse().ok()?
+            } else {
+                single.into()
+            };
+            Some((Level::of(other), code)).filter(|twin| !known.contains(&twin.0))
+        };
+        self.levels.iter().zip(0..).filter_map(twin)
     }
 
     /// From the rows for which `cases` is above zero. A level with under `least` cases is left out.
@@ -79,7 +101,7 @@ impl Encoding {
         let mut common = Vec::from_iter(merged.into_iter().filter(|entry| entry.1 >= least));
         common.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.key().cmp(&b.0.key())));
         let levels = common.into_iter().map(|entry| entry.0.clone()).collect();
-        Ok(Self { name: name.into(), edges: None, levels, index: OnceLock::new() })
+        Ok(Self { name: name.into(), edges: None, levels, range: None, index: OnceLock::new() })
     }
 
     /// How many codes are ordered ranges.
@@ -99,9 +121,12 @@ impl Encoding {
 
     pub(crate) fn code_numbers(&self, numbers: &[f64], out: &mut [u32]) {
         let edges = self.edges.as_deref().unwrap_or_default();
+        let ([low, high], unseen) =
+            (self.range.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]), self.unseen());
         vectorized!(_ => for (code, &number) in out.iter_mut().zip(numbers) {
             let below = edges.iter().map(|&edge| u64::from(edge < number)).sum::<u64>() as u32;
-            *code = if number.is_nan() { edges.len() as u32 + 1 } else { below };
+            let inside = if number < low || number > high { unseen } else { below };
+            *code = if number.is_nan() { edges.len() as u32 + 1 } else { inside };
         });
     }
 
@@ -120,7 +145,9 @@ impl Encoding {
             self.code_numbers(&[number], &mut code);
             return Ok(code[0]);
         }
-        let index = self.index.get_or_init(|| self.levels.iter().cloned().zip(0..).collect());
+        let index = self
+            .index
+            .get_or_init(|| self.twins().chain(self.levels.iter().cloned().zip(0..)).collect());
         if let Some(&code) = index.get(level) {
             return Ok(code);
         }
@@ -154,6 +181,9 @@ impl Encoding {
         let is_valid = |edges: &Vec<f64>| {
             edges.is_sorted_by(|a, b| a < b)
                 && edges.len() + 2 <= OTHER_BIN.into()
+                && self
+                    .range
+                    .is_none_or(|[low, high]| [&[low], &edges[..], &[high]].concat().is_sorted())
                 && matches!(self.levels[..], [] | [Level::Missing])
         };
         ensure!(
@@ -164,16 +194,6 @@ impl Encoding {
         );
         Ok(())
     }
-}
-
-/// The number with the fewest digits from `low` up to, but not including, `high`.
-fn round_within(low: f64, high: f64) -> f64 {
-    let coarsest = (high.abs().max(low.abs()).log10().ceil() as i32).clamp(-280, 280);
-    let rounded = (coarsest - 15..=coarsest).rev().map(|power| {
-        let digits = (low / 10f64.powi(power)).ceil();
-        if power < 0 { digits / 10f64.powi(-power) } else { digits * 10f64.powi(power) }
-    });
-    rounded.into_iter().find(|edge| (low..high).contains(edge)).unwrap_or(low) + 0.0
 }
 
 /// A column, ready to give its codes.

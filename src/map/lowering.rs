@@ -2,6 +2,7 @@
 
 use super::program::{Id, Operation, Program};
 use super::refinement::{FLOORS, HINGES, LEAST_ENTROPY, LEAST_SPREAD, RANK_SLACK};
+use super::segments::MAX_SHIFT;
 use super::{
     BinaryMap, Correction, Encoding, Feature, Link, MAX_SLOPE_LOGIT, Map, OTHER_BIN, OutOfBounds,
     Refinement, Segments, Step, StepFunction, Tree, smoothing_line,
@@ -118,7 +119,7 @@ impl Program {
             BinaryMap::Curve { curve, out_of_bounds } => {
                 self.require_room(8 * curve.x.len())?;
                 if *out_of_bounds != OutOfBounds::Clip {
-                    self.guards.push((x, curve.x[0], curve.x[curve.x.len() - 1]));
+                    self.guards.push((x, *curve.admitted().start(), *curve.admitted().end()));
                 }
                 if let [only] = curve.y[..] {
                     return Ok(self.constant(only));
@@ -128,6 +129,17 @@ impl Program {
                 let rise = self.pick(interval, curve.y.windows(2).map(|pair| pair[1] - pair[0]));
                 let gain = self.times(position, rise);
                 self.sum(vec![from, gain])
+            }
+            BinaryMap::Shifted { map, odds } => {
+                let p = self.binary(map, x, kind)?;
+                let p = self.clamp(p, 0.0, 1.0);
+                let (top, rest) = (self.line(p, *odds, 0.0), self.one_minus(p));
+                let total = self.sum(vec![top, rest]);
+                self.over(top, total)
+            }
+            BinaryMap::Clamped { map, range: [low, high] } => {
+                let x = self.clamp(x, *low, *high);
+                self.binary(map, x, kind)?
             }
             BinaryMap::Steps { steps } => self.step_function(steps, x)?,
             BinaryMap::Bins { steps } => {
@@ -239,6 +251,7 @@ impl Program {
                 let Some(shares) = shares else { return Ok(lines(&|_| (slope, intercept))) };
                 lines(&|k| (slope, intercept * shares[k]))
             }
+            Step::RestoreLeader { steps } => self.restore_leader(steps, row, kind)?,
             Step::Normalize => row.to_vec(),
             Step::Reweight { factors } => lines(&|k| (factors[k], 0.0)),
             Step::PerClass { maps } => {
@@ -264,6 +277,34 @@ impl Program {
             }
         };
         Ok(self.normalize(&unnormalised))
+    }
+
+    /// The level is the greatest mean of the leaders and the classes at or above some class.
+    fn restore_leader(&mut self, steps: &[Step], row: &[Id], kind: ScoreKind) -> Result<Vec<Id>> {
+        self.require_room(row.len().saturating_mul(4 * row.len()))?;
+        let (free, top) =
+            (self.steps(steps, row.to_vec(), kind)?, self.push(Operation::Max(row.to_vec())));
+        let [zero, one, two] = [0.0, 1.0, 2.0].map(|number| self.constant(number));
+        let keys = Vec::from_iter(
+            row.iter().zip(&free).map(|(&x, &q)| self.push(Operation::IfAtMost([top, x, two, q]))),
+        );
+        let means = Vec::from_iter(keys.iter().map(|&least| {
+            let [sum, count] = [free.clone(), vec![one; row.len()]].map(|terms| {
+                let members =
+                    Vec::from_iter(keys.iter().zip(terms).map(|(&key, term)| {
+                        self.push(Operation::IfAtMost([least, key, term, zero]))
+                    }));
+                self.sum(members)
+            });
+            self.over(sum, count)
+        }));
+        let level = self.push(Operation::Max(means));
+        let cap = self.line(level, 1.0 - super::leader::LEAD, 0.0);
+        let restored = row.iter().zip(free).map(|(&x, q)| {
+            let capped = self.push(Operation::Min(vec![q, cap]));
+            self.push(Operation::IfAtMost([top, x, level, capped]))
+        });
+        Ok(restored.collect())
     }
 
     fn standardize(&mut self, logs: &[Id]) -> Vec<Id> {
@@ -333,6 +374,39 @@ impl Program {
         self.logit(safe, 0.0, 1e-16)
     }
 
+    /// Another index for each value of one.
+    fn recode(&mut self, index: Id, codes: impl Iterator<Item = u32>, last: u32) -> Id {
+        let number = self.pick(index, codes.map(f64::from));
+        self.push(Operation::Search(number, (1..=last).map(f64::from).collect()))
+    }
+
+    fn range_code(&mut self, encoding: &Encoding, mut edges: Vec<f64>) -> Id {
+        let Some([low, high]) = encoding.range else {
+            return self.push(Operation::Range(encoding.name.clone(), edges));
+        };
+        edges.insert(0, low);
+        edges.push(high.next_up());
+        let (index, ranges, unseen) = (
+            self.push(Operation::Range(encoding.name.clone(), edges)),
+            encoding.ranges() as u32,
+            encoding.unseen(),
+        );
+        self.recode(index, [unseen].into_iter().chain(0..ranges).chain([unseen, ranges]), unseen)
+    }
+
+    /// A level that is a fraction also stands for itself in the other precision.
+    fn level_code(&mut self, encoding: &Encoding) -> Id {
+        let (mut levels, unseen) = (encoding.levels.clone(), encoding.unseen());
+        let (twins, codes): (Vec<_>, Vec<_>) = encoding.twins().unzip();
+        levels.extend(twins);
+        let index = self.push(Operation::Level(encoding.name.clone(), levels));
+        if codes.is_empty() {
+            index
+        } else {
+            self.recode(index, (0..unseen).chain(codes).chain([unseen]), unseen)
+        }
+    }
+
     fn segments(&mut self, segments: &Segments, mut row: Vec<Id>) -> Result<Vec<Id>> {
         // A code counts the edges under a value, and an index those at or below it.
         let above = |encoding: &Encoding| {
@@ -341,11 +415,10 @@ impl Program {
                 .as_ref()
                 .map(|edges| Vec::from_iter(edges.iter().map(|edge| edge.next_up())))
         };
-        let code = |one: &Encoding| match above(one) {
-            Some(edges) => Operation::Range(one.name.clone(), edges),
-            None => Operation::Level(one.name.clone(), one.levels.clone()),
-        };
-        let codes = Vec::from_iter(segments.features.iter().map(|one| self.push(code(one))));
+        let codes = Vec::from_iter(segments.features.iter().map(|one| match above(one) {
+            Some(edges) => self.range_code(one, edges),
+            None => self.level_code(one),
+        }));
         let first = row.len() - segments.corrections.len();
         for (Correction { log_odds, lines, trees }, p) in
             segments.corrections.iter().zip(&mut row[first..])
@@ -365,15 +438,15 @@ impl Program {
             let ([mut terms, slopes], regressor) =
                 (parts, self.clamp(z, -MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT));
             let slope = self.sum(slopes);
-            terms.extend([z, self.times(slope, regressor)]);
+            terms.push(self.times(slope, regressor));
+            terms.extend((!segments.softmax).then_some(z));
             // Trees choose by bin, of which there are few however many levels there are.
             let bin = |&(code, encoding): &(Id, &Encoding)| {
                 if encoding.unseen() <= OTHER_BIN.into() {
                     return (code, encoding.unseen() as u8);
                 }
                 let bins = (0..=encoding.unseen()).map(|code| encoding.bin(code).into());
-                let (number, edges) = (self.pick(code, bins), (1..=OTHER_BIN).map(f64::from));
-                (self.push(Operation::Search(number, edges.collect())), OTHER_BIN)
+                (self.recode(code, bins, OTHER_BIN.into()), OTHER_BIN)
             };
             let bins = Vec::from_iter(columns.iter().map(bin));
             for tree in trees {
@@ -381,8 +454,14 @@ impl Program {
                 terms.push(self.tree(tree, 0, &bins));
             }
             let total = self.sum(terms);
-            let total = self.clamp(total, -700.0, 36.0);
-            *p = self.sigmoid(total);
+            *p = if segments.softmax {
+                let shift = self.clamp(total, -MAX_SHIFT, MAX_SHIFT);
+                let factor = self.push(Operation::Exp([shift]));
+                self.times(*p, factor)
+            } else {
+                let total = self.clamp(total, -700.0, 36.0);
+                self.sigmoid(total)
+            };
         }
         Ok(if first == 1 { vec![self.one_minus(row[1]), row[1]] } else { self.normalize(&row) })
     }

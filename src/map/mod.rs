@@ -9,18 +9,21 @@ mod classes;
 mod curve;
 mod encoding;
 mod labels;
+mod leader;
 mod lowering;
 mod program;
+mod ranges;
 mod refinement;
 mod segments;
 mod spline;
 
-pub(crate) use binary::apply_binary;
 pub use binary::{BinaryMap, Feature};
+pub(crate) use binary::{apply_binary, times_odds};
 #[cfg(feature = "python")]
 pub(crate) use classes::map_tiles;
 pub use classes::{Part, Step};
 pub(crate) use classes::{apply_classes, apply_steps, check_steps, multiply};
+pub(crate) use curve::single_rounding;
 pub use curve::{Curve, OutOfBounds, StepFunction};
 pub use encoding::Encoding;
 pub(crate) use encoding::OTHER_BIN;
@@ -84,11 +87,19 @@ impl Map {
 
     /// The `f` in `ln(p + f)` of a map that starts from logarithms of probabilities. Otherwise 0.
     pub fn floor(&self) -> f64 {
-        match (self, self.inner_steps()) {
-            (Self::Binary(BinaryMap::Logistic { floor, .. }), _)
-            | (_, [Step::Log { floor }, ..]) => *floor,
-            _ => 0.0,
+        if let Some(BinaryMap::Logistic { floor, .. }) = self.binary() {
+            return *floor;
         }
+        let mut steps = self
+            .inner_steps()
+            .iter()
+            .skip_while(|step| matches!(step, Step::Normalize | Step::Reweight { .. }));
+        if let Some(Step::Log { floor }) = steps.next() { *floor } else { 0.0 }
+    }
+
+    /// A binary map, within any shift or clamp.
+    pub(crate) fn binary(&self) -> Option<&BinaryMap> {
+        if let Self::Binary(map) = self { Some(map.inner()) } else { None }
     }
 
     /// After vector scaling the scales, or after matrix scaling the matrix row by row; and the biases.
@@ -111,7 +122,7 @@ impl Map {
 
     /// The spline before its link, after a spline fit.
     pub fn spline(&self) -> Option<&Spline> {
-        if let Self::Binary(BinaryMap::Spline { spline, .. }) = self { Some(spline) } else { None }
+        if let BinaryMap::Spline { spline, .. } = self.binary()? { Some(spline) } else { None }
     }
 
     /// The knots, after any of the isotonic fits.
@@ -121,10 +132,8 @@ impl Map {
 
     /// The intercept and the slopes of the log odds, after Platt scaling or beta calibration.
     pub fn coefficients(&self) -> Option<(f64, &[f64])> {
-        match self {
-            Self::Binary(BinaryMap::Logistic { intercept, slopes, .. }) => {
-                Some((*intercept, slopes))
-            }
+        match self.binary()? {
+            BinaryMap::Logistic { intercept, slopes, .. } => Some((*intercept, slopes)),
             _ => None,
         }
     }

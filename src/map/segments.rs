@@ -15,6 +15,9 @@ const MOST_DEPTH: usize = 5;
 /// Slopes multiply the log odds clamped to this, so that an extreme row has no extreme correction.
 pub(crate) const MAX_SLOPE_LOGIT: f64 = 5.0;
 
+/// The most that a correction under a softmax can be, so that no row overflows or is lost.
+pub(super) const MAX_SHIFT: f64 = 50.0;
+
 /// Corrections, with the encodings of the features that they use.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +26,10 @@ pub struct Segments {
     pub features: Vec<Encoding>,
     /// One for the event, or one for each of more than two classes.
     pub corrections: Vec<Correction>,
+    /// Whether the corrections are added to the log probabilities, under one softmax. Otherwise each
+    /// is added to its class's log odds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub softmax: bool,
 }
 
 /// What is added to a class's log odds. Its columns are the features, and then those log odds.
@@ -146,7 +153,9 @@ impl Segments {
             correction.log_odds.code_numbers(&before[..rows], &mut codes[last]);
             set_bits(&correction.log_odds, &codes[last], &mut bits[last]);
             let after = &mut after[..rows];
-            after.copy_from_slice(&before[..rows]);
+            if !self.softmax {
+                after.copy_from_slice(&before[..rows]);
+            }
             for (lines, codes) in correction.lines.iter().zip(&*codes) {
                 for ((sum, &code), before) in after.iter_mut().zip(codes).zip(before) {
                     let [offset, slope] = lines[code as usize];
@@ -156,6 +165,13 @@ impl Segments {
             vectorized!(simd => for tree in &correction.trees {
                 tree.add(simd, bits, after);
             });
+            if self.softmax {
+                let rows = out.chunks_exact_mut(width).zip(&*after);
+                rows.for_each(|(row, shift)| {
+                    row[class] *= shift.clamp(-MAX_SHIFT, MAX_SHIFT).exp()
+                });
+                continue;
+            }
             // Within these bounds no class becomes impossible or certain.
             after.iter_mut().for_each(|sum| *sum = sum.clamp(-700.0, 36.0));
             to_probabilities(after);
@@ -182,6 +198,7 @@ impl Segments {
             Format,
             "its corrections do not match its classes"
         );
+        ensure!(!self.softmax || classes > 2, Format, "its softmax needs over two classes");
         self.features.iter().try_for_each(Encoding::check)?;
         for Correction { log_odds, lines, trees } in &self.corrections {
             log_odds.check()?;

@@ -30,6 +30,6 @@ impl FitBinary for Beta {
         }
         let features = [Feature::LogPositive, Feature::LogNegative];
         let model = Logistic { features, smooth_targets, monotone: true, unit_slopes: false };
-        Ok(regressions.fit(model, None)?.into())
+        regressions.fit(model, None)?.guarded_map(sample)
     }
 }

@@ -196,7 +196,7 @@ impl Calibrator {
     }
 
     pub(crate) fn bounds(&self, scores: Scores) -> Result<[Array1<f64>; 2]> {
-        let Map::Binary(BinaryMap::VennAbers { lower, upper }) = &self.map else {
+        let Some(BinaryMap::VennAbers { lower, upper }) = self.map.binary() else {
             refuse!(BadOption, "only a Venn-Abers calibrator gives intervals");
         };
         exec::require_memory(scores.rows(), 16)?;
@@ -204,6 +204,9 @@ impl Calibrator {
             let mut out = vec![0.0; scores.rows()];
             apply_binary(&scores, &mut out, |values| {
                 steps.apply(values);
+                if let Map::Binary(BinaryMap::Shifted { odds, .. }) = self.map {
+                    values.iter_mut().for_each(|p| *p = crate::map::times_odds(*p, odds));
+                }
                 Ok(())
             })
             .map(|()| out.into())

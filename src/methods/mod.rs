@@ -24,6 +24,7 @@ mod platt;
 mod prior;
 mod relaxed;
 mod segments;
+mod shares;
 mod spline;
 mod temperature;
 mod vector;

@@ -14,6 +14,9 @@ use crate::map::{Curve, Map, Step, apply_steps, map_tiles};
 struct RowCollector<'a>(&'a PerClass, Mutex<Vec<(usize, Rows)>>);
 
 impl FitClasses for RowCollector<'_> {
+    fn shrinks_to_scores(&self) -> bool {
+        false
+    }
     fn fit(&self, sample: &ClassSample, _: &mut Findings) -> Result<Vec<Step>> {
         self.0.fit_with(sample, |class, rows| {
             let rows = rows.to_rows()?;

@@ -33,6 +33,9 @@ impl Fit for PerClass {
 }
 
 impl FitClasses for PerClass {
+    fn shrinks_to_scores(&self) -> bool {
+        false
+    }
     fn fit(&self, sample: &ClassSample, _: &mut Findings) -> Result<Vec<Step>> {
         let each = self.each.binary_fit("classes")?;
         self.fit_with(sample, |_, class| each.fit(class, &mut Findings::default()))

@@ -31,6 +31,8 @@ impl FitBinary for Platt {
             monotone: true,
             unit_slopes: self.unit_slope,
         };
-        Ok(Regressions::on(sample)?.fit(model, None)?.into())
+        let fit = Regressions::on(sample)?.fit(model, None)?;
+        // A shift of the odds is exact, and leaves certainty as it is.
+        if self.unit_slope { Ok(fit.into()) } else { fit.guarded_map(sample) }
     }
 }

@@ -2,10 +2,7 @@
 
 use super::Calibrator;
 use super::fitting::{Engine, Findings, Fit, FitData, Needs};
-use crate::exec::Lanes;
-use crate::numeric::{ln, sum_lists};
-use fearless_simd::prelude::*;
-use nalgebra::DVector;
+use super::shares::Shares;
 use ndarray::{Array, ArrayView, AsArray, Dimension};
 
 use crate::data::{Data, Rows, ScoreKind, Scores, Table, Weights};
@@ -84,19 +81,31 @@ impl FitData for PriorShift {
             "a shift of the prior needs probabilities"
         );
         let classes = data.scores.classes();
-        let to_prior = match &self.to_prior {
-            Some(stated) => stated.clone(),
-            None => most_likely_shares(data, &self.from_prior)?
-                .split_off(classes - self.from_prior.len()),
+        let mut note = |name: &str, mut values: Vec<f64>, count: usize| {
+            values.drain(..classes - count);
+            data.classes.restore(&mut values);
+            if data.scores.event_first {
+                values.reverse();
+            }
+            findings.note(name, values);
+        };
+        let (to_prior, count) = match &self.to_prior {
+            Some(stated) => (shares("to_prior", stated, classes)?, stated.len()),
+            None => {
+                let (found, count) = (
+                    Shares::of(data, &old_shares(&self.from_prior, classes)?)?,
+                    self.from_prior.len(),
+                );
+                for (name, ends) in
+                    ["lower", "upper"].into_iter().zip(found.interval.into_iter().flatten())
+                {
+                    note(name, ends, count);
+                }
+                (found.estimate, count)
+            }
         };
         let steps = reweighting(&self.from_prior, &to_prior, classes)?;
-        let mut reported =
-            shares("to_prior", &to_prior, classes)?.split_off(classes - to_prior.len());
-        data.classes.restore(&mut reported);
-        if data.scores.event_first {
-            reported.reverse();
-        }
-        findings.note("to_prior", reported);
+        note("to_prior", to_prior, count);
         Ok((Map::Steps(steps), None))
     }
 }
@@ -112,58 +121,14 @@ impl Calibrator {
 }
 
 /// Each class's share among unlabelled rows, from probabilities that are calibrated for
-/// `from_prior`. It is the fixed point of EM, reached by Varadhan and Roland's (2008) extrapolation.
+/// `from_prior`. It moves from that only as far as the evidence goes.
 pub fn estimate_prior<'a>(
     probabilities: Scores<'a>,
     weights: Option<Weights<'a>>,
     from_prior: &[f64],
 ) -> Result<Vec<f64>> {
-    most_likely_shares(&Data::unlabelled(probabilities, weights)?, from_prior)
-}
-
-fn most_likely_shares(data: &Data, from_prior: &[f64]) -> Result<Vec<f64>> {
-    const MOST_STEPS: usize = 3000;
-    const LEAST_SHARE: f64 = 1e-12;
-    let from = old_shares(from_prior, data.scores.classes())?;
-    let sample = data.class_forecasts()?;
-    // The next shares, and the mean log likelihood of these.
-    let step = |prior: &[f64]| {
-        let parts = sample.scan(|| vec![0.0; from.len() + 1], |sums, rows| vectorized!(simd => for start in rows.tile.starts() {
-            let (weights, mut total) = (rows.outcomes(simd, start).1, Lanes::splat(simd, 0.0));
-            for class in 0..from.len() {
-                total = rows.tile.get(simd, class, start).mul_add(prior[class] / from[class], total);
-            }
-            sums[from.len()] += (weights * ln(total)).reduce_sum();
-            let scale = weights / total;
-            for (class, sum) in sums[..from.len()].iter_mut().enumerate() {
-                *sum += (rows.tile.get(simd, class, start) * scale).reduce_sum();
-            }
-        }))?;
-        let sums = sum_lists(parts);
-        let next = (0..from.len()).map(|class| {
-            (sums[class] * prior[class] / from[class] / sample.size()).max(LEAST_SHARE)
-        });
-        Result::Ok((DVector::from_iterator(from.len(), next), sums[from.len()] / sample.size()))
-    };
-    let mut prior = DVector::from_vec(from.clone());
-    for _ in 0..MOST_STEPS {
-        let (first, _) = step(prior.as_slice())?;
-        // No shares have a mean log likelihood higher by more than the log of this.
-        if first.component_div(&prior).max() < 1.0 + 1e-9 {
-            let total = first.sum() + LEAST_SHARE;
-            return Ok(first.iter().map(|share| share / total).collect());
-        }
-        let (second, likelihood) = step(first.as_slice())?;
-        let (change, bend) = (&first - &prior, &second - 2.0 * &first + &prior);
-        let length = (change.norm() / bend.norm().max(1e-300)).clamp(1.0, 1e6);
-        let leap = (&prior + 2.0 * length * change + length * length * bend).sup(&(&second * 0.01));
-        let (third, there) = step((&leap / leap.sum()).as_slice())?;
-        prior = if there >= likelihood - 1e-14 { third } else { second };
-    }
-    refuse!(
-        NotConverged,
-        "the class shares did not converge; these probabilities hardly tell the classes apart"
-    )
+    let from = old_shares(from_prior, probabilities.classes())?;
+    Ok(Shares::of(&Data::unlabelled(probabilities, weights)?, &from)?.estimate)
 }
 
 /// The shares that probabilities are divided by.

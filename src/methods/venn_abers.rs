@@ -2,7 +2,7 @@
 
 use super::fitting::{Engine, Findings, Fit, FitBinary, Needs};
 use crate::data::Sample;
-use crate::map::{BinaryMap, StepFunction};
+use crate::map::{BinaryMap, StepFunction, single_rounding};
 use crate::order::{self, Tie, Totals};
 use crate::{Result, exec};
 
@@ -31,9 +31,22 @@ impl FitBinary for VennAbers {
         let mirrored = with_one_more_event(ties.iter().rev().map(mirror));
         let lower = mirrored.iter().rev().map(|value| 1.0 - value);
         // Between two scores the lower bound is the left one's, and the upper the right one's.
-        let past_each = ties.iter().map(|tie| tie.score.next_up());
+        // A score's own value reaches as far as its rounding, but never to the next score.
+        let reach = |index: usize, next: Option<usize>| {
+            let (own, gap) = (
+                ties[index].score,
+                next.and_then(|next| ties.get(next))
+                    .map(|other| (other.score - ties[index].score).abs()),
+            );
+            single_rounding(own).min(0.25 * gap.unwrap_or(f64::INFINITY))
+        };
+        let up_to_each =
+            (0..ties.len()).map(|index| ties[index].score - reach(index, index.checked_sub(1)));
+        let past_each = (0..ties.len()).map(|index| {
+            (ties[index].score + reach(index, Some(index + 1))).max(ties[index].score.next_up())
+        });
         Ok(BinaryMap::VennAbers {
-            lower: StepFunction::new(0.0, ties.iter().map(|tie| tie.score).zip(lower)),
+            lower: StepFunction::new(0.0, up_to_each.zip(lower)),
             upper: StepFunction::new(
                 upper[0],
                 past_each.zip(upper[1..].iter().copied().chain([1.0])),

@@ -50,6 +50,40 @@ pub(crate) fn total_loss(
     })
 }
 
+/// The total multinomial loss, from each class's logits and targets. It replaces the logits by
+/// their gradients, and writes the Hessian's diagonal.
+pub(crate) fn softmax_loss(
+    logits: &mut [Vec<f64>],
+    targets: &[&[f64]],
+    weights: &[f64],
+    curvatures: &mut [Vec<f64>],
+) -> f64 {
+    vectorized!(simd => {
+        let zero = Lanes::splat(simd, 0.0);
+        let mut total = zero;
+        for start in (0..weights.len()).step_by(LANES) {
+            let read = |list: &[f64]| load(simd, &list[start..], 0.0);
+            let (mut top, mut sum, mut truth, w) = (zero + f64::MIN, zero, zero, read(weights));
+            for own in logits.iter() {
+                top = top.max(read(own));
+            }
+            for (own, targets) in logits.iter_mut().zip(targets) {
+                let depth = read(own) - top;
+                let power = exp(depth);
+                (sum, truth) = (sum + power, truth + depth * read(targets));
+                store(power, &mut own[start..]);
+            }
+            total += w * (ln(sum) - truth);
+            for ((own, targets), curvatures) in logits.iter_mut().zip(targets).zip(curvatures.iter_mut()) {
+                let p = read(own) / sum;
+                store(w * (p - read(targets)), &mut own[start..]);
+                store(w * (p - p * p), &mut curvatures[start..]);
+            }
+        }
+        total.reduce_sum()
+    })
+}
+
 /// The most coefficients: an intercept and two slopes.
 pub(crate) const TERMS: usize = 3;
 

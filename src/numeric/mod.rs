@@ -66,10 +66,3 @@ pub(crate) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f6
 pub(crate) fn to_starts<T: Copy + Default + std::ops::Add<Output = T>>(lengths: &mut [T]) -> T {
     lengths.iter_mut().fold(T::default(), |start, length| start + std::mem::replace(length, start))
 }
-
-/// The same starts, in a list of their own.
-pub(crate) fn starts_of(lengths: &[usize]) -> Vec<usize> {
-    let mut starts = lengths.to_vec();
-    to_starts(&mut starts);
-    starts
-}

@@ -46,6 +46,9 @@ FITS = {
         np.r_[z, -9999],
         np.r_[y, True],
     ),
+    "platt, rounded": (calibre.PlattCalibrator, p.round(2).clip(0.01, 0.99), y),
+    "venn-abers, downsampled": (calibre.VennAbersCalibrator, p, y),
+    "auto, downsampled": (calibre.AutoCalibrator, p, y),
     "platt, pair": (calibre.PlattCalibrator, pair, y),
     "spline, identity": (lambda: calibre.SplineCalibrator(link="identity"), z, y),
     "temperature, zeros": (calibre.TemperatureScaler, P.round(2), Y),
@@ -82,7 +85,10 @@ FITS = {
 @functools.cache
 def case(name):
     make, X, labels = FITS[name]
-    fitted = make().fit(X, labels, **({"features": FEATURES} if "segments" in name else {}))
+    more = {"features": FEATURES} if "segments" in name else {}
+    if "downsampled" in name:
+        more["sample_weight"] = calibre.sampling_weights(np.where(labels, 1, 30))
+    fitted = make().fit(X, labels, **more)
     is_probability = X.min() >= 0
     if X.ndim == 2:
         scores = np.vstack(
@@ -124,13 +130,15 @@ def test_the_cases_hold_every_kind_of_map():
     text = "".join(case(name)[0].to_json() for name in FITS)
     kinds = "curve steps bins venn_abers logistic spline log softmax vector matrix"
     kinds += " per_class positive normalize reweight smooth refine blend keep_leader"
+    kinds += " restore_leader shifted clamped"
     for part in [
         *(f'"kind":"{kind}"' for kind in kinds.split()),
         '"bound"',
         '"shares"',
         '"splits"',
         '"labels"',
-        '"keeps_leader":true',
+        '"softmax":true',
+        '"range"',
     ]:
         assert part in text
 

@@ -82,7 +82,7 @@ def test_em_finds_the_new_shares(new, distance):
     P = softmax(distance * (rng.normal(size=(30_000, 3)) + distance * np.eye(3)[labels]), axis=1)
     shift = calibre.PriorShift([1 / 3] * 3).fit(P)
     assert_allclose(shift.to_prior_, new, atol=0.02 / distance)
-    assert_allclose(shift.transform(P).mean(axis=0), shift.to_prior_, atol=1e-7)
+    assert_allclose(shift.transform(P).mean(axis=0), shift.to_prior_, atol=2e-3)
     assert_allclose(calibre.from_json(shift.to_json()).transform(P), shift.transform(P))
 
 

@@ -27,8 +27,10 @@ class PriorShift(NativeCalibrator):
     """`adjust_prior` as a calibrator, to save, export, or put after another in a pipeline.
 
     With `to_prior` it needs no fit. Without, `fit` estimates the new shares from unlabelled
-    probabilities, by EM. That needs probabilities that were calibrated, and classes that look as
-    they did.
+    probabilities, and moves from `from_prior` only as far as the evidence goes. That needs
+    probabilities that were calibrated, and classes that look as they did. Scores that no shift
+    explains are refused. But a mild change in the mix of cases looks just like a shift, and only
+    labels can tell them apart.
 
     Parameters
     ----------
@@ -46,7 +48,7 @@ class PriorShift(NativeCalibrator):
     --------
     >>> PriorShift(0.5, 0.1).transform([0.5, 0.9])
     array([0.1, 0.5])
-    >>> round(PriorShift(0.5).fit([0.1] * 74 + [0.9] * 26).to_prior_, 3)
+    >>> round(PriorShift(0.5).fit([0.1] * 7400 + [0.9] * 2600).to_prior_, 3)
     0.2
     """
 
@@ -155,6 +157,17 @@ class PriorShift(NativeCalibrator):
         """The shares that it adjusts to, in the form of the priors."""
         shares = self._fitted.details["to_prior"]
         return float(shares[0]) if len(shares) == 1 else np.array(shares)
+
+    @property
+    def to_prior_interval_(self) -> tuple[float | Floats, float | Floats]:
+        """The lower and the upper end of a 95% interval for each estimated share.
+
+        It is NaN for a stated `to_prior`, with `groups`, and past 300 classes.
+        """
+        details = self._fitted.details
+        unknown = [np.nan] * len(details["to_prior"])
+        lower, upper = (np.array(details.get(end, unknown)) for end in ("lower", "upper"))
+        return (float(lower[0]), float(upper[0])) if len(lower) == 1 else (lower, upper)
 
 
 def adjust_prior(

@@ -38,6 +38,8 @@ pub enum Candidate {
     TemperatureAndBiases,
     /// On the probability itself, for models whose logarithms mislead.
     Logistic,
+    /// On the log odds.
+    Platt,
     Beta,
     Matrix,
     /// One curve for all classes.
@@ -56,15 +58,13 @@ pub(super) fn candidates(classes: usize, preserve: Option<Preserve>) -> Result<V
     if classes > MOST_COPIED_CLASSES {
         return Ok(list);
     }
-    if preserve != Some(Preserve::Argmax) {
-        list.push(TemperatureAndBiases);
-        match classes {
-            2 => list.extend([Logistic, Beta]),
-            ..=MOST_MATRIX_CLASSES => list.push(Matrix),
-            _ => {}
-        }
+    list.push(TemperatureAndBiases);
+    match classes {
+        2 => list.extend([Logistic, Platt, Beta]),
+        ..=MOST_MATRIX_CLASSES => list.push(Matrix),
+        _ => {}
     }
-    if preserve.is_none() {
+    if preserve != Some(Preserve::Ranking) {
         list.extend([SharedIsotonic, PerClassIsotonic]);
     }
     Ok(list)
@@ -111,12 +111,16 @@ fn fit_on_quadrature<T>(
 }
 
 impl Candidate {
-    /// Nats added to the held-out loss. On small folds a flexible method can win by chance.
+    /// Nats added to the held-out loss. On small folds a flexible method can win by chance, so
+    /// it pays Akaike's nat for each of about two more parameters. The head start of doing nothing
+    /// was chosen on the scikit-learn models of `make quality`: without it, they lose 0.5%.
     pub(super) fn complexity_penalty(self, size: f64) -> f64 {
         match self {
             Self::None => -3.0 - (300.0 / size).min(10.0),
+
             Self::Temperature | Self::SoftTemperature => 0.0,
-            Self::TemperatureAndBiases
+            Self::Platt
+            | Self::TemperatureAndBiases
             | Self::Logistic
             | Self::Beta
             | Self::Matrix
@@ -125,7 +129,8 @@ impl Candidate {
         }
     }
 
-    /// How many cases' worth of probability keeps its forecasts off 0. A curve can give exact zeros.
+    /// How many cases' worth of probability keeps its forecasts off 0. A curve can give exact zeros, so
+    /// it gets Jeffreys' half. The others were chosen on the sets of `make quality`.
     fn smoothing_cases(self) -> f64 {
         match self {
             Self::None => 0.01,
@@ -133,6 +138,7 @@ impl Candidate {
             | Self::SoftTemperature
             | Self::TemperatureAndBiases
             | Self::Logistic
+            | Self::Platt
             | Self::Beta
             | Self::Matrix => 0.2,
             Self::SharedIsotonic | Self::PerClassIsotonic => 0.5,
@@ -140,7 +146,8 @@ impl Candidate {
     }
 
     pub(super) fn fit(self, sample: &ClassSample, cache: &FitCache) -> Result<Vec<Step>> {
-        let is_smooth = matches!(self, Self::TemperatureAndBiases | Self::Logistic | Self::Beta);
+        let is_smooth =
+            matches!(self, Self::TemperatureAndBiases | Self::Logistic | Self::Platt | Self::Beta);
         let quadrature = cache.quadrature.as_ref().filter(|_| is_smooth);
         let fit = |rows: &ClassSample| self.fit_unsmoothed(rows, cache);
         let mut steps = fit_on_quadrature(sample, quadrature, fit, Vec::clone)?;
@@ -161,6 +168,7 @@ impl Candidate {
             Self::Logistic => {
                 on_probabilities(sample, |rows| logistic(rows, [Feature::Score], None))?
             }
+            Self::Platt => vec![logistic(sample, [Feature::Logit], None)?],
             Self::Beta => {
                 let features = [Feature::LogPositive, Feature::LogNegative];
                 vec![logistic(sample, features, Some(soft.floor.height))?]
@@ -185,13 +193,20 @@ fn logistic<const N: usize>(
     Ok(Step::Positive { map: Regressions::on(&binary)?.fit(model, floor)?.into() })
 }
 
+/// One class's 0.3 and another's 1 - 0.7 differ in their last bits, and in single precision in
+/// another way, so no step may part them. Scores near 0 and 1 need all their digits.
+#[inline(always)]
+fn to_six_decimals(p: f64) -> f64 {
+    if (0.005..0.995).contains(&p) { (p * 1e6 + 0.5).floor() / 1e6 } else { p }
+}
+
 fn shared_isotonic(sample: &ClassSample) -> Result<Step> {
     let is_weighted = sample.info.weights.are_given();
     exec::require_memory(sample.len() * sample.classes(), if is_weighted { 40 } else { 24 })?;
     let parts = sample.scan(<(Vec<f64>, Vec<f32>, Vec<f64>)>::default, |(scores, targets, weights), rows| {
         let count = rows.tile.rows;
         vectorized!(_ => for class in 0..rows.tile.classes {
-            scores.extend(&rows.tile.class(class)[..count]);
+            scores.extend(rows.tile.class(class)[..count].iter().map(|&p| to_six_decimals(p)));
             targets.extend(rows.labels[..count].iter().map(|&label| membership(label, class as f64) as f32));
             weights.extend(&rows.weights[..if is_weighted { count } else { 0 }]);
         });

@@ -1,23 +1,19 @@
 //! The automatic calibrator: a blend of methods, weighted by cross-validated log loss.
 
 mod candidates;
+mod weights;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::candidates::Candidate;
 use self::candidates::{FitCache, MOST_COPIED_CLASSES, candidates};
+use self::weights::blend_weights;
 use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, RefinementRows};
 use crate::cv::{ClassFolds, cross_validate};
 use crate::data::ClassSample;
 use crate::loss::{ScoringRule, class_losses};
 use crate::map::{BinaryMap, Part, Refinement, Step};
 use crate::{Result, exec};
-
-/// A candidate's weight is proportional to `exp(-total held-out loss / LOSS_SCALE)`. A scale of 0
-/// (the best alone) or 1 (Bayesian model averaging) follows the folds' noise too closely.
-const LOSS_SCALE: f64 = 6.0;
-/// Candidates with less than this share of the best one's weight are left out.
-const LEAST_WEIGHT: f64 = 0.05;
 
 /// What calibration must leave as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +56,14 @@ impl FitClasses for Auto {
         let (steps, trials) = fit_auto(sample, self)?;
         findings.note("candidates", trials);
         Ok(steps)
+    }
+
+    fn constrain(&self, steps: Vec<Step>, _: &ClassSample) -> Result<Vec<Step>> {
+        Ok(if self.preserve == Some(Preserve::Argmax) {
+            vec![Step::RestoreLeader { steps }]
+        } else {
+            steps
+        })
     }
 }
 
@@ -118,17 +122,10 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
     };
     let losses = Vec::from_iter(candidates.iter().zip(&fold_fits).map(penalised));
 
-    let least = losses.iter().copied().fold(f64::INFINITY, f64::min);
-    let weigh =
-        |loss: &f64| Some(((least - loss) / LOSS_SCALE).exp()).filter(|&w| w >= LEAST_WEIGHT);
-    let weights: Vec<f64> = losses.iter().map(|loss| weigh(loss).unwrap_or(0.0)).collect();
-    let total: f64 = weights.iter().sum();
+    let mean_losses = Vec::from_iter(fold_fits.iter().map(|own| total_loss(own) / held_out_weight));
+    let weights = blend_weights(sample, &candidates, &losses, &mean_losses);
     let trials: Vec<Trial> = (0..candidates.len())
-        .map(|i| Trial {
-            method: candidates[i],
-            log_loss: total_loss(&fold_fits[i]) / held_out_weight,
-            weight: weights[i] / total,
-        })
+        .map(|i| Trial { method: candidates[i], log_loss: mean_losses[i], weight: weights[i] })
         .collect();
 
     let chosen = trials.iter().filter(|trial| trial.weight > 0.0);
@@ -141,7 +138,7 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
         parts.iter_mut().for_each(|part| part.weight *= 1.0 - tie_breaker.weight);
         parts.push(tie_breaker);
     }
-    let (mut steps, keeps_leader) = (blend(parts), options.preserve == Some(Preserve::Argmax));
+    let mut steps = blend(parts);
     if let Some(folds) = folds.filter(|_| sample.classes() > 2) {
         let mut rows = RefinementRows::default();
         for fold in 0..folds.count() {
@@ -152,11 +149,11 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
             });
             rows.add(&folds.held_out(fold)?, &blend(parts.collect()))?;
         }
-        if let Some(refinement) = rows.fit(keeps_leader)? {
+        if let Some(refinement) = rows.fit()? {
             steps = vec![Step::Refine(Refinement { steps, ..refinement })];
         }
     }
-    Ok((if keeps_leader { vec![Step::KeepLeader { steps }] } else { steps }, trials))
+    Ok((steps, trials))
 }
 
 fn blend(mut parts: Vec<Part>) -> Vec<Step> {

@@ -65,6 +65,33 @@ impl<const N: usize> From<LogisticFit<N>> for BinaryMap {
     }
 }
 
+impl<const N: usize> LogisticFit<N> {
+    /// The map, made safe for a first score of exactly 0 or 1, whose logarithm is all but infinite.
+    pub fn guarded_map(self, sample: &Sample) -> Result<BinaryMap> {
+        let summary = sample.summary()?;
+        let gaps = [summary.lowest, 1.0 - summary.highest];
+        if sample.kind() == ScoreKind::Logits || self.floor > 0.0 {
+            return Ok(self.into());
+        }
+        // Among scores of two or three decimals, a 0 is one that is under half a step.
+        let is_multiple = |step: f64| move |x: &f64| (x / step - (x / step).round()).abs() < 1e-4;
+        let (mut probe, least) = (sample.probe(32), gaps[0].min(gaps[1]));
+        probe.extend(gaps);
+        let step = [0.01, 0.001]
+            .into_iter()
+            .find(|&step| least > 0.5 * step && probe.iter().all(is_multiple(step)));
+        Ok(match step {
+            Some(step) => BinaryMap::Clamped {
+                map: Box::new(self.into()),
+                range: [0.5 * step, 1.0 - 0.5 * step],
+            },
+            // This floor moves no fitted score's log odds by over 1e-7.
+            None => Self { floor: 1e-7 * least / self.slopes.iter().sum::<f64>().max(1.0), ..self }
+                .into(),
+        })
+    }
+}
+
 /// A sample, with what every regression on it needs.
 pub(crate) struct Regressions<'a, 'b> {
     sample: &'a Sample<'b>,

@@ -2,6 +2,7 @@
 
 mod affine;
 mod affine_loss;
+mod downsampling;
 mod extremes;
 pub(crate) mod floor;
 mod logistic;
@@ -15,6 +16,7 @@ mod tuning;
 use std::fmt;
 
 pub(crate) use affine::{Affine, fit_affine, fit_affine_after};
+pub(crate) use downsampling::Downsampling;
 pub(crate) use logistic::{Logistic, LogisticFit, Regressions};
 pub(crate) use quadrature::Quadrature;
 pub(crate) use refinement::RefinementRows;
@@ -89,6 +91,16 @@ pub(crate) trait FitBinary: Sync {
 
 pub(crate) trait FitClasses {
     fn fit(&self, sample: &ClassSample, findings: &mut Findings) -> Result<Vec<Step>>;
+
+    /// Whether its penalties pull towards leaving the scores as they are.
+    fn shrinks_to_scores(&self) -> bool {
+        true
+    }
+
+    /// Steps that must hold of the whole map, around those of the fit.
+    fn constrain(&self, steps: Vec<Step>, _: &ClassSample) -> Result<Vec<Step>> {
+        Ok(steps)
+    }
 }
 
 pub(crate) trait FitData {
@@ -111,25 +123,38 @@ pub(crate) fn fit_map(
     if needs.size {
         data.info.weights.require_plausible_size()?;
     }
-    let without_features = data.without_features();
+    if let Engine::Data(engine) = engine {
+        return engine.fit(data, findings);
+    }
+    let data = &data.without_features();
+    let downsampling =
+        if needs.size && needs.bounded_targets { Downsampling::of(data)? } else { None };
+    let data = &downsampling.as_ref().map_or(Ok(*data), |own| own.as_sampled(data))?;
     let map = match engine {
-        Engine::Data(engine) => return engine.fit(data, findings),
+        Engine::Data(_) => unreachable!("it has returned above"),
         Engine::Classes(engine) => {
-            let sample = without_features.classes()?;
+            let sample = data.classes()?;
             if sample.classes() == 2 {
                 findings.inspect(&sample.binary(), needs)?;
             } else if needs.several_classes {
                 let present = sample.class_weights.iter().filter(|&&weight| weight > 0.0).count();
                 require_two_classes(present > 1, data.scores.names.labels)?;
             }
-            Map::Steps(engine.fit(&sample, findings)?)
+            let steps = match &downsampling {
+                Some(own) => own.fit_steps(engine, &sample, findings)?,
+                None => engine.fit(&sample, findings)?,
+            };
+            Map::Steps(engine.constrain(steps, &sample)?)
         }
         Engine::Binary(engine) => {
-            let sample = without_features.binary(needs.targets())?;
+            let sample = data.binary(needs.targets())?;
             // Inspected afterwards, so that the fit's own first pass does the checking.
             let map = engine.fit(&sample, findings);
             findings.inspect(&sample, needs)?;
-            Map::Binary(map?)
+            Map::Binary(match &downsampling {
+                Some(own) => map?.with_odds_times(own.odds()),
+                None => map?,
+            })
         }
     };
     Ok((map, None))

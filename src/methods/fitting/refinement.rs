@@ -44,7 +44,7 @@ impl RefinementRows {
     }
 
     /// `None` if it gains too little. The caller fills in its `steps`.
-    pub fn fit(&self, keeps_leader: bool) -> Result<Option<Refinement>> {
+    pub fn fit(&self) -> Result<Option<Refinement>> {
         let unrefined = std::cell::OnceCell::new();
         // In nats of total loss. The last step leaves about the square of this.
         let tolerance = Tolerance { decrease: 1.0, length: 0.5 };
@@ -61,7 +61,7 @@ impl RefinementRows {
             return Ok(None);
         }
         let coefficients = std::array::from_fn(|term| shrinkage_factor * point[term]);
-        Ok(Some(Refinement { steps: Vec::new(), coefficients, share: SHARE, keeps_leader }))
+        Ok(Some(Refinement { steps: Vec::new(), coefficients, share: SHARE, keeps_leader: false }))
     }
 
     fn quadratic(&self, point: &[f64]) -> Result<Quadratic> {

@@ -2,42 +2,36 @@
 //!
 //! Each fold fits shrunken lines for every level, and beside them boosts trees. Held-out rows decide
 //! when the trees stop and how much of each part is kept. The folds' models are averaged.
+//!
+//! Unless its comment gives a source, each constant in these files was chosen by held-out log loss
+//! on the segment tables of `make quality`, with their real features and with noise for features.
+//! That loss is flat about them: halving or doubling one moved it by under 0.1%, where tried.
 
 mod apply;
 mod lines;
+mod order;
 mod rows;
+mod stack;
 mod trees;
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use self::lines::Lines;
-use self::rows::{BinnedRows, OneVsRest};
-use self::trees::{Booster, TreeOptions};
+use self::order::RowOrder;
+use self::rows::{BinnedRows, Classes, OneVsRest};
+use self::stack::{LARGE_SAMPLE, MOST_ROUNDS, fit_classes};
 use super::Auto;
-use super::fitting::{Engine, Findings, Fit, FitData, Needs, fit_map};
+use super::fitting::{Downsampling, Engine, Findings, Fit, FitData, Needs, fit_map};
 use crate::data::{ClassSample, Data, Features, membership};
-use crate::map::{self, Correction, Encoding, Map, apply_steps, log_odds};
-use crate::numeric::logistic::{Regression, TERMS, total_loss};
-use crate::numeric::newton::{self, Quadratic, Tolerance};
-use crate::numeric::{add_into, to_probabilities};
+use crate::map::{self, Correction, Encoding, MAX_SLOPE_LOGIT, Map, apply_steps, log_odds};
+use crate::numeric::add_into;
 use crate::{Result, exec, limits};
 
 /// The most ranges that a number is cut into.
 const RANGES: usize = 48;
 /// A level with fewer cases is treated as unseen, so a saved file never names it.
 const LEAST_CASES: f64 = 3.0;
-/// Trees grown between looks at the held-out loss, and the most looks.
-const TREES_PER_ROUND: usize = 8;
-const MOST_ROUNDS: usize = 100;
-/// The held-out gain, in nats, that early stopping and stacking can give by chance. A correction
-/// is scaled by `max(0, 1 - (SELECTION_PENALTY / gain)^2)`.
-const SELECTION_PENALTY: f64 = 4.0;
-/// From this many rows, two models and faster trees are enough.
-const LARGE_SAMPLE: f64 = 40_000.0;
-/// Trees stop once a round adds less than this share to what they have gained.
-const MIN_RELATIVE_GAIN: f64 = 0.02;
 
 /// The mean change of the log odds in one level or range of a feature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,82 +71,167 @@ impl FitData for Segments {
     fn fit(&self, data: &Data, findings: &mut Findings) -> Result<(Map, Option<map::Segments>)> {
         let (features, seed) = (data.features()?, self.random_state);
         limits::check("the number of classes", data.scores.classes(), 2, limits::SEGMENT_CLASSES)?;
-        let auto = Auto::default().random_state(seed);
-        let (base, _) = fit_map(auto.engine(), auto.needs(), data, findings)?;
-        let sample = data.classes()?;
-        refuse_labels_among(features, &sample)?;
+        let (auto, sample) = (Auto::default().random_state(seed), data.classes()?);
+        sample.needs_floor()?;
         let count = if sample.classes() == 2 { 1 } else { sample.classes() };
-        exec::require_memory(data.len(), 16 * count + 120)?;
-        let base_forecasts = base_probabilities(&base, &sample, count)?;
+        exec::require_memory(data.len(), 80 * count + 120)?;
         let cases = |row| data.info.weights.cases(row);
         let encodings = exec::map(
             &features.columns,
             16 * data.len() * features.columns.len(),
-            |(name, values)| Encoding::of(name, values, cases, RANGES, LEAST_CASES),
+            |(name, values)| {
+                Ok(Encoding::of(name, values, cases, RANGES, LEAST_CASES)?
+                    .within_seen(values, cases))
+            },
         )?;
-        // A large sample can spare most of its rows from being held out.
-        let (folds, models) =
-            if sample.size().min(data.len() as f64) < LARGE_SAMPLE { (4, 4) } else { (10, 2) };
-        let first_score = |row| data.scores.table.column(data.scores.columns() - 1).get(row);
-        let mut table = BinnedRows::new(&sample, features, &encodings, first_score, folds, seed)?;
-        let models = models.min(table.folds.len());
-        let held_out = table.folds[models - 1].end;
-        let size: f64 = table.weights[..held_out].iter().sum();
-        exec::expect_steps(count * MOST_ROUNDS);
-        let (mut corrections, mut changes) = (Vec::new(), Vec::new());
-        let (mut gain, mut totals) = (0.0, vec![0.0; held_out]);
-        for class in 0..count {
-            let logits = Vec::from_iter(
-                table
-                    .origins
-                    .iter()
-                    .map(|&row| log_odds(base_forecasts[row as usize * count + class])),
-            );
-            let own = Encoding::of_numbers("", logits.clone(), RANGES);
-            let mut codes = vec![0; logits.len()];
-            own.code_numbers(&logits, &mut codes);
-            let last = table.bins.iter_mut().skip(table.width - 1).step_by(table.width);
-            last.zip(codes).for_each(|(bin, code)| *bin = code as u8);
-            let event = if count == 1 { 1.0 } else { class as f64 };
-            let targets = table
-                .origins
-                .iter()
-                .map(|&row| membership(sample.label(row as usize), event))
-                .collect();
-            let problem = OneVsRest {
-                table: &table,
-                encodings: encodings.iter().chain([&own]).collect(),
-                log_odds: logits,
-                targets,
-            };
-            let (lines, trees, shifts) = fit_class(&problem, models, seed)?;
-            let before = &problem.log_odds[..held_out];
-            let mut after = Vec::from_iter(before.iter().zip(&shifts).map(|(z, shift)| z + shift));
-            // With more classes, a row's loss is its own class's `-ln p`, plus `ln(total)` below.
-            let weights = table.weights.iter().zip(&problem.targets);
-            let weights = Vec::from_iter(weights.map(|(w, y)| if count == 1 { *w } else { w * y }));
-            let targets = if count == 1 { &problem.targets } else { &vec![1.0; held_out] };
-            gain += total_loss(before, targets, &weights, None);
-            gain -= total_loss(&after, targets, &weights, None);
-            to_probabilities(&mut after);
-            add_into(&mut totals, &after);
-            let position = *data.classes.positions.get(class).unwrap_or(&class);
-            changes.extend(largest_changes(&problem, &shifts, position));
-            corrections.push(Correction { log_odds: own, lines, trees });
-        }
-        if count > 1 {
-            gain -= totals
-                .iter()
-                .zip(&table.weights)
-                .map(|(total, weight)| weight * total.ln())
-                .sum::<f64>();
-        }
+        let contents = rows::contents(&sample, features)?;
+        let order = if data.info.clusters.is_none() {
+            RowOrder::of(features, &encodings, &contents)?
+        } else {
+            None
+        };
+        let in_stretches =
+            order.as_ref().map_or(Ok(*data), |order| data.clustered(&order.stretches))?;
+        let is_only_sorted = order.as_ref().is_some_and(|order| order.is_only_sorted);
+        let data = if is_only_sorted { data } else { &in_stretches };
+        let (base, _) = fit_map(auto.engine(), auto.needs(), data, findings)?;
+        refuse_labels_among(features, &sample)?;
+        let forecasts = base_probabilities(&base, &sample, count)?;
+        let fit = CorrectionFit {
+            features,
+            encodings: &encodings,
+            contents: &contents,
+            forecasts: &forecasts,
+            count,
+            seed,
+        };
+        let (corrections, mut changes, gain) = fit.run(data)?;
+        // New cases may lie past the sorted feature's values, so only stretches show their gain.
+        findings.note("gain", if is_only_sorted { fit.run(&in_stretches)?.2 } else { gain });
         let importance = |change: &Change| change.share * change.shift.powi(2);
         changes.sort_by(|a, b| importance(b).total_cmp(&importance(a)));
         changes.truncate(10);
-        findings.note("gain", gain / size);
         findings.note("changes", changes);
-        Ok((base, Some(map::Segments { features: encodings, corrections })))
+        Ok((base, Some(map::Segments { features: encodings, corrections, softmax: count > 1 })))
+    }
+}
+
+struct CorrectionFit<'a> {
+    features: &'a Features<'a>,
+    encodings: &'a [Encoding],
+    contents: &'a [u64],
+    /// The automatic map's probabilities, `count` for each row.
+    forecasts: &'a [f64],
+    count: usize,
+    seed: u64,
+}
+
+impl CorrectionFit<'_> {
+    /// The corrections, their changes, and the mean log loss that they save on held-out rows.
+    fn run(&self, data: &Data) -> Result<(Vec<Correction>, Vec<Change>, f64)> {
+        // A shift of the logits is the same in the sampled population and in the true one.
+        let downsampling = Downsampling::of(data)?;
+        let sample =
+            downsampling.as_ref().map_or(Ok(*data), |own| own.as_sampled(data))?.classes()?;
+        let factors =
+            downsampling.as_ref().map_or(vec![1.0; sample.classes()], |own| own.factors.clone());
+        // A large sample can spare most of its rows from being held out.
+        let (folds, models) =
+            if sample.size().min(data.len() as f64) < LARGE_SAMPLE { (4, 4) } else { (10, 2) };
+        let mut table = BinnedRows::new(
+            &sample,
+            self.features,
+            self.encodings,
+            self.contents,
+            folds,
+            self.seed,
+        )?;
+        let models = models.min(table.folds.len());
+        let held_out = table.folds[models - 1].end;
+        exec::expect_steps(self.count * MOST_ROUNDS);
+        let own = Vec::from_iter(
+            (0..self.count)
+                .map(|class| Encoding::of_numbers("", self.log_odds(&table, class), RANGES)),
+        );
+        let classes = self.classes(&sample, &table, &own, &factors);
+        let fitted = fit_classes(&classes, models, self.seed)?;
+        let changes =
+            classes.each.iter().zip(&fitted).enumerate().flat_map(|(class, (problem, fit))| {
+                largest_changes(
+                    problem,
+                    &fit.shifts,
+                    *data.classes.positions.get(class).unwrap_or(&class),
+                )
+            });
+        let changes = changes.collect();
+
+        for (weight, &row) in table.weights.iter_mut().zip(&table.origins) {
+            *weight *= factors[sample.label(row as usize) as usize];
+        }
+        let classes = self.classes(&sample, &table, &own, &vec![1.0; factors.len()]);
+        let loss = |mut shifts: Vec<Vec<f64>>| {
+            classes.loss(0..held_out, &mut shifts, &mut vec![Vec::new(); self.count])
+        };
+        let gain = loss(vec![Vec::new(); self.count])
+            - loss(fitted.iter().map(|fit| fit.shifts.clone()).collect());
+        let corrections = own.into_iter().zip(fitted).map(|(log_odds, fit)| Correction {
+            log_odds,
+            lines: fit.lines,
+            trees: fit.trees,
+        });
+        Ok((corrections.collect(), changes, gain / table.weights[..held_out].iter().sum::<f64>()))
+    }
+
+    fn log_odds(&self, table: &BinnedRows, class: usize) -> Vec<f64> {
+        table
+            .origins
+            .iter()
+            .map(|&row| log_odds(self.forecasts[row as usize * self.count + class]))
+            .collect()
+    }
+
+    /// In the population whose classes' shares are the true ones over `factors`.
+    fn classes<'a>(
+        &'a self,
+        sample: &ClassSample,
+        table: &'a BinnedRows,
+        own: &'a [Encoding],
+        factors: &[f64],
+    ) -> Classes<'a> {
+        let rows = || table.origins.iter().map(|&row| row as usize);
+        let sampled =
+            |row: usize, class: usize| self.forecasts[row * self.count + class] / factors[class];
+        let totals = Vec::from_iter(
+            rows()
+                .filter(|_| self.count > 1)
+                .map(|row| (0..self.count).map(|class| sampled(row, class)).sum::<f64>()),
+        );
+        let shares =
+            |class: usize| rows().zip(&totals).map(move |(row, total)| sampled(row, class) / total);
+        let of_class = |class: usize| {
+            let (given, mut codes) = (self.log_odds(table, class), vec![0; table.len()]);
+            own[class].code_numbers(&given, &mut codes);
+            let (event, shift) =
+                (if self.count == 1 { 1.0 } else { class as f64 }, (factors[0] / factors[1]).ln());
+            OneVsRest {
+                table,
+                encodings: self.encodings.iter().chain([&own[class]]).collect(),
+                own_codes: codes.into_iter().map(|code| code as u8).collect(),
+                regressors: given
+                    .iter()
+                    .map(|z| z.clamp(-MAX_SLOPE_LOGIT, MAX_SLOPE_LOGIT))
+                    .collect(),
+                log_odds: match self.count {
+                    1 => given.iter().map(|z| z + shift).collect(),
+                    _ => shares(class).map(log_odds).collect(),
+                },
+                targets: rows().map(|row| membership(sample.label(row), event)).collect(),
+            }
+        };
+        let logs = (0..self.count)
+            .filter(|_| self.count > 1)
+            .map(|class| shares(class).map(|p| p.max(1e-300).ln()).collect());
+        Classes { each: (0..self.count).map(of_class).collect(), logs: logs.collect() }
     }
 }
 
@@ -194,83 +273,11 @@ fn refuse_labels_among(features: &Features, sample: &ClassSample) -> Result<()> 
     Ok(())
 }
 
-/// The averaged lines and trees, and their shift of each held-out row.
-fn fit_class(
-    problem: &OneVsRest,
-    models: usize,
-    seed: u64,
-) -> Result<(Lines, Vec<crate::map::Tree>, Vec<f64>)> {
-    let (table, work) = (problem.table, 200 * problem.table.len() * models);
-    let (depth, rate) = if (table.len() as f64) < LARGE_SAMPLE { (4, 0.25) } else { (5, 0.5) };
-    let options = TreeOptions { depth, rate, seed };
-    let starts = exec::map(0..models, work, |fold| {
-        let lines = lines::fit_lines(problem, fold)?;
-        let held_out = lines::predict(problem, &lines, table.folds[fold].clone());
-        Ok((lines, held_out, Booster::new(fold, options, problem.log_odds.clone())))
-    })?;
-    let (all_lines, of_lines, mut boosters): (Vec<_>, Vec<_>, Vec<_>) =
-        starts.into_iter().collect();
-    let of_lines = of_lines.concat();
-    let held_out = |boosters: &[Booster]| {
-        let each = boosters.iter().zip(&table.folds);
-        let logits =
-            Vec::from_iter(each.map(|(booster, rows)| &booster.log_odds[rows.clone()])).concat();
-        (problem.loss(0, &logits, None), logits)
-    };
-    let (mut loss, mut after) = held_out(&boosters);
-    let (initial_loss, mut is_gaining) = (loss, true);
-    for _ in 0..MOST_ROUNDS {
-        exec::advance();
-        // The round that gains nothing is kept too, since an average of models overfits later.
-        if is_gaining {
-            exec::map(&mut boosters, work, |booster| booster.grow(problem, TREES_PER_ROUND))?;
-            let before = loss;
-            (loss, after) = held_out(&boosters);
-            is_gaining = before - loss > MIN_RELATIVE_GAIN * (initial_loss - loss).max(1.0);
-        }
-    }
-    let of_trees = Vec::from_iter(after.iter().zip(&problem.log_odds).map(|(after, z)| after - z));
-    let shares = stack(problem, [&of_lines, &of_trees])?;
-    let parts = of_lines.iter().zip(&of_trees);
-    let shifts = parts.map(|(line, tree)| line * shares[0] + tree * shares[1]).collect();
-    let [of_lines, of_trees] = shares.map(|share| share / models as f64);
-    let mut lines: Lines = if of_lines > 0.0 {
-        all_lines[0].iter().map(|own| vec![[0.0; 2]; own.len()]).collect()
-    } else {
-        Vec::new()
-    };
-    for own in &all_lines {
-        let terms = lines.iter_mut().flatten().flatten().zip(own.iter().flatten().flatten());
-        terms.for_each(|(sum, term)| *sum += of_lines * term);
-    }
-    let mut trees = Vec::from_iter(
-        boosters.into_iter().flat_map(|booster| booster.trees).filter(|_| of_trees > 0.0),
-    );
-    trees.iter_mut().flat_map(|tree| &mut tree.values).for_each(|value| *value *= of_trees);
-    Ok((lines, trees, shifts))
-}
-
-/// How much of the lines' and of the trees' shifts held-out rows support.
-fn stack(problem: &OneVsRest, parts: [&[f64]; 2]) -> Result<[f64; 2]> {
-    let rows = Regression::new(parts, &problem.targets[..parts[0].len()], &problem.table.weights);
-    let regression = Regression { offsets: Some(&problem.log_odds), ..rows };
-    let objective = |shares: &[f64]| {
-        let sums = regression.sums(&[0.0, shares[0], shares[1]]);
-        // A unit ridge, so that a part that is next to nothing gets no huge share.
-        Ok(Quadratic::from_sums(&sums, TERMS, 1..3).with_ridge(1.0, shares, 0))
-    };
-    let (shares, at_best) =
-        newton::minimize(vec![0.5; 2], 0, Tolerance { decrease: 0.05, length: 0.1 }, objective)?;
-    let gain = objective(&[0.0; 2])?.value - at_best.value;
-    let shrinkage_factor = (1.0 - (SELECTION_PENALTY / gain.max(1e-9)).powi(2)).max(0.0);
-    Ok([0, 1].map(|part| shares[part].min(1.5) * shrinkage_factor))
-}
-
 fn largest_changes(problem: &OneVsRest, shifts: &[f64], class: usize) -> Vec<Change> {
     let (table, mut changes) = (problem.table, Vec::new());
     let (size, mut codes) =
         (table.weights[..shifts.len()].iter().sum::<f64>(), vec![0; shifts.len()]);
-    for (feature, encoding) in problem.encodings[..table.width - 1].iter().enumerate() {
+    for (feature, encoding) in problem.encodings[..table.width].iter().enumerate() {
         table.codes(feature, encoding.unseen(), 0..shifts.len(), &mut codes);
         let mut sums = vec![[0.0; 2]; encoding.unseen() as usize + 1];
         for ((&code, shift), weight) in codes.iter().zip(shifts).zip(&table.weights) {

@@ -37,6 +37,7 @@ pub(super) struct Booster {
 #[derive(Clone, Copy)]
 struct Row {
     index: u32,
+    own_code: u8,
     sums: [f32; 2],
 }
 
@@ -47,7 +48,7 @@ impl Booster {
 
     pub fn grow(&mut self, problem: &OneVsRest, count: usize) -> Result<()> {
         let width = problem.table.width;
-        let mut bits = vec![[0; BATCH]; width];
+        let mut bits = vec![[0; BATCH]; width + 1];
         for _ in 0..count {
             exec::checkpoint()?;
             let mut rows = self.draw_rows(problem);
@@ -57,7 +58,8 @@ impl Booster {
             self.split(problem, &mut tree, 0, &mut rows, histogram);
             vectorized!(simd => for (batch, sums) in self.log_odds.chunks_mut(BATCH).enumerate() {
                 let bins = &problem.table.bins[batch * BATCH * width..][..sums.len() * width];
-                for (column, bits) in bits.iter_mut().enumerate() {
+                bits[width].iter_mut().zip(&problem.own_codes[batch * BATCH..]).for_each(|(bit, code)| *bit = 1 << (code & 63));
+                for (column, bits) in bits[..width].iter_mut().enumerate() {
                     bits.iter_mut().zip(bins.chunks_exact(width)).for_each(|(bit, row)| *bit = 1 << (row[column] & 63));
                 }
                 tree.add(simd, &bits, sums);
@@ -81,7 +83,11 @@ impl Booster {
             let logits = &self.log_odds[run.clone()];
             problem.loss(run.start, logits, Some([&mut gradients, &mut curvatures]));
             let sums = gradients.iter().zip(&curvatures).map(|(&g, &h)| [g as f32, h as f32]);
-            rows.extend(run.zip(sums).map(|(row, sums)| Row { index: row as u32, sums }));
+            rows.extend(run.zip(sums).map(|(row, sums)| Row {
+                index: row as u32,
+                own_code: problem.own_codes[row],
+                sums,
+            }));
         }
         rows
     }
@@ -107,7 +113,9 @@ impl Booster {
                 tree.values[child] = -self.options.rate * gradient / (curvature + RIDGE);
             }
         } else {
-            let bin = |row: &Row| problem.table.row(row.index as usize)[column];
+            let bin = |row: &Row| {
+                *problem.table.row(row.index as usize).get(column).unwrap_or(&row.own_code)
+            };
             let known = partition(rows, |row| bin(row) != OTHER_BIN);
             let (rows, others) = rows.split_at_mut(known);
             let count = partition(rows, |row| bins >> bin(row) & 1 == 0);
@@ -150,9 +158,13 @@ fn partition(rows: &mut [Row], goes_first: impl Fn(&Row) -> bool) -> usize {
 }
 
 fn histogram(problem: &OneVsRest, rows: &[Row]) -> Histogram {
-    let mut columns = vec![[[0.0; 2]; 64]; problem.table.width];
+    let mut columns = vec![[[0.0; 2]; 64]; problem.table.width + 1];
     for row in rows {
-        let sums = row.sums.map(f64::from);
+        let (sums, own) = (
+            row.sums.map(f64::from),
+            &mut columns[problem.table.width][usize::from(row.own_code & 63)],
+        );
+        *own = add(*own, sums);
         for (column, &bin) in columns.iter_mut().zip(problem.table.row(row.index as usize)) {
             column[usize::from(bin & 63)] = add(column[usize::from(bin & 63)], sums);
         }
