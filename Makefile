@@ -8,7 +8,7 @@ ifeq ($(shell uname),Linux)
 PORTABLE ?= --zig --compatibility manylinux2014
 endif
 
-.PHONY: demo test lint build wheel bench quality compat
+.PHONY: demo test lint build wheel arm bench quality compat
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -36,6 +36,9 @@ build: $(VENV)/demo.ready
 wheel: $(VENV)/wheel.ready
 	env -u RUSTFLAGS PATH="$(abspath $(BIN)):$$PATH" maturin build --release --locked $(PORTABLE) --out dist
 	$(BIN)/maturin sdist --out dist
+
+arm: $(VENV)/wheel.ready build
+	VENV=$(VENV) bash .ci/check-arm
 
 bench: $(VENV)/test.ready build
 	$(BIN)/python benches/run.py $(ARGS)

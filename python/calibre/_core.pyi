@@ -124,6 +124,7 @@ class Program(TypedDict):
     operations: list[Operation]
     outputs: list[int]
     guards: list[tuple[int, float, float]]
+    extent: list[float] | None
 
 @type_check_only
 class Rows(TypedDict):
@@ -388,7 +389,7 @@ class Model:
     def prior_shift(
         from_prior: Sequence[float], to_prior: Sequence[float], columns: int
     ) -> Model: ...
-    def lower(self, columns: int) -> Program: ...
+    def lower(self, columns: int, form: str) -> Program: ...
     def described(
         self, origin: _Dict, classes: _Names, columns: _Names, details: _Dict
     ) -> Model: ...

@@ -9,7 +9,7 @@ use crate::data::ClassSample;
 /// Few enough that a run of like rows is seldom cut, and enough for every fold to span the sample.
 pub(crate) const STRETCHES: usize = 45;
 /// The most pairs of rows that are compared.
-const PAIRS: usize = 2000;
+const PAIRS: usize = 4000;
 
 /// Whether adjacent rows are clearly nearer to each other than rows a stretch apart are.
 ///
@@ -39,15 +39,15 @@ pub(crate) fn neighbours_are_alike(
                 (excess + far - near, squares + (far - near).powi(2), far_total + far);
         }
     }
-    // By four standard errors, and by half of what pairs of near-copies would give.
-    excess > (4.0 * squares.sqrt()).max(0.25 * far_total)
+    // By four standard errors, and as much as if a tenth of the neighbours were near-copies.
+    excess > (4.0 * squares.sqrt()).max(0.1 * far_total)
 }
 
-/// Each row's stretch. One ends only before a row at which `may_start` holds.
-pub(crate) fn stretches(rows: usize, may_start: impl Fn(usize) -> bool) -> Vec<u32> {
+/// Each row's stretch, of `count`. One ends only before a row at which `may_start` holds.
+pub(crate) fn stretches(rows: usize, count: usize, may_start: impl Fn(usize) -> bool) -> Vec<u32> {
     let mut stretch = 0;
     let of_row = |row: usize| {
-        let due = (row * STRETCHES / rows) as u32;
+        let due = (row * count / rows) as u32;
         if due > stretch && may_start(row) {
             stretch = due;
         }
@@ -80,5 +80,6 @@ pub(super) fn of_scores(sample: &ClassSample) -> Option<Vec<u32>> {
         is_sorted_by(&confidence)
             || chosen().any(|class| is_sorted_by(&|row| table.get(row, class)))
     };
-    (neighbours_are_alike(rows, distance) && !is_sorted()).then(|| stretches(rows, |_| true))
+    (neighbours_are_alike(rows, distance) && !is_sorted())
+        .then(|| stretches(rows, STRETCHES, |_| true))
 }

@@ -29,7 +29,7 @@ pub use encoding::Encoding;
 pub(crate) use encoding::OTHER_BIN;
 pub(crate) use labels::{apply_labels, label_log_odds};
 pub(crate) use lowering::lower;
-pub use program::{Operation, Program};
+pub use program::{Form, Operation, Program};
 pub use refinement::Refinement;
 pub(crate) use refinement::{SHAPE_TERMS, Shapes};
 pub(crate) use segments::{BATCH, MAX_SLOPE_LOGIT, log_odds};

@@ -1,15 +1,33 @@
 //! A map as a list of primitive operations on one row, which exporters print.
+//!
+//! A value is one number, or a vector with an entry for each class. Arithmetic is entry by entry,
+//! and a number stands for each entry.
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::{Curve, Tree};
 use crate::data::Level;
 use crate::numeric::EXP_UNDERFLOW;
 use crate::{Result, limits};
 
 /// An operation's place in its program. Operands come before their users.
 pub(super) type Id = usize;
+
+/// What the engine that runs a program works on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Form {
+    /// A column for each number: the program has no vectors.
+    #[default]
+    Columns,
+    /// The same, and a curve is one operation, since few dialects can look up a table.
+    Sql,
+    /// Tensors: the classes stay an axis, and the trees are one operation.
+    Tensors,
+}
 
 /// Every operand is in its operation's domain, and every result is finite, whatever the input.
 #[derive(Clone, Debug, Serialize)]
@@ -38,6 +56,43 @@ pub enum Operation {
     Range(String, Vec<f64>),
     /// An index: a feature's place among the levels, or their number if it has none.
     Level(String, Vec<Level>),
+    /// An index: the entry of a table at another index.
+    Recode(Id, Vec<u32>),
+    /// In [`Form::Sql`]: a curve's value.
+    Interpolate(Id, Curve),
+    /// The rest are in [`Form::Tensors`] only. This is the vector of all the scores.
+    Scores(usize),
+    Constants(Vec<f64>),
+    /// A vector of these numbers.
+    Stack(Vec<Id>),
+    /// One entry of a vector.
+    Entry(Id, usize),
+    RowSum([Id; 1]),
+    RowMax([Id; 1]),
+    /// A square matrix, row by row, times a vector.
+    Product(Id, Vec<f64>),
+    /// 1 where an entry of the second is at least the first's largest, second largest and so on, from 0.
+    Reaches(Id, Id, usize),
+    /// For each entry of the first, the sum of the second over the entries where the first is as large.
+    SumAtLeast([Id; 2]),
+    /// As `Search`, with edges for each class.
+    SearchEach(Id, Vec<Vec<f64>>),
+    /// The entry of each class's table at its index.
+    LookUpEach(Id, Vec<Vec<f64>>),
+    /// The sum of some trees' values, from each column's bin.
+    Trees(Vec<Id>, Vec<Tree>),
+}
+
+impl Operation {
+    fn entrywise_operands(&mut self) -> &mut [Id] {
+        match self {
+            Self::Sum(ids) | Self::Max(ids) | Self::Min(ids) => ids,
+            Self::Subtract(ids) | Self::Multiply(ids) | Self::Divide(ids) => ids,
+            Self::Exp(ids) | Self::Ln(ids) | Self::Sqrt(ids) => ids,
+            Self::IfAtMost(ids) => ids,
+            _ => &mut [],
+        }
+    }
 }
 
 /// What a calibrator computes.
@@ -45,10 +100,14 @@ pub enum Operation {
 #[non_exhaustive]
 pub struct Program {
     pub operations: Vec<Operation>,
-    /// One for each column of scores.
+    /// One for each column of scores, or in [`Form::Tensors`] a vector of them.
     pub outputs: Vec<Id>,
     /// The outputs hold only where each of these values lies within its bounds.
     pub guards: Vec<(Id, f64, f64)>,
+    /// Of a curve over scores of any scale, the least and the greatest that it tells apart.
+    pub extent: Option<[f64; 2]>,
+    #[serde(skip)]
+    pub(super) form: Form,
     #[serde(skip)]
     constants: HashMap<u64, Id>,
     #[serde(skip)]
@@ -56,13 +115,90 @@ pub struct Program {
 }
 
 impl Program {
+    pub(super) fn new(form: Form) -> Self {
+        Self { form, ..Self::default() }
+    }
+
     pub(super) fn push(&mut self, operation: Operation) -> Id {
+        if self.form != Form::Tensors
+            && let Some(id) = self.unrolled(&operation)
+        {
+            return id;
+        }
         self.size += match &operation {
             Operation::Choose(_, list) | Operation::Sum(list) => list.len(),
+            Operation::Product(_, matrix) => matrix.len(),
+            Operation::LookUpEach(_, tables) => tables.iter().map(Vec::len).sum(),
             _ => 1,
         };
         self.operations.push(operation);
         self.operations.len() - 1
+    }
+
+    /// Where there are no vectors, each is kept as the `Stack` of its entries, which nothing prints.
+    pub(super) fn entries(&self, id: Id) -> Vec<Id> {
+        if let Operation::Stack(entries) = &self.operations[id] {
+            entries.clone()
+        } else {
+            vec![id]
+        }
+    }
+
+    /// An operation on vectors, as operations on their entries. `None` if it is on numbers.
+    fn unrolled(&mut self, operation: &Operation) -> Option<Id> {
+        use Operation::*;
+        let entries: Vec<Id> = match operation {
+            Scores(count) => (0..*count).map(|column| self.push(Score(column))).collect(),
+            Constants(values) => values.iter().map(|&value| self.constant(value)).collect(),
+            Entry(id, index) => return Some(self.entries(*id)[*index]),
+            RowSum([id]) => return Some(self.sum(self.entries(*id))),
+            RowMax([id]) => return Some(self.push(Max(self.entries(*id)))),
+            Product(id, matrix) => {
+                let row = self.entries(*id);
+                matrix.chunks(row.len()).map(|slopes| self.combine(&row, slopes, 0.0)).collect()
+            }
+            SumAtLeast([keys, terms]) => {
+                let (zero, each) = (self.constant(0.0), self.entries(*keys));
+                let total = |key| {
+                    let members = self.push(IfAtMost([key, *keys, *terms, zero]));
+                    self.push(RowSum([members]))
+                };
+                each.into_iter().map(total).collect()
+            }
+            _ => {
+                let mut own = operation.clone();
+                let given =
+                    Vec::from_iter(own.entrywise_operands().iter().map(|&id| self.entries(id)));
+                let width = given.iter().map(Vec::len).max().filter(|&width| width > 1)?;
+                let entry = |class: usize| {
+                    own.entrywise_operands()
+                        .iter_mut()
+                        .zip(&given)
+                        .for_each(|(id, entries)| *id = entries[class % entries.len()]);
+                    self.push(own.clone())
+                };
+                (0..width).map(entry).collect()
+            }
+        };
+        Some(self.stack(entries))
+    }
+
+    pub(super) fn stack(&mut self, entries: Vec<Id>) -> Id {
+        if let [only] = entries[..] { only } else { self.push(Operation::Stack(entries)) }
+    }
+
+    /// Says that the outputs hold only where each entry of a value lies within some bounds.
+    pub(super) fn guard(&mut self, id: Id, low: f64, high: f64) {
+        self.guards.extend(self.entries(id).into_iter().map(|entry| (entry, low, high)));
+    }
+
+    /// Refuses a step whose work is the square of the classes, where that must be written out.
+    pub(super) fn require_room_for_pairs(&self, classes: usize) -> Result<()> {
+        self.require_room(if self.form == Form::Tensors {
+            0
+        } else {
+            classes.saturating_mul(4 * classes)
+        })
     }
 
     /// Refuses a program that `more` operations would make too large.
@@ -162,7 +298,9 @@ impl Program {
         if floor > 0.0 {
             return self.push(Operation::Ln([raised]));
         }
-        let safe = self.unless(raised, 0.0, 1.0, raised);
+        // SQL's CASE evaluates only the branch that it takes.
+        let safe =
+            if self.form == Form::Sql { raised } else { self.unless(raised, 0.0, 1.0, raised) };
         let log = self.push(Operation::Ln([safe]));
         self.unless(raised, 0.0, -1077.0 * std::f64::consts::LN_2, log)
     }
@@ -184,25 +322,29 @@ impl Program {
         self.ln(odds, 0.0)
     }
 
-    /// Of numbers that are not negative. A row of zeros becomes uniform.
-    pub(super) fn normalize(&mut self, row: &[Id]) -> Vec<Id> {
-        let total = self.sum(row.to_vec());
-        let divisor = self.unless(total, 0.0, 1.0, total);
-        let share = |&value: &Id| {
-            let share = self.over(value, divisor);
-            self.unless(total, 0.0, 1.0 / row.len() as f64, share)
-        };
-        row.iter().map(share).collect()
+    /// `slopes * x + intercepts`, entry by entry.
+    pub(super) fn lines(&mut self, x: Id, slopes: Vec<f64>, intercepts: Vec<f64>) -> Id {
+        let [slopes, intercepts] =
+            [slopes, intercepts].map(|list| self.push(Operation::Constants(list)));
+        let scaled = self.times(x, slopes);
+        self.sum(vec![scaled, intercepts])
     }
 
-    pub(super) fn softmax(&mut self, row: &[Id], scale: f64) -> Vec<Id> {
-        let top = self.push(Operation::Max(row.to_vec()));
-        let powers = Vec::from_iter(row.iter().map(|&z| {
-            let depth = self.minus(z, top);
-            let scaled = self.line(depth, scale, 0.0);
-            self.exp(scaled)
-        }));
-        let total = self.sum(powers.clone());
-        powers.into_iter().map(|power| self.over(power, total)).collect()
+    /// Of a vector that is not negative. A row of zeros becomes uniform.
+    pub(super) fn normalize(&mut self, row: Id, classes: usize) -> Id {
+        let total = self.push(Operation::RowSum([row]));
+        let (zero, divisor) = (self.constant(0.0), self.unless(total, 0.0, 1.0, total));
+        let (share, uniform) =
+            (self.over(row, divisor), self.unless(total, 0.0, 1.0 / classes as f64, zero));
+        self.sum(vec![share, uniform])
+    }
+
+    pub(super) fn softmax(&mut self, row: Id, scale: f64) -> Id {
+        let top = self.push(Operation::RowMax([row]));
+        let depths = self.minus(row, top);
+        let scaled = self.line(depths, scale, 0.0);
+        let powers = self.exp(scaled);
+        let total = self.push(Operation::RowSum([powers]));
+        self.over(powers, total)
     }
 }

@@ -134,9 +134,14 @@ impl Calibrator {
     /// The map as a program of primitive operations on `columns` scores, for an exporter to print.
     /// A binary calibrator takes one column, the event's, or two.
     pub fn lower(&self, columns: usize) -> Result<crate::map::Program> {
+        self.lower_as(columns, crate::map::Form::Columns)
+    }
+
+    /// The same for another kind of engine.
+    pub fn lower_as(&self, columns: usize, form: crate::map::Form) -> Result<crate::map::Program> {
         let no_rows = ndarray::Array2::<f64>::zeros((1, columns.clamp(1, limits::CLASSES)));
         let scores = self.scores((&no_rows).into(), false, "columns")?;
-        crate::map::lower(&self.map, self.segments.as_ref(), &scores)
+        crate::map::lower(&self.map, self.segments.as_ref(), &scores, form)
     }
 
     /// The number of classes.

@@ -118,8 +118,13 @@ impl Model {
         Ok(Self(Calibrator::prior_shift(&from_prior, &to_prior, columns)?))
     }
 
-    fn lower<'py>(&self, py: Python<'py>, columns: usize) -> PyResult<Object<'py>> {
-        to_python(py, &run(py, || self.0.lower(columns))?)
+    fn lower<'py>(
+        &self,
+        py: Python<'py>,
+        columns: usize,
+        form: Plain<crate::map::Form>,
+    ) -> PyResult<Object<'py>> {
+        to_python(py, &run(py, || self.0.lower_as(columns, form.0))?)
     }
 
     /// A copy with what only Python knows.

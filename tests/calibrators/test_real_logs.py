@@ -162,6 +162,15 @@ def test_adjacent_rows_of_one_user_do_not_fool_the_folds(seed):
     assert fitted.gain_ < 0.005
 
 
+def test_a_few_users_at_a_time_do_not_fool_the_folds():
+    rng = np.random.default_rng(0)
+    y, p, features = users(rng, 400, 20)
+    order = np.argsort(np.arange(8000) // 20 + rng.uniform(0, 5, 8000))
+    assert (
+        calibre.SegmentCalibrator().fit(p[order], y[order], features=features[order]).gain_ < 0.01
+    )
+
+
 def test_adjacent_near_copies_do_not_fool_the_folds():
     rng, excess = np.random.default_rng(0), []
     for _ in range(5):
@@ -196,7 +205,7 @@ def test_passing_days_do_not_fool_the_fit(seed):
     assert fitted.gain_ < 0.015
 
 
-@pytest.mark.parametrize("key", ["y", "p", "shop", "region", "age"])
+@pytest.mark.parametrize("key", ["y", "p", "shop", "region", "age", "y and shop"])
 def test_rows_that_are_merely_sorted_lose_nothing(key):
     rng = np.random.default_rng(0)
     columns = {
@@ -218,7 +227,10 @@ def test_rows_that_are_merely_sorted_lose_nothing(key):
         fitted.fit(p[rows], y[rows], features={name: one[rows] for name, one in columns.items()})
         return entropy(truth[15_000:], fitted.transform(p, features=columns)[15_000:])
 
-    order = np.argsort({"y": y, "p": p, **columns}[key][:15_000], kind="stable")
+    order = np.argsort(
+        {"y": y, "p": p, "y and shop": 1000 * y + columns["shop"], **columns}[key][:15_000],
+        kind="stable",
+    )
     assert loss(order) < 1.003 * loss(np.arange(15_000))
 
 

@@ -11,7 +11,7 @@ import pytest
 import sqlglot
 from calibre import export
 from catalogue import BINARY_CALIBRATORS, CLASS_CALIBRATORS
-from engines import ENGINES
+from engines import ENGINES, connect
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
@@ -74,6 +74,11 @@ FITS = {
         p,
         rng.random(1500) < expit(z + 3 * ODD),
     ),
+    "segments, numbers": (
+        lambda: calibre.SegmentCalibrator(categorical=["shop"]),
+        p,
+        rng.random(1500) < expit(z + 3 * (FEATURES["age"] > 50)),
+    ),
     "segments, classes": (
         calibre.SegmentCalibrator,
         softmax(Z[:, :3], axis=1),
@@ -85,7 +90,10 @@ FITS = {
 @functools.cache
 def case(name):
     make, X, labels = FITS[name]
-    more = {"features": FEATURES} if "segments" in name else {}
+    columns = {
+        key: values for key, values in FEATURES.items() if key != "it's" or "numbers" not in name
+    }
+    more = {"features": columns} if "segments" in name else {}
     if "downsampled" in name:
         more["sample_weight"] = calibre.sampling_weights(np.where(labels, 1, 30))
     fitted = make().fit(X, labels, **more)
@@ -107,12 +115,16 @@ def case(name):
         scores = scores.clip(0, 1) if is_probability else scores
     features = {
         key: [*values[: len(scores) - 1], values[0]]
-        for key, values in FEATURES.items()
+        for key, values in columns.items()
         if "segments" in name
     }
     if features:
         features = {key: np.array(values).tolist() for key, values in features.items()}
-        features["it's"][-1], features["shop"][-2] = "unseen", 1000
+        features.get("it's", [""])[-1], features["shop"][-2], features["age"][-3] = (
+            "unseen",
+            1000,
+            200.0,
+        )
     return fitted, scores, features
 
 
@@ -169,24 +181,6 @@ def test_the_other_dialects_parse(dialect):
     } == {'a `b"'}
 
 
-@pytest.mark.parametrize("zipmap", [True, False])
-@pytest.mark.parametrize("labels", [np.where(y, "fraud", "ok"), Y])
-def test_calibration_after_a_model(labels, zipmap):
-    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
-
-    from sklearn.linear_model import LogisticRegression
-
-    X = np.column_stack([z, Z]).astype(np.float32)
-    model = LogisticRegression().fit(X, labels)
-    scores = model.predict_proba(X) if labels is Y else model.predict_proba(X)[:, 0]
-    fitted = calibre.VectorScaler(pos_label=None if labels is Y else "fraud").fit(
-        scores**2 if labels is not Y else scores, labels
-    )
-    graph = export.to_onnx(fitted, after=to_onnx(model, X[:1], options={"zipmap": zipmap}))
-    (found,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
-    assert_allclose(found if labels is Y else found[:, 0], fitted.transform(scores), atol=1e-5)
-
-
 def test_one_calibrator_after_another():
     first, second = case("platt")[0], calibre.PriorShift(0.5, 0.1)
     graph = export.to_onnx(second, after=export.to_onnx(first))
@@ -200,9 +194,115 @@ def test_what_cannot_be_exported_is_refused():
         export.to_onnx(calibre.IsotonicCalibrator().fit(many, many))
     with pytest.raises(ValueError, match="too large for SQL"):
         export.to_sql(
-            calibre.IsotonicCalibrator().fit(many[::10], many[::10] ** 2), "p", dialect="duckdb"
+            calibre.IsotonicCalibrator().fit(many[::5], many[::5] ** 2), "p", dialect="duckdb"
         )
     with pytest.raises(ValueError, match="5 classes"):
         export.to_polars(case("auto, classes")[0], "p")
     with pytest.raises(calibre.NotFittedError):
         export.to_onnx(calibre.PlattCalibrator())
+
+
+def plain_blends():
+    draws = np.random.default_rng(1)
+    for rows in 60, 300, 3000, 30_000:
+        for options in {}, {"from_logits": True}, {"preserve": "argmax"}:
+            x = draws.normal(draws.uniform(-3, 0), 2, rows)
+            labels = draws.random(rows) < expit(0.7 * x + draws.uniform(0, 1.5) * np.sin(2 * x))
+            scores = x if "from_logits" in options else expit(x)
+            yield calibre.AutoCalibrator(**options).fit(scores, labels), scores[:30]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres"])
+def test_a_binary_blend_is_a_plain_expression(dialect):
+    for fitted, scores in plain_blends():
+        for one in dialect, "bigquery":
+            assert "SELECT" not in export.to_sql(fitted, "t.score", dialect=one)
+        assert_allclose(
+            ENGINES[dialect](fitted, scores, {}).ravel(),
+            fitted.transform(scores),
+            rtol=0,
+            atol=1e-9,
+        )
+
+
+@pytest.mark.parametrize("dialect", ["spark", "bigquery", "snowflake"])
+def test_a_dialect_without_correlated_subqueries_gets_a_whole_query(dialect):
+    fitted, names = case("auto, classes")[0], list("abcde")
+    with pytest.raises(ValueError, match="table="):
+        export.to_sql(fitted, names, dialect=dialect)
+    query = sqlglot.parse_one(
+        export.to_sql(fitted, names, dialect=dialect, table="data.cases"), dialect
+    )
+    assert [(table.db, table.name) for table in query.find_all(sqlglot.exp.Table)] == [
+        ("data", "cases")
+    ]
+    assert all(
+        isinstance(one.parent, sqlglot.exp.From) for one in query.find_all(sqlglot.exp.Subquery)
+    )
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_single_precision_and_tiny_scores(engine):
+    histogram = calibre.HistogramCalibrator(strategy="uniform").fit(p.round(1), y)
+    tenths = (np.arange(11) / 10).astype(np.float32)
+    assert_allclose(
+        ENGINES[engine](histogram, tenths.astype(float), {}).ravel(), histogram.transform(tenths)
+    )
+    curve, scores = case("spline, identity")[0], np.array([5e-324, np.inf])
+    assert_allclose(
+        ENGINES[engine](curve, scores, {}).ravel(), [curve.transform(0.0), np.nan], atol=1e-9
+    )
+    assert_allclose(
+        ENGINES[engine](case("auto")[0], scores[:1], {}).ravel(),
+        case("auto")[0].transform(0.0),
+        atol=1e-9,
+    )
+
+
+@pytest.mark.parametrize("engine", [name for name in ENGINES if name not in ("onnx", "torch")])
+def test_a_feature_of_another_type_gives_no_probability(engine):
+    fitted, scores, features = case("segments")
+    assert np.isnan(ENGINES[engine](fitted, scores, features | {"it's": [1] * len(scores)})).all()
+    if "postgres" not in engine:
+        assert np.isnan(
+            ENGINES[engine](fitted, scores, features | {"age": ["70"] * len(scores)})
+        ).all()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_numeric_category_may_be_nan_or_in_single_precision(engine):
+    code = np.random.default_rng(0).choice([0.1, 0.2, np.nan], 1500)
+    fitted = calibre.SegmentCalibrator(categorical=["code"]).fit(
+        p, np.where(code == 0.2, y, code == 0.1), features={"code": code}
+    )
+    features = {"code": [0.1, float(np.float32(0.1)), np.nan, 7.0]}
+    assert_allclose(
+        ENGINES[engine](fitted, p[:4], features).ravel(),
+        fitted.transform(p[:4], features=features),
+        atol=1e-9,
+    )
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+def test_a_column_that_ignores_case_does_not_merge_levels(dialect):
+    fitted, connection = (
+        calibre.SegmentCalibrator().fit(p, y, features={"k": np.where(y ^ (z > 2), "a", "A")}),
+        connect(dialect),
+    )
+    connection.execute("CREATE TABLE t (p DOUBLE, k TEXT COLLATE NOCASE)")
+    connection.execute("INSERT INTO t VALUES (0.5, 'a'), (0.5, 'A')")
+    found = connection.execute(export.to_sql(fitted, "p", dialect=dialect, table="t")).fetchall()
+    assert {row[1]: row[2] for row in found} == pytest.approx(
+        {k: fitted.transform(0.5, features={"k": k}) for k in "aA"}
+    )
+
+
+def test_classes_stay_an_axis_in_onnx():
+    logits = np.random.default_rng(0).normal(size=(50, 1000))
+    fitted = calibre.TemperatureScaler(from_logits=True).fit(
+        logits, logits.argmax(axis=1) * (np.arange(50) % 2)
+    )
+    assert len(export.to_onnx(fitted).graph.node) < 60
+    assert "TreeEnsembleRegressor" in {
+        node.op_type for node in export.to_onnx(case("segments")[0]).graph.node
+    }

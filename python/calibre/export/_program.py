@@ -7,13 +7,16 @@ import importlib
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from calibre._errors import InputError
 from calibre.calibrators._native import NativeCalibrator
 
 #: Inputs, and indices, which a choice reads many times.
-_ALWAYS_NAMED = "score", "range", "level", "search"
+_ALWAYS_NAMED = "score", "range", "level", "search", "recode"
 
 
 def require(module: str, extra: str) -> Any:
@@ -42,14 +45,20 @@ class Program:
     """Operations by number, each with its kind and its arguments."""
 
     def __init__(
-        self, calibrator: Any, columns: list[str] | None, count: int | None = None
+        self,
+        calibrator: Any,
+        form: Literal["columns", "sql", "tensors"],
+        columns: list[str] | None = None,
+        count: int | None = None,
     ) -> None:
         if not isinstance(calibrator, NativeCalibrator):
             raise TypeError(f"only calibre's own calibrators can be exported, got {calibrator!r}")
         model = calibrator._exported()
         if columns:
             calibrator._check_names(_Named(columns))
-        lowered = model.lower(len(columns) if columns else count or model.n_columns)
+        self.n_columns = len(columns) if columns else count or model.n_columns
+        lowered = model.lower(self.n_columns, form)
+        self.extent = lowered["extent"]
         self.operations = [(one["op"], one["of"]) for one in lowered["operations"]]
         self.outputs: list[int] = lowered["outputs"]
         self.guards: list[tuple[int, float, float]] = lowered["guards"]
@@ -58,17 +67,35 @@ class Program:
             if kind == "level" and {sys.float_info.max, -sys.float_info.max} & set(of[1]):
                 raise InputError(f"the feature {of[0]!r} has an infinite level; fit on it as text")
 
+    @property
+    def roots(self) -> list[int]:
+        return [*self.outputs, *(guard[0] for guard in self.guards)]
+
+    def features(self) -> dict[str, list[Any] | None]:
+        """Each feature that it reads, with its levels unless it is a number."""
+        needed = (self.operations[node] for node in self.needed(self.roots))
+        return {
+            of[0]: of[1] if kind == "level" else None
+            for kind, of in needed
+            if kind in ("range", "level")
+        }
+
     def operands(self, node: int) -> list[int]:
         kind, of = self.operations[node]
-        if kind in ("score", "constant", "range", "level"):
-            return []
-        return (
-            [of[0]]
-            if kind == "search"
-            else [of[0], *dict.fromkeys(of[1])]
-            if kind == "choose"
-            else list(of)
-        )
+        match kind:
+            case "score" | "scores" | "constant" | "constants" | "range" | "level":
+                return []
+            case "search" | "search_each" | "look_up_each" | "recode" | "interpolate":
+                return [of[0]]
+            case "entry" | "product":
+                return [of[0]]
+            case "choose":
+                return [of[0], *dict.fromkeys(of[1])]
+            case "reaches":
+                return list(of[:2])
+            case "trees":
+                return list(of[0])
+        return list(of)
 
     def constants(self, nodes: Sequence[int]) -> list[float] | None:
         """Their values, if all are constants."""
@@ -107,7 +134,19 @@ class Program:
 
     @functools.cached_property
     def _searched(self) -> set[int]:
-        return {of[0] for kind, of in self.operations if kind == "search"}
+        return {of[0] for kind, of in self.operations if kind in ("search", "interpolate")}
+
+
+def is_text(levels: Sequence[Any] | None) -> bool:
+    return any(isinstance(level, str) for level in levels or ())
+
+
+def padded(tables: Sequence[Sequence[float]], filler: float, width: int = 0) -> NDArray[np.float64]:
+    """Tables of different lengths as the rows of one."""
+    rows = np.full((len(tables), max(width, *map(len, tables))), filler, float)
+    for row, table in zip(rows, tables, strict=True):
+        row[: len(table)] = table
+    return rows
 
 
 class _Named:

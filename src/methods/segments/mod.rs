@@ -86,7 +86,7 @@ impl FitData for Segments {
         )?;
         let contents = rows::contents(&sample, features)?;
         let order = if data.info.clusters.is_none() {
-            RowOrder::of(features, &encodings, &contents)?
+            RowOrder::of(features, &encodings, &contents, &sample)?
         } else {
             None
         };

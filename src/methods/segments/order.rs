@@ -4,8 +4,12 @@ use std::collections::HashSet;
 
 use crate::Result;
 use crate::cv::stretches::{STRETCHES, neighbours_are_alike, stretches};
-use crate::data::Features;
+use crate::data::{ClassSample, Features};
 use crate::map::Encoding;
+
+/// Trees memorise any user whose rows a stretch's end divides, so without a key to cut by, there
+/// are only a few stretches for each fold.
+const FEW_STRETCHES: usize = 12;
 
 /// Stretches of adjacent rows, to be kept together in folds.
 pub(super) struct RowOrder {
@@ -21,6 +25,7 @@ impl RowOrder {
         features: &Features,
         encodings: &[Encoding],
         contents: &[u64],
+        sample: &ClassSample,
     ) -> Result<Option<Self>> {
         let rows = contents.len();
         let mut alike = Vec::new();
@@ -40,9 +45,14 @@ impl RowOrder {
                 alike.push((encoding, reader.all(rows)?));
             }
         }
-        // In sorted rows, each code that was seen has one run.
+        // In sorted rows, each code that was seen has one run, or one in each class's part.
+        let label_changes = (1..rows).filter(|&row| sample.label(row) != sample.label(row - 1));
+        let is_by_class = label_changes.take(sample.classes()).count() < sample.classes();
         let is_sorted = |(encoding, codes): &&(&Encoding, Vec<u32>)| {
-            let mut runs = Vec::from_iter(codes.iter().filter(|&&code| code != encoding.unseen()));
+            let seen = codes.iter().enumerate().filter(|entry| *entry.1 != encoding.unseen());
+            let mut runs = Vec::from_iter(
+                seen.map(|(row, code)| (code, is_by_class.then(|| sample.label(row).to_bits()))),
+            );
             runs.dedup();
             runs.len() == HashSet::<_>::from_iter(&runs).len()
         };
@@ -54,9 +64,10 @@ impl RowOrder {
             .map(|one| features.get(&one.0.name))
             .transpose()?
             .map(|values| values.hashes());
-        let whole = key.map(|key| stretches(rows, |row| key(row) != key(row - 1)));
+        let whole = key.map(|key| stretches(rows, STRETCHES, |row| key(row) != key(row - 1)));
         let has_enough = |ids: &Vec<u32>| ids.chunk_by(|a, b| a == b).count() >= STRETCHES / 3;
-        let stretches = || whole.filter(has_enough).unwrap_or_else(|| stretches(rows, |_| true));
+        let stretches =
+            || whole.filter(has_enough).unwrap_or_else(|| stretches(rows, FEW_STRETCHES, |_| true));
         Ok((!alike.is_empty()).then(|| Self { stretches: stretches(), is_only_sorted }))
     }
 }
