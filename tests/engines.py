@@ -73,6 +73,7 @@ def spark():
     builder = pytest.importorskip("pyspark.sql").SparkSession.builder.master("local[1]")
     local = {
         "spark.ui.enabled": "false",
+        "spark.driver.memory": "4g",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
     }

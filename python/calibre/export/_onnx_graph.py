@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Printer:
 
     def __init__(self, onnx: Any, graph: Any) -> None:
         self.onnx, self.graph = onnx, graph
-        self.names = map(f"calibre_{len(graph.node)}_{{}}".format, itertools.count())
+        self.names: Iterator[str] = map(f"calibre_{len(graph.node)}_{{}}".format, itertools.count())
         self.known: dict[tuple[str, tuple[int, ...], bytes], str] = {}
 
     def constant(self, value: Any, dtype: Any = np.float64) -> str:
@@ -110,7 +110,7 @@ class Printer:
                     "tell apart; fill in one of them and fit again"
                 )
             codes = {"": missing} | {str(level): code for level, code in known.items()}
-            tables = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+            tables: Any = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
             text = self.feature(name, "STRING")
             found = self.node(
                 "LabelEncoder", text, domain="ai.onnx.ml", default_int64=len(levels), **tables
@@ -138,18 +138,16 @@ class Printer:
         for number, tree in enumerate(trees):
             values, spare = tree["values"], itertools.count(len(tree["values"]))
             for own, (column, mask) in enumerate(tree["splits"]):
-                here = own
-                for side, run in itertools.groupby(
-                    range(_OTHER_BIN), key=lambda at, mask=mask: mask >> at & 1
-                ):  # type: ignore[misc]
-                    following = next(spare)
+                here, last = own, -1
+                for side, run in itertools.groupby(mask >> at & 1 for at in range(_OTHER_BIN)):
+                    following, last = next(spare), last + len(list(run))
                     nodes.append(
                         (
                             number,
                             here,
                             column,
                             "BRANCH_LEQ",
-                            max(run),
+                            last,
                             2 * own + 1 + side,
                             following,
                         )
@@ -173,7 +171,7 @@ class Printer:
             parts.append(np.round(rest / unit) * unit)
             rest = rest - parts[-1]
         names = "treeids", "nodeids", "featureids", "modes", "values", "truenodeids", "falsenodeids"
-        fields = {
+        fields: Any = {
             f"nodes_{name}": list(own)
             for name, own in zip(names, zip(*nodes, strict=True), strict=True)
         }

@@ -197,6 +197,16 @@ class _Printer:
         )
         return f"CASE {' '.join(cases)} ELSE {self.text(distinct[-1])} END"
 
+    def is_fused(self, node: int) -> bool:
+        """Whether a choice is by a search that has no name, and so is best made within that."""
+        kind, of = self.program.operations[node]
+        return bool(
+            kind == "choose"
+            and self.program.operations[of[0]][0] == "search"
+            and self.texts.get(of[0]) != self.name(of[0])
+            and len(of[1]) == len(self.program.operations[of[0]][1][1]) + 1
+        )
+
     def text(self, node: int) -> str:
         if node not in self.texts:
             self.texts[node] = self.spelled(node)
@@ -215,6 +225,13 @@ class _Printer:
                 return self.recode(self.text(of[0]), of[1])
             case "level":
                 return self.level(*of)
+            case "choose" if self.is_fused(node):
+                value, edges = self.program.operations[of[0]][1]
+                return _search(
+                    self.text(value),
+                    [self.number(edge, True) for edge in edges],
+                    list(map(self.text, of[1])),
+                )
             case "choose":
                 return self.choose(self.text(of[0]), of[1])
             case "search" | "range":
@@ -277,7 +294,9 @@ class _Printer:
                 if kind in ("search", "choose")
                 else 1
             )
-            operands = self.program.operands(node)[: 1 if repeats > 1 else None]
+            operands = self.program.operands(of[0] if self.is_fused(node) else node)[
+                : 1 if repeats > 1 else None
+            ]
             if (
                 repeats * max((len(self.texts[one]) for one in operands), default=0) > most
                 or len(self.text(node)) > most
