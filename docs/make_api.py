@@ -31,7 +31,7 @@ TOPICS = {
     "Ranks and resolution": ["metrics.ranks"],
     "Decisions": ["decisions"],
     "Large data and threads": ["stream.summary", "dask", "threads"],
-    "Export and monitoring": ["export", "stream.monitor"],
+    "Export and monitoring": ["export", "stream.monitor", "stream.refits"],
     "Plots": ["plots"],
     "scikit-learn": ["sklearn"],
 }

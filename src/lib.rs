@@ -70,8 +70,8 @@ mod python;
 mod testing;
 
 pub use data::{
-    By, Column, Data, Features, Forecasts, Level, Names, ScoreKind, Scores, Table, Task,
-    WeightKind, Weights,
+    By, Censoring, CensoringDesign, Column, Data, Features, FollowUp, Forecasts, Level, Names,
+    ScoreKind, Scores, Table, Task, WeightKind, Weights,
 };
 pub use error::{Cause, Error, Remedy, Result};
 pub use exec::{Progress, num_threads, set_num_threads, simd_name, watched};

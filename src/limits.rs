@@ -40,6 +40,10 @@ pub const FEATURES: usize = 1000;
 pub const LEVELS: usize = 1_000_000;
 /// Classes of a segment calibrator, each of which gets its own correction.
 pub const SEGMENT_CLASSES: usize = 200;
+/// Keys of a monitor or a summary.
+pub const KEYS: usize = 100_000;
+/// Past this many classes, a monitor watches only the top label.
+pub const WATCHED_CLASSES: usize = 1000;
 /// Operations and table entries of an exported program.
 pub const EXPORT_SIZE: usize = 1_000_000;
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from calibre import _core, metrics
 from calibre._data import InputError, counts, sampling_weights
+from calibre._data.censoring import Censored, censored
 from calibre._data.shapes import flatten
 from calibre._results import Estimate
 from calibre.base import BaseCalibrator, NotFittedError
@@ -68,8 +69,10 @@ from calibre.metrics.ranks import (
 from calibre.metrics.resampling import bootstrap_ci, confidence_bands, consistency_bands
 from calibre.report import CalibrationReport, calibration_report
 from calibre.stream.monitor import CalibrationMonitor
+from calibre.stream.refits import WalkForward, walk_forward
 from calibre.stream.summary import ScoreSummary
 from calibre.threads import get_num_threads, set_num_threads
+from calibre.validation.abstention import RiskCoverage, risk_coverage
 from calibre.validation.audit import Segment, SegmentAudit, audit_segments
 from calibre.validation.comparison import Difference, ForecastComparison, compare_forecasts
 from calibre.validation.curves import (
@@ -109,6 +112,7 @@ __all__ = [
     "CalibrationSlope",
     "CalibrationTable",
     "CalibrationTest",
+    "Censored",
     "CenteredIsotonicCalibrator",
     "DecisionCurve",
     "DecisionPolicy",
@@ -132,6 +136,7 @@ __all__ = [
     "PriorShift",
     "RelaxedPAVACalibrator",
     "ReliabilityDiagram",
+    "RiskCoverage",
     "ScoreSummary",
     "Segment",
     "SegmentAudit",
@@ -141,6 +146,7 @@ __all__ = [
     "TemperatureScaler",
     "VectorScaler",
     "VennAbersCalibrator",
+    "WalkForward",
     "adjust_prior",
     "audit_segments",
     "bootstrap_ci",
@@ -150,6 +156,7 @@ __all__ = [
     "calibration_slope",
     "calibration_table",
     "calibration_test",
+    "censored",
     "classwise_decomposition",
     "classwise_ece",
     "classwise_reliability",
@@ -180,6 +187,7 @@ __all__ = [
     "miscalibration_profile",
     "plugin_calibration_error",
     "rank_inversion_rate",
+    "risk_coverage",
     "root_mean_squared_calibration_error",
     "run_plateau_diagnostics",
     "sampling_weights",
@@ -194,6 +202,7 @@ __all__ = [
     "top_label",
     "top_label_ece",
     "unique_value_counts",
+    "walk_forward",
 ]
 
 

@@ -68,9 +68,16 @@ class Trial(TypedDict):
     weight: float
 
 @type_check_only
+class ClassChanges(TypedDict):
+    share: float
+    accuracy_before: float
+    accuracy_after: float
+
+@type_check_only
 class Details(TypedDict, total=False):
     alpha: float
     candidates: list[Trial]
+    class_changes: ClassChanges
     diagnostics: PlateauDiagnostics
     gain: float
     lam: float
@@ -148,11 +155,25 @@ class Drift(TypedDict):
     is_slope: bool
     size: float
     since: float
+    period: Any
+    key: Any
+    column: int | None
     observed: float
     expected: float
 
 @type_check_only
+class ShiftPoint(TypedDict):
+    time: float
+    period: Any
+    shift: float
+    error: float
+
+@type_check_only
 class Status(TypedDict):
+    tolerance: float
+    alarm_period: Any
+    swings_both_ways: bool
+    certain_misses: list[float]
     alpha: float
     cases: float
     e_value: float
@@ -257,6 +278,7 @@ class Validation(TypedDict):
 class Sampling(TypedDict):
     is_weighted: bool
     strata_fix_outcomes: bool
+    censoring: list[int] | None
     events_seen: float
     clusters: int | None
     strata: int | None
@@ -422,7 +444,13 @@ class Summary:
     def __new__(cls, text: str | None = None) -> Self: ...
     def __getnewargs__(self) -> tuple[str]: ...
     @staticmethod
-    def of(data: Data, top_label: bool, sets: Array | None) -> Summary: ...
+    def of(
+        data: Data, top_label: bool, sets: Array | None, keys: Sequence[str], codes: Array | None
+    ) -> Summary: ...
+    def keys(self) -> list[str]: ...
+    def keyed(self) -> list[Summary]: ...
+    @property
+    def seen(self) -> list[float] | None: ...
     def sets(self) -> list[Summary]: ...
     def to_saved(self, params: Any) -> str: ...
     @staticmethod
@@ -438,14 +466,41 @@ class Summary:
 
 @final
 class Monitor:
-    def __new__(cls, alpha: float) -> Self: ...
-    def updated(self, data: Data) -> Monitor: ...
+    def __new__(cls, alpha: float, tolerance: float) -> Self: ...
+    def updated(
+        self, data: Data, period: Any, keys: Sequence[Any], codes: Array | None
+    ) -> Monitor: ...
+    def shifts(self) -> list[ShiftPoint]: ...
     def status(self) -> Status: ...
     def history(self) -> list[list[float]]: ...
     def to_saved(self, params: Any) -> str: ...
     @staticmethod
     def from_saved(text: str) -> tuple[Monitor, Any]: ...
 
+def decayed_weights(times: Floats, weights: Floats | None, half_life: float) -> Floats: ...
+
+@final
+class Censoring:
+    def __new__(
+        cls, follow_up: Any, risks: Sequence[Array], groups: Array | None, info: Any
+    ) -> Self: ...
+    def outcomes(self) -> Array: ...
+    def weights(self) -> Floats: ...
+
+def check_follow_up(follow_up: Any) -> None: ...
+
+@type_check_only
+class RiskCoverage(TypedDict):
+    confidences: Floats
+    coverage: Floats
+    risk: Floats
+    aurc: float
+    n_cases: float | None
+
+def risk_coverage(data: Data) -> RiskCoverage: ...
+def safe_threshold(
+    curve: Sequence[Floats], cases: float | None, max_risk: float, confidence: float
+) -> float: ...
 def read(path: str | PathLike[str]) -> str: ...
 def format_of(text: str) -> str | None: ...
 def set_num_threads(count: int) -> None: ...

@@ -38,6 +38,8 @@ def summarize(
     y_pred: Any,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
+    by: Any = None,
     classes: Classes = None,
     pos_label: object = None,
     top_label: bool = False,
@@ -52,6 +54,8 @@ def summarize(
 
     Parameters
     ----------
+    groups, by
+        One column each, as in `ScoreSummary.update`.
     classes, pos_label
         The label of each column, or of the event. Labels other than column numbers need one of
         them, since a chunk may lack some of the labels.
@@ -75,7 +79,13 @@ def summarize(
     """
     if _options.whole(split_every, "split_every") < 2:
         raise InputError(f"split_every must be at least 2, got {split_every}", "split_every")
-    given = {"y_pred": y_pred, "y_true": y_true, "sample_weight": sample_weight}
+    given = {
+        "y_pred": y_pred,
+        "y_true": y_true,
+        "sample_weight": sample_weight,
+        "groups": groups,
+        "by": by,
+    }
     given = {name: values for name, values in given.items() if values is not None or name[0] == "y"}
     arrays = {name: _whole_rows(values, name) for name, values in given.items()}
     _require_one_order(arrays)

@@ -1,5 +1,6 @@
 //! From figures to what to do: reports, the choice of a correction, and the value of decisions.
 
+mod abstention;
 mod audit;
 
 mod decisions;

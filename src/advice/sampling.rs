@@ -19,6 +19,8 @@ pub struct Sampling {
     pub strata: Option<usize>,
     /// Whether each stratum has one outcome, as with cases and controls.
     pub strata_fix_outcomes: bool,
+    /// As [`Censoring::counts`](crate::Censoring::counts).
+    pub censoring: Option<[usize; 3]>,
 }
 
 impl Sampling {
@@ -35,7 +37,11 @@ impl Sampling {
         };
         Self {
             strata_fix_outcomes: cases.units.strata.as_ref().is_some_and(has_one_outcome_each),
-            is_weighted,
+            is_weighted: sample
+                .info
+                .censoring
+                .map_or(is_weighted, |part| part.censoring.0.is_weighted),
+            censoring: sample.info.censoring.map(|part| part.censoring.counts()),
             events_seen: if is_weighted { cases.total(|row| row.rate()) } else { events },
             clusters: cases.units.clusters.as_ref().map(|clusters| clusters.count),
             strata: cases.units.strata.as_ref().map(|strata| strata.sizes.len()),

@@ -69,11 +69,19 @@ impl Validation {
             || Ok((slice.evaluate(&ObservedExpected {})?, slice.evaluate(&Intercept {})?)),
             || Ok(test_cases(cases, selection, Test::Bridge, 1)?.p_value),
         )?;
+        let is_of_all_rows = sample.info.censoring.is_some() && ratio.value > 0.0;
         let is_counted = sample.info.weights.kind == WeightKind::Counts;
         Ok(Self {
-            n: if is_counted { summary.weight } else { cases.rows.len() as f64 },
+            n: match sample.info.censoring {
+                Some(part) => {
+                    (0..sample.len()).filter(|&row| part.given_weight(row) > 0.0).count() as f64
+                }
+                None if is_counted => summary.weight,
+                None => cases.rows.len() as f64,
+            },
             observed: summary.events * sample.info.weights.unit,
-            expected: summary.score_sum * sample.info.weights.unit,
+            expected: if is_of_all_rows { summary.events / ratio.value } else { summary.score_sum }
+                * sample.info.weights.unit,
             observed_expected: ratio.at(level),
             intercept: intercept.at(level),
             slope: slope.at(level),

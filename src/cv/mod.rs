@@ -4,12 +4,14 @@
 //! [`assign_folds`], which callers also use directly, and otherwise goes by the rows' content.
 
 mod by_content;
+mod decay;
 mod folds;
 mod input;
 mod stratified;
 pub(crate) mod stretches;
 mod subsample;
 
+pub use decay::decayed_weights;
 pub(crate) use folds::{ClassFolds, Folds};
 pub(crate) use input::FoldInput;
 pub use stratified::{assign_folds, thin_folds};

@@ -4,7 +4,7 @@
 //! Shuffled folds would put near-copies of every held-out row into training, and so reward
 //! memorising them. Stretches of adjacent rows keep them together (Roberts et al. 2017).
 
-use crate::data::ClassSample;
+use crate::data::{ClassSample, ScoreKind};
 
 /// Few enough that a run of like rows is seldom cut, and enough for every fold to span the sample.
 pub(crate) const STRETCHES: usize = 45;
@@ -62,9 +62,15 @@ pub(super) fn of_scores(sample: &ClassSample) -> Option<Vec<u32>> {
     let (columns, is_there) = (table.dim().1, |row: usize| sample.info.weights.get(row) > 0.0);
     // A few columns tell near-copies from other rows as well as all would.
     let chosen = || (0..columns).step_by(columns.div_ceil(16));
+    // A number that is added to a whole row of logits means nothing.
+    let level = |row: usize| match columns > 1 && sample.scores.given == ScoreKind::Logits {
+        true => chosen().map(|class| table.get(row, class)).fold(f64::MIN, f64::max),
+        false => 0.0,
+    };
     let distance = |a: usize, b: usize| {
-        let gaps =
-            chosen().map(|class| (table.get(a, class) - table.get(b, class)).abs().min(10.0));
+        let offset = level(a) - level(b);
+        let gaps = chosen()
+            .map(|class| (table.get(a, class) - table.get(b, class) - offset).abs().min(10.0));
         Some(gaps.sum::<f64>()).filter(|&sum| sum > 0.0 && is_there(a) && is_there(b))
     };
     // Rows in the order of a score are near their neighbours without being their copies.

@@ -67,6 +67,17 @@ impl<'a> Data<'a> {
         scores.require_plausible_scale().map(|()| data)
     }
 
+    /// Risks of an event by a horizon, with the weights, clusters and strata of the `censoring`.
+    pub fn censored(scores: Scores<'a>, censoring: &'a super::Censoring) -> Result<Self> {
+        scores.require_binary()?;
+        let mut data = Self::new(scores, censoring.outcomes())?
+            .weighted(Weights::sampling(censoring.weights()))?;
+        (data.info.clusters, data.info.strata) =
+            (censoring.0.clusters.as_deref(), censoring.0.strata.as_deref());
+        data.info.censoring = Some(super::row_info::CensoredPart { censoring, rows: None });
+        Ok(data)
+    }
+
     /// Independent labels: each column of `scores` forecasts an event of its own. `outcomes` has
     /// one entry for each score, row after row.
     pub fn multi_label(scores: Scores<'a>, outcomes: impl Into<Column<'a>>) -> Result<Self> {
@@ -139,6 +150,7 @@ impl<'a> Data<'a> {
     /// Says that rows with the same number are not independent, as one patient's visits are not.
     pub fn clustered(mut self, clusters: &'a [u32]) -> Result<Self> {
         self.info.clusters = self.one_a_row(clusters, self.scores.names.clusters)?;
+        self.info.weights = self.info.weights.within_clusters();
         Ok(self)
     }
 

@@ -4,6 +4,7 @@
 //! time as `f64`, so each kernel is written once, whatever the type and the layout.
 
 mod block;
+mod censoring;
 mod class_order;
 mod classes;
 mod column;
@@ -27,6 +28,8 @@ mod weights;
 mod wide;
 
 pub(crate) use block::{BLOCK, Block};
+pub use censoring::{Censoring, CensoringDesign, FollowUp};
+pub(crate) use censoring::{Estimated, Exit};
 pub(crate) use class_order::ClassOrder;
 pub(crate) use classes::{ClassRows, ClassSample, LabelledTile};
 pub use column::Column;

@@ -88,7 +88,13 @@ impl Data<'_> {
         exec::require_memory(rows, 40)?;
         // A counting sort of the row numbers by group.
         let sort = || {
-            let kept = || (0..rows).filter(|&row| !weights.has_zeros || weights.get(row) > 0.0);
+            // Censored rows have no weight, but their forecasts count towards the expected events.
+            let is_censored =
+                |row| self.info.censoring.is_some_and(|own| own.given_weight(row) > 0.0);
+            let kept = || {
+                (0..rows)
+                    .filter(|&row| !weights.has_zeros || weights.get(row) > 0.0 || is_censored(row))
+            };
             let mut ends = vec![0; count];
             kept().for_each(|row| ends[codes[row] as usize] += 1);
             let mut order = vec![0; numeric::to_starts(&mut ends)];

@@ -256,9 +256,28 @@ impl<'a> RowWeights<'a> {
 
     /// Some of a sample's weights, in the caller's units, with the meaning that the whole has.
     pub fn of_part(weights: &'a [f64], kind: WeightKind) -> Result<Self> {
+        if kind == WeightKind::Counts && weights.iter().any(|weight| weight.fract() != 0.0) {
+            // Only pooled weights within clusters count cases in fractions.
+            return Self::of_part(weights, WeightKind::Pooled).map(Self::within_clusters);
+        }
         let read_as = if kind == WeightKind::Undeclared { WeightKind::Counts } else { kind };
         let part = Self::new(Some(Weights::new(weights, read_as)), weights.len(), Self::NONE.name)?;
         Ok(Self { kind, ..part })
+    }
+
+    /// Clusters show the noise of pooled weights. Those then count cases of the least weight, which
+    /// is all that the floor under a variance needs.
+    pub fn within_clusters(self) -> Self {
+        match self.kind {
+            WeightKind::Pooled if self.least >= 1e-15 => Self {
+                kind: WeightKind::Counts,
+                whole: true,
+                unit: self.unit * self.least,
+                least: 1.0,
+                ..self
+            },
+            _ => self,
+        }
     }
 
     pub fn are_given(&self) -> bool {

@@ -61,7 +61,7 @@ impl Saved for ScoreSummary {
     const FORMAT: &str = "calibre-summary";
 
     fn version(&self) -> u64 {
-        if self.sets().next().is_some() { 3 } else { 2 }
+        if self.sets().chain(self.keyed().map(|own| own.1)).next().is_some() { 3 } else { 2 }
     }
 
     fn check_saved(&self) -> Result<()> {
@@ -71,6 +71,10 @@ impl Saved for ScoreSummary {
 
 impl Saved for CalibrationMonitor {
     const FORMAT: &str = "calibre-monitor";
+
+    fn version(&self) -> u64 {
+        3
+    }
 
     fn check_saved(&self) -> Result<()> {
         self.check()

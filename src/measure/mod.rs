@@ -17,6 +17,7 @@ mod debiased;
 mod mean;
 mod proper;
 mod ranks;
+mod risk_coverage;
 mod smooth;
 mod sweep;
 mod top_label;
@@ -35,6 +36,7 @@ pub use ranks::{
     Named, Plateau, count_distinct, plateaus, plateaus_by_score, rank_inversion_rate, spearman,
     tie_preservation,
 };
+pub use risk_coverage::{RiskCoverage, risk_coverage};
 pub(crate) use smooth::Residuals;
 pub use smooth::{SmoothError, Smoothed, smooth_calibration_error};
 pub(crate) use sweep::sweep_ties;

@@ -131,6 +131,11 @@ impl Calibrator {
         Vec::deserialize(self.details.get("candidates")?).ok()
     }
 
+    /// How often the automatic method changed the predicted class of held-out rows.
+    pub fn class_changes(&self) -> Option<super::ClassChanges> {
+        super::ClassChanges::deserialize(self.details.get(super::auto::CHANGES)?).ok()
+    }
+
     /// The map as a program of primitive operations on `columns` scores, for an exporter to print.
     /// A binary calibrator takes one column, the event's, or two.
     pub fn lower(&self, columns: usize) -> Result<crate::map::Program> {

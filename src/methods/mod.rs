@@ -31,7 +31,7 @@ mod vector;
 mod venn_abers;
 
 pub(crate) use auto::auto_gain;
-pub use auto::{Auto, Candidate, Preserve, Trial};
+pub use auto::{Auto, Candidate, ClassChanges, Preserve, Trial};
 pub use beta::Beta;
 pub use calibrator::{Calibrator, Origin, Schema};
 pub use centered_isotonic::CenteredIsotonic;

@@ -66,3 +66,8 @@ pub(crate) fn running_sums(values: impl ExactSizeIterator<Item = f64>) -> Vec<f6
 pub(crate) fn to_starts<T: Copy + Default + std::ops::Add<Output = T>>(lengths: &mut [T]) -> T {
     lengths.iter_mut().fold(T::default(), |start, length| start + std::mem::replace(length, start))
 }
+
+/// `ln(exp(a) + exp(b))`, safe from overflow.
+pub(crate) fn ln_add_exp(a: f64, b: f64) -> f64 {
+    a.max(b) + (-(a - b).abs()).exp().ln_1p()
+}

@@ -164,3 +164,33 @@ pub fn decision_curve<'py>(
         &data.forecasts(py, |forecasts| advice::decision_curve(forecasts, &thresholds, level))?,
     )
 }
+
+/// `calibre.RiskCoverage`, without its own copy of the arrays.
+#[derive(IntoPyObject)]
+pub struct PyRiskCoverage<'py> {
+    confidences: super::convert::Floats<'py>,
+    coverage: super::convert::Floats<'py>,
+    risk: super::convert::Floats<'py>,
+    aurc: f64,
+    n_cases: Option<f64>,
+}
+
+#[pyfunction]
+pub fn risk_coverage<'py>(py: Python<'py>, data: PyData) -> PyResult<PyRiskCoverage<'py>> {
+    let found = data.run(py, crate::measure::risk_coverage)?;
+    let [confidences, coverage, risk] =
+        [found.confidences, found.coverage, found.risk].map(|list| list.into_pyarray(py));
+    Ok(PyRiskCoverage { confidences, coverage, risk, aurc: found.area, n_cases: found.cases })
+}
+
+#[pyfunction]
+pub fn safe_threshold(
+    curve: [PyReadonlyArray1<f64>; 3],
+    cases: Option<f64>,
+    max_risk: f64,
+    confidence: f64,
+) -> PyResult<f64> {
+    let [confidences, coverage, risk] = curve.map(|list| list.as_array().to_vec());
+    Ok(crate::measure::RiskCoverage { confidences, coverage, risk, area: f64::NAN, cases }
+        .threshold(max_risk, confidence)?)
+}

@@ -140,7 +140,8 @@ impl PyWeights<'_> {
 pub struct PyRowInfo<'py> {
     pub weights: Option<PyWeights<'py>>,
     pub clusters: Option<PyReadonlyArray1<'py, u32>>,
-    strata: Option<PyReadonlyArray1<'py, u32>>,
+    pub strata: Option<PyReadonlyArray1<'py, u32>>,
+    censoring: Option<super::censoring::Censoring>,
     features: Option<PyFeatures<'py>>,
 }
 
@@ -168,6 +169,7 @@ pub struct Unchecked<'a> {
     clusters: Option<&'a [u32]>,
     strata: Option<&'a [u32]>,
     features: Option<Features<'a>>,
+    censoring: Option<&'a crate::Censoring>,
     classes: Option<&'a [Level]>,
     positions: Option<&'a [usize]>,
     is_multi_label: bool,
@@ -182,6 +184,7 @@ impl Unchecked<'_> {
             clusters,
             strata,
             ref features,
+            censoring,
             classes,
             positions,
             is_multi_label,
@@ -191,7 +194,10 @@ impl Unchecked<'_> {
         } else {
             Data::new(scores, labels)
         };
-        let data = data?.weighted(weights)?;
+        let data = match censoring {
+            Some(censoring) => Data::censored(scores, censoring)?,
+            None => data?.weighted(weights)?,
+        };
         let data = clusters.map_or(Ok(data), |clusters| data.clustered(clusters))?;
         let data = strata.map_or(Ok(data), |strata| data.stratified(strata))?;
         let data = features.as_ref().map_or(Ok(data), |features| data.with_features(features))?;
@@ -202,13 +208,14 @@ impl Unchecked<'_> {
 
 impl PyData<'_> {
     pub fn borrow(&self) -> PyResult<Unchecked<'_>> {
-        let PyRowInfo { weights, clusters, strata, features } = &self.info;
+        let PyRowInfo { weights, clusters, strata, censoring, features } = &self.info;
         Ok(Unchecked {
             labels: self.labels.view(),
             scores: self.scores.view(&self.labels_name),
             weights: weights.as_ref().map(PyWeights::view),
             clusters: ids(clusters)?,
             strata: ids(strata)?,
+            censoring: censoring.as_ref().map(|own| &own.0),
             features: features.as_ref().map(PyFeatures::view).transpose()?,
             classes: self.class_levels.as_deref(),
             positions: self.positions.as_deref(),

@@ -2,6 +2,7 @@
 
 mod advice;
 mod arrays;
+mod censoring;
 mod convert;
 mod inference;
 mod measure;
@@ -21,8 +22,10 @@ mod _core {
     #[pymodule_export]
     use super::advice::{
         calibration_table, class_report, class_test, compare_policies, decision_curve, pool,
-        profile, report,
+        profile, report, risk_coverage, safe_threshold,
     };
+    #[pymodule_export]
+    use super::censoring::{Censoring, check_follow_up};
     #[pymodule_export]
     use super::inference::{
         bin_intervals, bootstrap, bootstrap_with, calibration_slope, calibration_test,
@@ -42,9 +45,9 @@ mod _core {
     };
     #[pymodule_export]
     use super::rows::{
-        adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores, from_one_hot,
-        interpolate, isotonic_regression, number_keys, require_labels_from_zero, spline_design,
-        squared_error, thin_folds, weight_kind,
+        adjust_mean, adjust_prior, assign_folds, check, checked_rows, checked_scores,
+        decayed_weights, from_one_hot, interpolate, isotonic_regression, number_keys,
+        require_labels_from_zero, spline_design, squared_error, thin_folds, weight_kind,
     };
     #[pymodule_export]
     use super::segments::{

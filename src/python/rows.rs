@@ -149,6 +149,18 @@ pub fn thin_folds<'py>(
     Ok(py.detach(|| cv::thin_folds(folds, strata, most, seed)).into_pyarray(py))
 }
 
+#[pyfunction]
+pub fn decayed_weights<'py>(
+    py: Python<'py>,
+    times: PyReadonlyArray1<f64>,
+    weights: Option<PyReadonlyArray1<f64>>,
+    half_life: f64,
+) -> PyResult<Floats<'py>> {
+    let (times, weights) =
+        (times.as_slice()?, weights.as_ref().map(|own| own.as_slice()).transpose()?);
+    Ok(run(py, || cv::decayed_weights(times, weights, half_life))?.into_pyarray(py))
+}
+
 #[derive(IntoPyObject)]
 pub struct PyRows<'py> {
     scores: Floats<'py>,

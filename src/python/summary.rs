@@ -2,12 +2,14 @@
 
 use pyo3::prelude::*;
 
-use super::arrays::PyData;
+use super::arrays::{PyData, ids};
 use super::convert::{Object, Plain, run, to_python};
 use super::rows::PyRows;
 use crate::Saved;
 use crate::data::Rows;
-use crate::stream::{CalibrationMonitor, ScoreSummary, WeightedRows};
+use crate::stream::{Batch, CalibrationMonitor, ScoreSummary, WeightedRows};
+
+type Codes<'py> = Option<numpy::PyReadonlyArray1<'py, u32>>;
 
 #[derive(IntoPyObject)]
 struct SummaryRows<'py> {
@@ -21,7 +23,11 @@ struct Status<'py> {
     alpha: f64,
     cases: f64,
     e_value: f64,
+    tolerance: f64,
     alarm_at: Option<f64>,
+    alarm_period: Object<'py>,
+    swings_both_ways: bool,
+    certain_misses: [f64; 2],
     drift: Object<'py>,
 }
 
@@ -45,14 +51,26 @@ impl Summary {
         py: Python,
         data: PyData,
         top_label: bool,
-        sets: Option<numpy::PyReadonlyArray1<u32>>,
+        sets: Codes,
+        keys: Vec<String>,
+        codes: Codes,
     ) -> PyResult<Self> {
         let of = if top_label { ScoreSummary::of_top_label } else { ScoreSummary::of };
-        let sets = super::arrays::ids(&sets)?;
-        data.run(py, |data| {
-            sets.map_or_else(|| of(data), |sets| ScoreSummary::of_sets(data, sets, of))
-        })
-        .map(Self)
+        let (sets, keys) = (ids(&sets)?, ids(&codes)?.map(|codes| (&keys[..], codes)));
+        data.run(py, |data| ScoreSummary::with_parts(data, sets, keys, of)).map(Self)
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        self.0.keyed().map(|own| own.0).collect()
+    }
+
+    fn keyed(&self) -> Vec<Self> {
+        self.0.keyed().map(|own| Self(own.1.clone())).collect()
+    }
+
+    #[getter]
+    fn seen(&self) -> Option<[f64; 2]> {
+        self.0.seen()
     }
 
     fn sets(&self) -> Vec<Self> {
@@ -104,13 +122,27 @@ pub struct Monitor(CalibrationMonitor);
 #[pymethods]
 impl Monitor {
     #[new]
-    fn new(alpha: f64) -> PyResult<Self> {
-        Ok(Self(CalibrationMonitor::new(alpha)?))
+    fn new(alpha: f64, tolerance: f64) -> PyResult<Self> {
+        Ok(Self(CalibrationMonitor::with_tolerance(alpha, tolerance)?))
     }
 
-    fn updated(&self, py: Python, data: PyData) -> PyResult<Self> {
-        let mut next = self.0.clone();
-        data.run(py, |data| next.update(data)).map(|()| Self(next))
+    fn updated(
+        &self,
+        py: Python,
+        data: PyData,
+        period: Option<Plain<serde_json::Value>>,
+        keys: Plain<Vec<serde_json::Value>>,
+        codes: Codes,
+    ) -> PyResult<Self> {
+        let batch = Batch {
+            period: period.as_ref().map(|label| &label.0),
+            keys: ids(&codes)?.map(|codes| (&keys.0[..], codes)),
+        };
+        data.run(py, |data| self.0.updated(data, batch)).map(Self)
+    }
+
+    fn shifts<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        to_python(py, &self.0.shifts())
     }
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Status<'py>> {
@@ -119,7 +151,11 @@ impl Monitor {
             alpha: own.alpha(),
             cases: own.cases(),
             e_value: own.e_value(),
+            tolerance: own.tolerance(),
             alarm_at: own.alarm_at(),
+            alarm_period: to_python(py, &own.alarm_period())?,
+            swings_both_ways: own.swings_both_ways(),
+            certain_misses: own.certain_misses(),
             drift,
         })
     }

@@ -2,6 +2,7 @@
 
 mod cases;
 mod cells;
+mod censored;
 mod units;
 mod variance;
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::censored::CensoredRows;
 use crate::Result;
-use crate::data::{Design, Names, RowInfo, WeightKind};
+use crate::data::{Design, Estimated, Names, RowInfo, RowWeights, WeightKind, Weights};
 use crate::order::sort;
 
 /// The independent units of some rows, which are known here by their index among those rows.
@@ -13,6 +14,7 @@ pub(crate) struct Units {
     pub weights_are_counts: bool,
     pub clusters: Option<Clusters>,
     pub strata: Option<Strata>,
+    pub censored: Option<CensoredRows>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +59,8 @@ impl Units {
     }
 
     /// Of independent cases that weights count.
-    pub const CASES: Self = Self { weights_are_counts: true, clusters: None, strata: None };
+    pub const CASES: Self =
+        Self { weights_are_counts: true, clusters: None, strata: None, censored: None };
 
     /// Of the given rows of a sample, in that order.
     pub fn of(
@@ -70,7 +73,34 @@ impl Units {
             .transpose()?;
         let sizes = own.as_ref().or(info.whole).map_or(&[][..], |design| &design.stratum_sizes);
         let weights_are_counts = info.weights.kind == WeightKind::Counts;
-        Self::gather(weights_are_counts, info.clusters, info.strata.map(|ids| (ids, sizes)), rows)
+        let censored = info.censoring.map(|own| CensoredRows {
+            censoring: own.censoring.clone(),
+            rows: rows.clone().map(|row| own.number(row)).collect(),
+        });
+        Ok(Self {
+            censored,
+            ..Self::gather(
+                weights_are_counts,
+                info.clusters,
+                info.strata.map(|ids| (ids, sizes)),
+                rows,
+            )?
+        })
+    }
+
+    /// Of some rows of a whole censored sample, whether or not their outcomes are known.
+    pub(super) fn of_censored(
+        whole: &Estimated,
+        rows: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Self> {
+        let weights =
+            RowWeights::new(Some(Weights::sampling(&whole.given)), whole.given.len(), "")?;
+        let (clusters, strata) = (whole.clusters.as_deref(), whole.strata.as_deref());
+        Self::of(
+            &RowInfo { clusters, strata, ..RowInfo::independent(weights) },
+            Names::default(),
+            rows,
+        )
     }
 
     /// Of a sample's rows of positive weight, out of its `rows` rows.
@@ -83,7 +113,11 @@ impl Units {
     pub fn take(&self, rows: impl Iterator<Item = usize> + Clone) -> Result<Self> {
         let clusters = self.clusters.as_ref().map(|clusters| &clusters.ids[..]);
         let strata = self.strata.as_ref().map(|strata| (&strata.ids[..], &strata.sizes[..]));
-        Self::gather(self.weights_are_counts, clusters, strata, rows)
+        let censored = self.censored.as_ref().map(|all| CensoredRows {
+            censoring: all.censoring.clone(),
+            rows: rows.clone().map(|row| all.rows[row]).collect(),
+        });
+        Ok(Self { censored, ..Self::gather(self.weights_are_counts, clusters, strata, rows)? })
     }
 
     fn gather(
@@ -105,7 +139,7 @@ impl Units {
             })
         });
         let clusters = clusters.map(|(ids, distinct)| Clusters { ids, count: distinct.len() });
-        Ok(Self { weights_are_counts, clusters, strata: strata.transpose()? })
+        Ok(Self { weights_are_counts, clusters, strata: strata.transpose()?, censored: None })
     }
 
     /// Whether each counted case is a unit. If not, each row or each cluster is one.

@@ -6,6 +6,7 @@
 //! correct this. `docs/methods.md` has the formulas and their sources.
 
 use super::Units;
+use super::censored::CensoredSum;
 use crate::numeric::tails::student_tails;
 
 /// The estimated variance of a figure.
@@ -140,6 +141,7 @@ pub(crate) struct VarianceSum<'a> {
     by_outcome: [[f64; 2]; 2],
     /// Whether every row or cluster is taken to have the same leverage.
     ignores_leverage: bool,
+    censored: Option<CensoredSum<'a>>,
 }
 
 impl<'a> VarianceSum<'a> {
@@ -154,6 +156,7 @@ impl<'a> VarianceSum<'a> {
             row_squares: 0.0,
             by_outcome: [[0.0; 2]; 2],
             ignores_leverage: false,
+            censored: units.censored.as_ref().map(CensoredSum::new),
         }
     }
 
@@ -164,7 +167,9 @@ impl<'a> VarianceSum<'a> {
 
     pub fn add(&mut self, rows: impl IntoIterator<Item = Influence>) {
         let stratum = |row: usize| self.units.strata.as_ref().map(|strata| strata.ids[row]);
-        if let Some(clusters) = &self.units.clusters {
+        if let Some(censored) = &mut self.censored {
+            rows.into_iter().for_each(|row| censored.add(&row));
+        } else if let Some(clusters) = &self.units.clusters {
             for row in rows {
                 let (sums, change) =
                     (&mut self.clusters[clusters.ids[row.row] as usize], row.total(row.change));
@@ -206,7 +211,19 @@ impl<'a> VarianceSum<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Variance {
+    pub fn finish(self) -> Variance {
+        self.finish_with(&[])
+    }
+
+    /// `direct` has more changes, which censoring does not weight, by row of the whole sample.
+    pub fn finish_with(mut self, direct: &[(u32, f64)]) -> Variance {
+        if let Some(censored) = self.censored {
+            return if self.units.is_one_cluster() {
+                Variance::UNKNOWN
+            } else {
+                censored.finish(direct)
+            };
+        }
         let (squares, degrees_of_freedom) = if self.units.clusters.is_some() {
             let degrees_of_freedom = self.add_clusters();
             (self.sums.squares, degrees_of_freedom.min(self.sums.empirical_degrees_of_freedom()))

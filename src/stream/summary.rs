@@ -169,6 +169,12 @@ pub struct ScoreSummary {
     /// If rows came in clusters, the same rows by their set of whole clusters.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     sets: BTreeMap<u32, ScoreSummary>,
+    /// Where those sets are of rows with sampling weights: the rows seen, and the events among them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seen: Option<[f64; 2]>,
+    /// The same rows by the JSON of their key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    keyed: BTreeMap<String, ScoreSummary>,
 }
 
 /// The top label's histogram, and the losses that need all of a row's classes.
@@ -233,24 +239,95 @@ impl ScoreSummary {
     }
 
     fn of_parts(data: &Data, columns: Vec<Histogram>, top: Option<TopLabel>) -> Result<Self> {
+        ensure!(
+            data.info.censoring.is_none(),
+            Unsuitable,
+            "a summary cannot take censored outcomes"
+        );
         let epsilon = data.scores.read_as_probabilities()?.epsilon;
-        Ok(Self {
-            columns,
-            weight_kind: Some(data.weight_kind()),
-            epsilon,
-            top,
-            sets: BTreeMap::new(),
-        })
+        Ok(Self { columns, weight_kind: Some(data.weight_kind()), epsilon, top, ..Self::default() })
     }
 
-    /// For rows in clusters. `sets` gives each row one of a few numbers, which is the same for all
-    /// rows of a cluster in every batch. The sets are then independent units, so they show the noise
-    /// however many clusters there are (the random groups of Wolter 2007). `of` summarises one set.
-    pub fn of_sets(data: &Data, sets: &[u32], of: fn(&Data) -> Result<Self>) -> Result<Self> {
-        let parts = data.map_slices_of_data(By::Group(sets), |set, _, rows| {
-            Ok((set as u32, of(rows.expect("a group has whole rows"))?))
-        })?;
-        Ok(Self { sets: parts.into_iter().collect(), ..of(data)? })
+    /// With the summaries of its sets and its keys, where `of` summarises some rows.
+    ///
+    /// `sets` gives each row one of a few numbers, which is the same for all rows of a cluster in
+    /// every batch. The sets are then independent units, so they show the noise however many clusters
+    /// there are (the random groups of Wolter 2007). Rows with sampling weights get sets at random.
+    pub fn with_parts(
+        data: &Data,
+        sets: Option<&[u32]>,
+        keys: Option<(&[String], &[u32])>,
+        of: fn(&Data) -> Result<Self>,
+    ) -> Result<Self> {
+        let mut whole = of(data)?;
+        let at_random = (sets.is_none() && data.weight_kind() == WeightKind::Sampling)
+            .then(|| {
+                let content = |row| data.scores.table.get(row, 0).to_bits();
+                exec::from_fn(data.len(), |row| {
+                    (crate::numeric::hash(crate::numeric::hash(0, row as u64), content(row))
+                        % u64::from(Self::SETS)) as u32
+                })
+            })
+            .transpose()?;
+        let sets = sets.or(at_random.as_deref());
+        let add_sets = |own: &mut Self, data: &Data, sets: &[u32]| {
+            let each = data.map_slices_of_data(By::Group(sets), |set, sample, rows| {
+                let seen = sample.sum(|block| [block.y.len() as f64, block.y.iter().sum()])?;
+                Ok(((set as u32, of(rows.expect("a group has whole rows"))?.coarsened()), seen))
+            })?;
+            own.seen =
+                at_random.as_ref().map(|_| [0, 1].map(|at| each.iter().map(|set| set.1[at]).sum()));
+            own.sets = each.into_iter().map(|set| set.0).collect();
+            Result::Ok(())
+        };
+        sets.map(|sets| add_sets(&mut whole, data, sets)).transpose()?;
+        if let Some((keys, codes)) = keys {
+            ensure!(
+                codes.iter().all(|&code| (code as usize) < keys.len()),
+                Shape,
+                "a row has a key that is not listed"
+            );
+            // As clusters, the sets follow their rows into each key's copy.
+            let mut with_sets = *data;
+            with_sets.info.clusters = sets;
+            let each = with_sets.map_slices_of_data(By::Group(codes), |code, _, rows| {
+                let rows = rows.expect("a group has whole rows");
+                let mut own = of(rows)?;
+                rows.info.clusters.map(|sets| add_sets(&mut own, rows, sets)).transpose()?;
+                Ok((keys[code].clone(), own))
+            })?;
+            whole.keyed = each.into_iter().collect();
+        }
+        Ok(whole)
+    }
+
+    /// How many sets there are, which leaves the tests some thirty degrees of freedom.
+    pub const SETS: u32 = 32;
+
+    /// With as many cells joined as there are sets, so that all the sets take one summary's memory.
+    fn coarsened(mut self) -> Self {
+        for histogram in self.columns.iter_mut().chain(self.top.as_mut().map(|top| &mut top.label))
+        {
+            // Certain forecasts keep cells of their own.
+            let is_inside = |cell: &Cell| cell.high > 0.0 && cell.low < 1.0;
+            histogram
+                .cells
+                .iter_mut()
+                .filter(|cell| is_inside(&cell.1))
+                .for_each(|cell| cell.0 = cell.0 / Self::SETS as usize + 1);
+            sort_and_merge(&mut histogram.cells);
+        }
+        self
+    }
+
+    /// Each key with the summary of its rows.
+    pub fn keyed(&self) -> impl Iterator<Item = (&str, &Self)> {
+        self.keyed.iter().map(|(key, own)| (&key[..], own))
+    }
+
+    /// Of rows with sampling weights and no clusters: how many there were, and their events.
+    pub fn seen(&self) -> Option<[f64; 2]> {
+        self.seen
     }
 
     /// The summary of each set of clusters, if it has any.
@@ -279,11 +356,22 @@ impl ScoreSummary {
             Shape,
             "a summary of the top label and one of every class cannot be joined"
         );
+        let is_joined = ours > 0 && theirs > 0;
+        let has_groups = |own: &Self| !own.sets.is_empty() && own.seen.is_none();
         ensure!(
-            ours == 0 || theirs == 0 || self.sets.is_empty() == other.sets.is_empty(),
+            !is_joined
+                || (has_groups(self), self.keyed.is_empty())
+                    == (has_groups(other), other.keyed.is_empty()),
             Shape,
-            "rows with groups and rows without cannot be joined; pass groups with every batch"
+            "some of the rows have groups or keys, and others lack them; pass groups, and by, with every batch or with none"
         );
+        let new_keys = other.keyed.keys().filter(|key| !self.keyed.contains_key(*key)).count();
+        limits::check(
+            "the number of keys of a summary",
+            self.keyed.len() + new_keys,
+            0,
+            limits::KEYS,
+        )?;
         let losses = |summary: &Self| {
             summary.top.as_ref().map_or(0.0, |top| top.losses[0].max(top.losses[1]))
         };
@@ -305,10 +393,23 @@ impl ScoreSummary {
             .for_each(|(histogram, more)| histogram.add(&more.cells));
         (self.weight_kind, self.epsilon) =
             (self.weight_kind.max(other.weight_kind), self.epsilon.max(other.epsilon));
+        if is_joined && self.seen.is_some() != other.seen.is_some() {
+            // Sets of only some of the rows would show nothing.
+            (self.seen, self.sets) = Default::default();
+        } else {
+            self.seen = other
+                .seen
+                .map(|new| [0, 1].map(|at| new[at] + self.seen.map_or(0.0, |old| old[at])))
+                .or(self.seen);
+            other
+                .sets
+                .iter()
+                .try_for_each(|(&set, more)| self.sets.entry(set).or_default().absorb(more))?;
+        }
         other
-            .sets
+            .keyed
             .iter()
-            .try_for_each(|(&set, more)| self.sets.entry(set).or_default().absorb(more))
+            .try_for_each(|(key, more)| self.keyed.entry(key.clone()).or_default().absorb(more))
     }
 
     fn cells(&self) -> usize {
@@ -403,13 +504,15 @@ impl ScoreSummary {
             Format,
             "its cells are not valid"
         );
+        let parts = || self.sets().chain(self.keyed.values());
         let shape = |one: &Self| (one.n_classes(), one.columns.len(), one.top.is_some());
         ensure!(
-            self.sets().all(|set| set.sets.is_empty() && shape(set) == shape(self)),
+            self.sets().all(|set| set.sets.is_empty())
+                && parts().all(|part| part.keyed.is_empty() && shape(part) == shape(self)),
             Format,
             "its sets of groups are not valid"
         );
-        self.sets().try_for_each(Self::check)
+        parts().try_for_each(Self::check)
     }
 
     /// The summary as text.

@@ -46,6 +46,7 @@ def test_binary_values_are_those_of_the_single_functions(weights):
     expected = {
         "accuracy": accuracy_score(y, p > 0.5, **options),
         "auc": roc_auc_score(y, p, **options),
+        "aurc": calibre.risk_coverage(y, np.c_[1 - p, p], **options).aurc,
         "ece": calibre.expected_calibration_error(y, p, n_bins=15, **options),
         "mce": calibre.maximum_calibration_error(y, p, n_bins=15, **options),
         "ici": calibre.smooth_reliability(y, p, **options).ici,

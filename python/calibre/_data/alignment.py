@@ -53,6 +53,9 @@ def require_aligned(arguments: Mapping[str, Any], has_rows: bool = True) -> None
     labelled = []
     for name, given in arguments.items():
         if given is not None and type(given) is not np.ndarray:
+            if "horizon" in getattr(type(given), "__dataclass_fields__", ()):
+                # Censored outcomes keep the index of their times.
+                given = None if given.index is None else given.index.to_series()
             columns = given.values() if isinstance(given, dict) else [given]
             labelled += [
                 (name, one) for one in columns if hasattr(type(one), "iloc") or _is_xarray(one)

@@ -30,6 +30,10 @@ def as_array(values: ArrayLike, name: str) -> Array:
         return values
     if type(values) is np.ndarray and values.dtype == tensors.BFLOAT16:
         return tensors.widened_bits(values)
+    if is_survival_array(values):
+        raise InputError(
+            f"{name} is a scikit-survival array; pass calibre.censored({name}, horizon=...)", name
+        )
     if isinstance(values, np.ndarray) and np.ma.is_masked(values):
         refuse_missing(name, np.argwhere(np.ma.getmaskarray(values))[0], "masked")
     try:
@@ -39,6 +43,8 @@ def as_array(values: ArrayLike, name: str) -> Array:
             first = array.flat[0]
             if array.ndim and isinstance(first, list | np.ndarray):
                 return np.array(array.ravel().tolist())
+    except InputTypeError:
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{name} cannot be read as an array: {error}. If its rows are ragged, with different "
@@ -46,6 +52,15 @@ def as_array(values: ArrayLike, name: str) -> Array:
             name,
         ) from error
     return array
+
+
+def is_survival_array(values: object) -> bool:
+    """Whether it has two fields, of which the first says if the event was seen."""
+    return (
+        isinstance(values, np.ndarray)
+        and len(values.dtype.names or ()) == 2
+        and values.dtype[0].kind in "biu"
+    )
 
 
 def _decoded(values: Any) -> Any:

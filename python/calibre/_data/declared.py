@@ -11,6 +11,7 @@ from calibre import _core, _options
 from calibre._data import arrays, labels, limits, names, tensors
 from calibre._data.alignment import require_aligned
 from calibre._data.arrays import Array, Floats
+from calibre._data.censoring import Censored
 from calibre._data.features import as_level, read_features
 from calibre._data.keys import in_order
 from calibre._data.labels import Classes
@@ -117,6 +118,13 @@ class Data(NamedTuple):
         values = arrays.floats(self.scores.values, self.scores.name)
         return values[:, ::-1] if self.scores.event_first else values
 
+    def take(self, rows: Array) -> Data:
+        """Some of the rows of one label each, whose scale has been judged on all of them."""
+        scores = self.scores._replace(values=self.scores.values[rows], is_trusted=True)
+        return self._replace(
+            labels=self.labels[rows], scores=scores, info=self.info.resolved().take(rows)
+        )
+
     def rearranged(self, classes: list[Any]) -> Data:
         """The same data with its classes in another order."""
         own = self.class_names()
@@ -160,6 +168,8 @@ class Reading(NamedTuple):
     sorts_columns: bool = True
     #: The numeric features that are categories.
     categorical: Any = None
+    #: Each row's group of `by`, on which censoring may depend.
+    censored_by: Array | None = None
     #: The names of the columns, where the scores are an array made from a frame.
     columns: list[Any] | None = None
 
@@ -175,6 +185,8 @@ class Reading(NamedTuple):
         return self.read_with(y, table, RowInfo.of(sample_weight, **columns))
 
     def read_with(self, y: ArrayLike, table: ArrayLike, info: RowInfo) -> Data:
+        if isinstance(y, Censored):
+            return self._read_censored(y, table, info)
         if self.names != ("y", "X") and getattr(table, "ndim", int(not np.isscalar(table))) == 0:
             # To a measure, a single number is a constant forecast.
             table = np.full(
@@ -224,6 +236,20 @@ class Reading(NamedTuple):
         ):
             return data
         return data.rearranged(in_order(data.class_names()))
+
+    def _read_censored(self, y: Censored, table: ArrayLike, info: RowInfo) -> Data:
+        if self.pos_label is not None or self.classes is not None or self.is_multi_label:
+            raise InputError(
+                "censored outcomes name their event by cause, so they take no pos_label, "
+                "classes or labels"
+            )
+        data = self._replace(takes_classes=False).read_with(np.zeros(len(y), np.uint8), table, info)
+        if info.censoring is None:
+            info = y.weighted(
+                [arrays.floats(data.scores.values, data.scores.name)], info, self.censored_by
+            )
+        assert info.censoring is not None
+        return data._replace(labels=info.censoring.outcomes(), info=info)
 
     def _read_labels(self, y: ArrayLike, table: ArrayLike, scores: Scores, info: RowInfo) -> Data:
         name, outcomes = self.names[0], arrays.as_array(y, self.names[0])

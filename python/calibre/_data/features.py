@@ -23,7 +23,7 @@ _EXACT = 2**53
 class Features(list[tuple[str, Values]]):
     """Named columns that have been read."""
 
-    def take(self, rows: Array) -> Features:
+    def take(self, rows: Array | slice) -> Features:
         return Features(
             (name, (first, second[rows]) if isinstance(first, list) else (first[rows], second))  # type: ignore[index,misc]
             for name, (first, second) in self

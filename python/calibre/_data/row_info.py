@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calibre import _core
 from calibre._data.arrays import Array
 from calibre._data.features import Features
 from calibre._data.labels import codes
@@ -23,6 +24,8 @@ class RowInfo(NamedTuple):
     clusters: Array | None
     strata: Array | None
     features: Features | None
+    #: Where the weights make up for censoring, how they were estimated.
+    censoring: _core.Censoring | None
 
     @classmethod
     def of(
@@ -34,10 +37,10 @@ class RowInfo(NamedTuple):
     ) -> RowInfo:
         """From the keywords of a public call."""
         return cls(
-            weights(sample_weight), codes(groups, "groups"), codes(strata, "strata"), features
+            weights(sample_weight), codes(groups, "groups"), codes(strata, "strata"), features, None
         )
 
-    def take(self, rows: Array) -> RowInfo:
+    def take(self, rows: Array | slice) -> RowInfo:
         """The columns of some rows. The weights must have been `resolved`, to keep their
         meaning."""
         return RowInfo(
@@ -45,6 +48,8 @@ class RowInfo(NamedTuple):
             clusters=None if self.clusters is None else self.clusters[rows],
             strata=None if self.strata is None else self.strata[rows],
             features=None if self.features is None else self.features.take(rows),
+            # A fold keeps the weights, and takes them as known.
+            censoring=None,
         )
 
     def resolved(self) -> RowInfo:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from calibre import _options
 from calibre._data import arrays, tensors
 from calibre._data.alignment import require_aligned
-from calibre._data.arrays import Array, Floats
+from calibre._data.arrays import Floats
 from calibre._errors import InputError
 
 
@@ -35,8 +35,13 @@ def in_given_shape(rows: Floats, moved: Any, class_axis: int) -> Floats:
 
 
 def flatten(
-    y: ArrayLike, X: ArrayLike, *, class_axis: int | None, ignore: object = None
-) -> tuple[Array, Any]:
+    y: ArrayLike,
+    X: ArrayLike,
+    *,
+    class_axis: int | None,
+    ignore: object = None,
+    return_groups: bool = False,
+) -> tuple[Any, ...]:
     """Turn the labels and scores of sequences or images into rows.
 
     Nothing is copied if the layout allows and no label is ignored. The rows keep their type, so a
@@ -49,6 +54,8 @@ def flatten(
         ``(N, K, H, W)``. None means binary scores in the shape of `y`.
     ignore
         A label, or a list of them, whose positions are dropped: -100 or 255, say.
+    return_groups
+        Whether to give each row's sequence or image too, as a third array for `groups`.
 
     Returns
     -------
@@ -75,6 +82,13 @@ def flatten(
         )
     if isinstance(ignore, set | frozenset):
         ignore = list(ignore)
+    groups = [
+        np.broadcast_to(np.indices(labels.shape[:1] or (1,))[0], labels.shape[::-1] or (1,)).T
+    ] * _options.flag(return_groups, "return_groups")
     if ignore is not None and not (kept := ~np.isin(labels, np.asarray(ignore))).all():
-        return labels[kept], scores[kept]
-    return labels.reshape(-1), scores.reshape(labels.size, *row)
+        return labels[kept], scores[kept], *(one[kept] for one in groups)
+    return (
+        labels.reshape(-1),
+        scores.reshape(labels.size, *row),
+        *(one.reshape(-1) for one in groups),
+    )

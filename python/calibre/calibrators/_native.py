@@ -15,6 +15,7 @@ from calibre import _core, _data, _options
 from calibre._data import FLOAT_TYPES, Array, Data, Floats, Reading, Scale, shapes, tensors
 from calibre.base import BaseCalibrator
 from calibre.base._estimator import clone
+from calibre.calibrators._learned import learned
 
 T = TypeVar("T")
 #: The classes that a saved file may name.
@@ -229,6 +230,14 @@ class NativeCalibrator(BaseCalibrator):
         details = {"diagnostics": self.diagnostics_} if self.diagnostics_ else {}
         parts = [_recipe(type(self), fit.params), fit.classes, fit.columns, details]
         return fit.model.described(*json.loads(json.dumps(parts, default=to_plain)))
+
+    def __str__(self) -> str:
+        """Its parameters, and what it has learned."""
+        fit = vars(self).get("_fit")
+        return "\n".join([repr(self), *(learned(fit.model) if fit else ())])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def _exported(self) -> _core.Model:
         fit: Fit = self._fit or self._not_fitted()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from calibre import _options
+from calibre import _core, _options
 from calibre._data import Classes
 from calibre._results import Result
 from calibre.calibrators._native import ScaledCalibrator
@@ -105,3 +105,9 @@ class AutoCalibrator(ScaledCalibrator):
         """The methods in the blend, heaviest first, joined by " + "."""
         heaviest = sorted(self.candidates_, key=lambda trial: -trial.weight)
         return " + ".join(trial.method for trial in heaviest if trial.weight > 0)
+
+    @property
+    def class_changes_(self) -> _core.ClassChanges | None:
+        """On held-out rows, the `share` whose predicted class changed, and the `accuracy_before`
+        and `accuracy_after`. None for a downsampled fit, or one that an earlier release saved."""
+        return self._fitted.details.get("class_changes")

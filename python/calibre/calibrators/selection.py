@@ -95,7 +95,7 @@ def make_folds(
     )
 
 
-class _Rows:
+class CheckedRows:
     """Data whose labels are encoded once, since a fold may lack some of the classes."""
 
     def __init__(
@@ -122,10 +122,12 @@ class _Rows:
 
     def folds(self, cv: int, random_state: int | None) -> Array:
         clusters = self.info.clusters
-        if self.info.weights is None or self.info.weights.values.all():
+        # Censored rows have no weight, but need predictions from a fit to most of the others too.
+        weights = self.info.weights
+        if weights is None or weights.values.all() or self.data.info.censoring:
             return _fold_numbers(self.labels, clusters, cv, random_state)
         # Rows of weight zero train nothing. They follow their group, or else go to the first fold.
-        kept, folds = self.info.weights.values > 0, np.zeros(len(self.labels), np.uint32)
+        kept, folds = weights.values > 0, np.zeros(len(self.labels), np.uint32)
         folds[kept] = _fold_numbers(
             self.labels[kept], None if clusters is None else clusters[kept], cv, random_state
         )
@@ -157,21 +159,50 @@ class _Rows:
     ) -> Iterator[tuple[Rows, Floats]]:
         """Each fold's rows and their outputs. A row without a weight or a score has none."""
         for training, rows in splits:
-            copy, is_ours = self._unfitted(calibrator), isinstance(calibrator, BaseCalibrator)
             if self.info.weights is not None:
                 rows = rows[~np.isnan(self.scores[rows].reshape(len(rows), -1)).any(axis=1)]
-            seen, scores = (self.scores.take(part, axis=0) for part in (training, rows))
-            # The scale was judged on all the rows, which one fold's values must not overrule.
-            seen = seen.view(_data.Margins) if is_ours and self.reading.scale == "logits" else seen
-            copy.fit(
-                seen,
-                self.labels.take(training, axis=0),
-                **self.info.take(training).keywords(copy.fit, is_ours),
+            yield (
+                rows,
+                self.transformed(self.fitted(calibrator, training, self.info.take(training)), rows),
             )
-            known = (
-                {} if self.info.features is None else {"features": self.info.features.take(rows)}
-            )
-            yield rows, np.reshape(copy.transform(scores, **known), scores.shape)
+
+    def fitted(self, calibrator: Any, rows: Rows | slice, info: _data.RowInfo) -> Any:
+        copy, is_ours, seen = (
+            self._unfitted(calibrator),
+            isinstance(calibrator, BaseCalibrator),
+            self.scores[rows],
+        )
+        # The scale was judged on all the rows, which one fold's values must not overrule.
+        seen = seen.view(_data.Margins) if is_ours and self.reading.scale == "logits" else seen
+        copy.fit(seen, self.labels[rows], **info.keywords(copy.fit, is_ours))
+        return copy
+
+    def transformed(self, fitted: Any, rows: Rows | slice) -> Floats:
+        scores, features = self.scores[rows], self.info.features
+        known = {} if features is None else {"features": features.take(rows)}
+        return np.reshape(fitted.transform(scores, **known), scores.shape)
+
+    def sort_by(self, keys: Array) -> None:
+        """Reorders the rows, but not `data`. `order` says where each was."""
+        self.order = order = np.argsort(keys, kind="stable")
+        self.scores, self.labels, self.info = (
+            self.scores[order],
+            self.labels[order],
+            self.info.take(order),
+        )
+
+    def has_two_classes(self, rows: slice) -> bool:
+        labels, weights = self.labels[rows], self.info.weights
+        # The latest rows nearly always show it.
+        for part in slice(-1000, None), slice(None):
+            own = labels[part] if weights is None else labels[part][weights.values[rows][part] > 0]
+            if len(own) and own.min() < own.max():
+                return True
+        return False
+
+    def in_given_columns(self, outputs: Floats) -> Floats:
+        count = self.data.scores.n_columns
+        return outputs[:, self.data.in_column_order(list(range(count)))] if count > 1 else outputs
 
     def _unfitted(self, calibrator: Any) -> Any:
         """A copy that takes the labels as numbers, and the columns in that order."""
@@ -246,7 +277,7 @@ def cross_val_calibrate(
     >>> cross_val_calibrate(IsotonicCalibrator(), [0.4, 0.6] * 5, [0, 1] * 5)[:2]
     array([0., 1.])
     """
-    rows = _Rows(calibrator, X, y, sample_weight, groups, features)
+    rows = CheckedRows(calibrator, X, y, sample_weight, groups, features)
     splits: Iterable[tuple[Rows, Rows]]
     if _is_count(cv):
         splits = _splits(rows.folds(cv, random_state))
@@ -323,7 +354,7 @@ def select_by_cv(
             "param_grid must give at least one value of each of one or more parameters",
             "param_grid",
         )
-    rows = _Rows(calibrator_factory(**grid[0]), X, y, sample_weight, groups, features)
+    rows = CheckedRows(calibrator_factory(**grid[0]), X, y, sample_weight, groups, features)
 
     if max_cv_samples is not None and _options.whole(max_cv_samples, "max_cv_samples") < 2:
         raise InputError(

@@ -23,6 +23,7 @@ from calibre.plots._style import SEMANTIC, series_line
 from calibre.plots._text import legend_label, literal, show_legend
 
 if TYPE_CHECKING:
+    from calibre.validation.abstention import RiskCoverage
     from calibre.validation.curves import DecisionCurve, SmoothReliability
     from calibre.validation.table import CalibrationTable
 
@@ -183,19 +184,18 @@ def plot_table(table: CalibrationTable, measure: str, ax: Axes | None) -> Axes:
     return ax
 
 
-def plot_evidence(history: Sequence[Sequence[float]], alpha: float, ax: Axes | None) -> Axes:
-    ax = ax or new_axes(6.4, 3.6)
-    rows, logs = np.array([[0, 0], *history], float).T
-    # Far past the alarm, the evidence would flatten all that came before.
+def plot_risk_coverage(curve: RiskCoverage, ax: Axes | None, label: str | None) -> Axes:
+    ax = ax or new_axes(6, 4)
+    shown = np.unique(np.linspace(0, len(curve.risk) - 1, 2000).astype(int))
+    name = f"{legend_label(label)}: " if label else ""
     ax.plot(
-        rows,
-        np.exp(logs.clip(max=min(20 - np.log(alpha), 700))),
-        color=SEMANTIC["calibre"],
-        label="Evidence",
+        curve.coverage[shown],
+        curve.risk[shown],
+        marker="o" if len(shown) < 30 else "",
+        zorder=CURVE_LAYER,
+        label=f"{name}AURC {curve.aurc:#.3g}",
+        **series_line(count_curves(ax)),
     )
-    ax.axhline(
-        1 / alpha, linestyle="--", color=SEMANTIC["highlight"], label=f"Alarm, at {100 * alpha:g}%"
-    )
-    ax.set(xlabel="Rows seen", ylabel="E-value", yscale="log")
+    ax.set(xlabel="Share answered", ylabel="Error rate among the answers", xlim=(0, 1.02))
     show_legend(ax, loc="upper left")
     return ax

@@ -144,7 +144,7 @@ class CalibrationReport(Shown):
         }
         # An error is never 0 in a sample, so say where the test puts it down to chance.
         noise = " (within noise)" * (self.p_value >= self.alpha and not self.faults)
-        weighted = ", weighted" * ("sampling weights" in self.design)
+        weighted = ", weighted" * ("sampling weights" in self.design or "censored" in self.design)
         rows = {
             ("Right answers" if top else "Events") + weighted: amount(self.n_events),
             **{
@@ -319,11 +319,15 @@ def calibration_report(
             }
         ),
         alpha=alpha,
-        design=design_text(figures, "events" if data.is_binary else "right answers"),
+        design=design_text(
+            figures,
+            "events" if data.is_binary else "right answers",
+            getattr(y_true, "horizon_text", None),
+        ),
         ece=figures["ece"],
         ici=figures["curve"]["ici"],
         gain=gain if math.isfinite(gain := (whole or figures)["gain"]) else None,
-        _source=Source(data, y_true, (whole or figures)["log_loss"], level),
+        _source=Source(data, y_true, sample_weight, (whole or figures)["log_loss"], level),
         _curve=SmoothReliability._of(figures["curve"], level),
         base_rate=figures["base_rate"],
         mean_prediction=figures["mean_prediction"],

@@ -45,12 +45,16 @@ def _counted(count: int, one: str, several: str) -> str:
     return f"{count:,} {one if count == 1 else several}"
 
 
-def design_text(report: _core.Report, events: str) -> str:
+def design_text(report: _core.Report, events: str, horizon: str | None) -> str:
     """The cases seen, and how they were drawn."""
     sampling, rows = report["sampling"], round(report["validation"]["n"])
-    clusters, strata = sampling["clusters"], sampling["strata"]
+    clusters, strata, censoring = sampling["clusters"], sampling["strata"], sampling["censoring"]
     parts = [
         f"{rows:,} rows with {amount(sampling['events_seen'])} {events}",
+        f"{censoring[1]:,} competing events and {censoring[2]:,} censored "
+        f"by the horizon of {horizon}"
+        if censoring
+        else None,
         "with sampling weights" if sampling["is_weighted"] else None,
         f"in {_counted(clusters, 'group', 'groups')}" if clusters else "taken as independent",
         f"in {_counted(strata, 'stratum', 'strata')}" if strata else None,

@@ -54,7 +54,8 @@ _METHODS = (
     "level, the slope and the shape, and intervals, with jackknife variances and Bell & "
     "McCaffrey's "
     "(2002) degrees of freedom. A table's p-values are adjusted by Holm's method, and its pooled "
-    "row is a random-effects mean with Hartung and Knapp's interval (Debray et al. 2017).",
+    "row is a random-effects mean with Hartung and Knapp's interval (Debray et al. 2017). Censored "
+    "outcomes are weighted by the inverse chance of staying uncensored (Gerds & Schumacher 2006).",
 )
 
 

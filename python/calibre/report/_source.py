@@ -5,17 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from calibre import _core, _options
-from calibre._data import Data, require_aligned
+from calibre._data import Data, require_aligned, weights
 from calibre._errors import InputError
+from calibre.validation._models import censoring_groups
 from calibre.validation.table import CalibrationTable, table_of
 
 
 class Source:
     """It refers to the caller's arrays, and copies none."""
 
-    def __init__(self, data: Data, labels: Any, log_loss: float, level: float) -> None:
+    def __init__(
+        self, data: Data, labels: Any, sample_weight: Any, log_loss: float, level: float
+    ) -> None:
         """`labels` are as they were given, with the index that `by` must follow."""
         self.data, self.labels, self.log_loss, self.level = data, labels, log_loss, level
+        self.sample_weight = sample_weight
 
     def __deepcopy__(self, memo: object) -> None:
         # So `dataclasses.asdict` of a report holds no rows, as its pickle does not.
@@ -28,4 +32,8 @@ class Source:
 
     def table(self, by: Any) -> CalibrationTable:
         require_aligned({"y_true": self.labels, "by": by})
-        return table_of(self.data, by, self.level)
+        data, codes = self.data, censoring_groups(self.labels, by)
+        if codes is not None:
+            given = data.info._replace(weights=weights(self.sample_weight), censoring=None)
+            data = data._replace(info=self.labels.weighted([data.canonical_scores()], given, codes))
+        return table_of(data, by, self.level)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import datetime
 import json
+import math
 import os
 import threading
 from typing import Any, Self
@@ -11,10 +13,49 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core
-from calibre._data import Classes, Data, Reading, column_names, scale_of
+from calibre._data import Array, Classes, Data, Reading, column_names, plain, scale_of
+from calibre._data.censoring import Censored
+from calibre._data.keys import groups_of
 from calibre._data.names import given_names, match, require_order
 from calibre._errors import InputError
 from calibre.calibrators._native import to_plain
+
+
+def saved_key(value: Any) -> Any:
+    """A key or a period as JSON holds it, and the same whatever its container."""
+    if isinstance(value, tuple):
+        return list(map(saved_key, value))
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]").item()
+    value = plain(value)
+    if isinstance(value, datetime.date):
+        return {"date": value.isoformat().removesuffix("T00:00:00")}
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return (
+        value
+        if isinstance(value, str | int | None)
+        or (isinstance(value, float) and math.isfinite(value))
+        else str(value)
+    )
+
+
+def restored_key(value: Any) -> Any:
+    if isinstance(value, dict):
+        text = value["date"]
+        return (datetime.datetime if "T" in text else datetime.date).fromisoformat(text)
+    return tuple(map(restored_key, value)) if isinstance(value, list) else value
+
+
+def read_keys(by: Any, rows: int) -> tuple[list[Any], Array | None]:
+    """The distinct keys as they are saved, and each row's place among them."""
+    if by is None:
+        return [], None
+    if np.isscalar(by) or isinstance(by, datetime.date):
+        return [saved_key(by)], np.zeros(rows, np.uint32)
+    keys, codes = groups_of(by, rows)
+    each = zip(*keys.values(), strict=True) if len(keys) > 1 else next(iter(keys.values()))
+    return list(map(saved_key, each)), codes
 
 
 class Batched:
@@ -38,6 +79,11 @@ class Batched:
         from_logits: bool | None,
     ) -> Data | None:
         """A batch, or None if it has no weighted row."""
+        if isinstance(y_true, Censored):
+            raise InputError(
+                "censoring is estimated from all rows at once, so batches cannot be censored",
+                "y_true",
+            )
         if tuple(np.shape(y_true)[:1]) == tuple(np.shape(y_pred)[:1]) == (0,):
             return None
         is_named = given_names(y_pred) is not None and self.pos_label is None
@@ -69,6 +115,9 @@ class Batched:
             weights is None or weights.values.any() or len(weights.values) != len(data.labels)
         )
         return data if is_weighted else None
+
+    def _forget(self) -> None:
+        self._labels, self._columns, self._has_read_logits = None, None, False
 
     def _has_rows(self) -> bool:
         raise NotImplementedError

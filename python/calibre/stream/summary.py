@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import json
 import math
 import threading
 from typing import Any, Literal, NamedTuple, Self
@@ -14,12 +15,14 @@ from numpy.typing import ArrayLike, NDArray
 from calibre import _core, _data, _options
 from calibre._data import Classes, Floats
 from calibre._data.arrays import column_of_any
+from calibre._data.keys import in_order
 from calibre._data.labels import factorize
 from calibre._errors import InputError, InputTypeError
-from calibre._results import p_statement
+from calibre._results import ReadOnly, amount, p_statement
 from calibre.report import CalibrationReport, calibration_report
 from calibre.report._findings import advice_for, class_text
-from calibre.stream._batches import Batched
+from calibre.stream._batches import Batched, read_keys, restored_key, saved_key
+from calibre.validation.table import CalibrationTable, calibration_table
 
 __all__ = ["ScoreSummary", "WeightedRows"]
 
@@ -104,21 +107,71 @@ class ScoreSummary(Batched):
         *,
         from_logits: bool | None = None,
         groups: ArrayLike | None = None,
+        by: Any = None,
     ) -> Self:
         """Add binary or class probabilities. Returns self.
 
-        `groups` names the rows that are not independent, such as one image's pixels, and must
-        then come with every batch. The summary takes up to 33 times the memory. After an error it
-        is as it was.
+        `groups` names the rows that are not independent, such as one image's pixels. `by` keeps a
+        summary for each key too, for `table` and ``summary[key]``. Each must come with every batch,
+        or with none. After an error the summary is as it was.
         """
-        _data.require_aligned({"y_true": y_true, "y_pred": y_pred, "groups": groups})
+        _data.require_aligned({"y_true": y_true, "y_pred": y_pred, "groups": groups, "by": by})
         if (data := self._read(y_true, y_pred, sample_weight, from_logits)) is not None:
             sets = None if groups is None else _sets_of(groups)
-            cells = _core.Summary.of(data, self.top_label, sets)
+            keys, codes = read_keys(by, data.n_rows)
+            cells = _core.Summary.of(data, self.top_label, sets, list(map(json.dumps, keys)), codes)
             with self._lock:
                 self._absorb(cells, data.classes, data.column_names)
                 self._has_read_logits |= data.scores.scale == "logits"
         return self
+
+    def reset(self) -> Self:
+        """Forget all the rows. Returns self."""
+        with self._lock:
+            self._cells = _core.Summary()
+            self._forget()
+        return self
+
+    def _holding(self, cells: _core.Summary) -> ScoreSummary:
+        own = ScoreSummary()
+        vars(own).update(vars(self), _cells=cells, _lock=own._lock)
+        return own
+
+    def __getitem__(self, key: Any) -> ScoreSummary:
+        """The summary of one key of `by`."""
+        with self._lock:
+            keys, text = self._cells.keys(), json.dumps(saved_key(key))
+            if text not in keys:
+                raise KeyError(key)
+            return self._holding(self._cells.keyed()[keys.index(text)])
+
+    def table(self, *, level: float = 0.95) -> CalibrationTable:
+        """The `calibration_table` of the keys of `by`. Past two classes it is of the top label."""
+        with self._lock:
+            keys, parts = self._cells.keys(), self._cells.keyed()
+        if not keys:
+            raise InputError("the summary has no keys; pass by to update")
+        index = None if self.top_label or self.n_classes > 2 else 0
+        each, groups = zip(
+            *(self._holding(one)._rows_by_set(index, one.sets()) for one in parts), strict=True
+        )
+        y, p, weights = (np.concatenate(column) for column in zip(*each, strict=True))
+        values = [restored_key(json.loads(key)) for key in keys]
+        ordered = in_order([value for value in values if value is not None]) + [None] * (
+            None in values
+        )
+        places = [*map({value: place for place, value in enumerate(ordered)}.__getitem__, values)]
+        sets = None if any(one is None for one in groups) else np.concatenate(groups)
+        by = np.repeat(places, [len(one.y_true) for one in each])
+        table = calibration_table(y, p, by=by, level=level, sample_weight=weights, groups=sets)
+        columns = dict(table.columns)
+        if self._cells.seen:
+            columns["n"] = np.array(
+                [round((parts[at].seen or [0])[0]) for at in np.argsort(places)]
+            )
+        return dataclasses.replace(
+            table, keys=ReadOnly({"group": ordered}), columns=ReadOnly(columns)
+        )
 
     def _has_rows(self) -> bool:
         return self.n_classes > 0
@@ -208,7 +261,7 @@ class ScoreSummary(Batched):
             raise InputError("a summary has no rows for this; pass groups to update", given.pop())
         with self._lock:
             count, losses = self.n_classes, self._cells.mean_losses
-            sets = self._cells.sets()
+            sets, seen = self._cells.sets(), self._cells.seen
             (y, p, weights), groups = self._rows_by_set(
                 None if self.top_label or count > 2 else 0, sets
             )
@@ -222,6 +275,13 @@ class ScoreSummary(Batched):
         def of_rows(**more: Any) -> CalibrationReport:
             own = calibration_report(y, p, sample_weight=weights, groups=groups, **options, **more)
             design = own.design + " (the groups given, merged at random)" * bool(sets)
+            if seen:
+                events = "events" if losses is None else "right answers"
+                design = (
+                    f"{amount(seen[0])} rows with {amount(seen[1])} {events}, with sampling "
+                    "weights, taken as independent"
+                )
+                own = dataclasses.replace(own, n_observations=round(seen[0]))
             return dataclasses.replace(own, design=design, _source=None)
 
         if losses is None:

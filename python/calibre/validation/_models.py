@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import Array, Data, Reading, RowInfo
+from calibre._data.censoring import Censored
 from calibre._data.keys import groups_of
 from calibre._data.names import given_names
 from calibre._errors import InputError
@@ -28,6 +30,16 @@ def read_models(
         {labels_name: y_true, "by": by, **columns} | {called[name]: models[name] for name in models}
     )
     info = RowInfo.of(**columns)
+    if isinstance(y_true, Censored):
+        # One set of weights, so that the models are compared on the same rows.
+        plain, blank = reading._replace(takes_classes=False), np.zeros(len(y_true), np.uint8)
+        each = (
+            plain._replace(names=(labels_name, called[name])).read_with(blank, scores, info)
+            for name, scores in models.items()
+        )
+        info = y_true.weighted(
+            [data.canonical_scores() for data in each], info, censoring_groups(y_true, by)
+        )
     if is_single and given_names(predictions) and not reading.is_multi_label:
         return {
             "model": _read_frame(
@@ -43,6 +55,11 @@ def read_models(
         # Labels that are column numbers would stand for other classes in each.
         _data.require_order(own, named[0][1], [], (called[name], f"{called[named[0][0]]} has"))
     return read
+
+
+def censoring_groups(y_true: object, by: Any) -> Array | None:
+    is_needed = isinstance(y_true, Censored) and by is not None and not isinstance(by, str)
+    return groups_of(by, len(y_true))[1] if is_needed else None  # type: ignore[arg-type]
 
 
 def _read_frame(y_true: ArrayLike, frame: Any, reading: Reading, info: RowInfo) -> Data:

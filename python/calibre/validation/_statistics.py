@@ -30,7 +30,7 @@ def _catalogue(n_bins: errors.Bins) -> dict[str, Callable[[], Spec]]:
         "log_loss": {"name": "mean_score", "score": _options.score("log")},
         "brier_score": {"name": "mean_score", "score": _options.score("brier")},
         "scaled_brier_score": {"name": "scaled_brier"},
-        **{name: {"name": name} for name in ("accuracy", "auc", *_OF_THE_EVENT)},
+        **{name: {"name": name} for name in ("accuracy", "auc", "aurc", *_OF_THE_EVENT)},
     }
 
     def error(kind: str, name: str, **options: bool) -> Callable[[], Spec]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from calibre import _core, _options
-from calibre._data import Classes, Floats, Reading, scale_of
+from calibre._data import Classes, Data, Floats, Reading, scale_of
 from calibre._errors import InputError
 from calibre._results import (
     Estimate,
@@ -137,11 +137,11 @@ def evaluate(
         One model's binary or class scores, or a dict of models by name.
     metrics
         By default "log_loss", "brier_score", "accuracy", "ece", "auc", "observed_expected",
-        "intercept" and "slope". The others are "scaled_brier_score", "mce", "ici", and the name of
-        any function for a calibration error, such as "smooth_calibration_error". "ece" and "mce"
-        are those of the papers, over equal-width bins. Past two classes, the errors are of the
-        predicted class, "slope" and its like become "top_label_slope" and so on, and "auc" is the
-        mean over the classes that occur, each against the rest.
+        "intercept" and "slope". The others are "scaled_brier_score", "mce", "ici", "aurc", and the
+        name of any function for a calibration error, such as "smooth_calibration_error". "ece" and
+        "mce" are those of the papers, over equal-width bins. Past two classes, the errors are of
+        the predicted class, "slope" and its like become "top_label_slope" and so on, and "auc" is
+        the mean over the classes that occur, each against the rest.
     by
         A key for each row, or a frame or a dict of several; missing keys form a group. "class"
         judges each class against the rest, and "label" each column of independent labels.
@@ -180,6 +180,17 @@ def evaluate(
     models = read_models(
         y, predictions, reading, by=by, sample_weight=sample_weight, groups=groups, strata=strata
     )
+    return evaluation_of(models, metrics, by, reference, level, n_bins)
+
+
+def evaluation_of(
+    models: Mapping[Any, Data],
+    metrics: str | Iterable[str] | None,
+    by: Any,
+    reference: Any,
+    level: float = 0.95,
+    n_bins: Bins = 15,
+) -> Evaluation:
     names, first = list(models), next(iter(models.values()))
     if reference is not None and reference not in names:
         raise InputError(f"reference must be one of {names[:10]}, got {reference!r}", "reference")

@@ -25,7 +25,7 @@ from calibre._results import (
     printable,
     to_plain,
 )
-from calibre.validation._models import Grouping
+from calibre.validation._models import Grouping, censoring_groups
 
 #: Where each figure is about normal from site to site (Snell et al. 2018).
 _SCALES = {"observed_expected": "log", "intercept": "linear", "slope": "linear", "auc": "log_odds"}
@@ -203,6 +203,7 @@ def calibration_table(
         pos_label,
         names=("y_true", "y_pred"),
         is_multi_label=Grouping.is_by_label(by),
+        censored_by=censoring_groups(y_true, by),
     )
     require_aligned({"y_true": y_true, "y_pred": y_pred, "by": by})
     data = reading.read(y_true, y_pred, sample_weight, groups=groups, strata=strata)

@@ -129,6 +129,6 @@ impl Area {
 
 /// The weight of the non-events among some rows, and of the events.
 #[inline(always)]
-fn by_outcome(rows: &[Tie]) -> [f64; 2] {
+pub(super) fn by_outcome(rows: &[Tie]) -> [f64; 2] {
     rows.iter().map(Tie::by_outcome).fold([0.0; 2], |sum, own| [sum[0] + own[0], sum[1] + own[1]])
 }

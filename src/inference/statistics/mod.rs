@@ -4,6 +4,7 @@
 //! groups and paired differences then come from [`estimate`](super::estimate()), the same for all.
 
 mod auc;
+mod aurc;
 mod errors;
 mod net_benefit;
 mod ratio;
@@ -12,6 +13,7 @@ mod scores;
 mod slice;
 
 pub use auc::Auc;
+pub use aurc::Aurc;
 pub use errors::{CalibrationError, ClasswiseError, Ici};
 pub use net_benefit::NetBenefit;
 pub use ratio::ObservedExpected;
@@ -30,6 +32,7 @@ one_of! {
     Statistic, fn inner() -> dyn Evaluate {
         Accuracy,
         Auc,
+        Aurc,
         CalibrationError,
         ClasswiseError,
         Ici,

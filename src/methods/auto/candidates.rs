@@ -117,7 +117,6 @@ impl Candidate {
     pub(super) fn complexity_penalty(self, size: f64) -> f64 {
         match self {
             Self::None => -3.0 - (300.0 / size).min(10.0),
-
             Self::Temperature | Self::SoftTemperature => 0.0,
             Self::Platt
             | Self::TemperatureAndBiases

@@ -1,12 +1,15 @@
 //! The automatic calibrator: a blend of methods, weighted by cross-validated log loss.
 
 mod candidates;
+mod changes;
 mod weights;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::candidates::Candidate;
 use self::candidates::{FitCache, MOST_COPIED_CLASSES, candidates};
+pub(crate) use self::changes::CHANGES;
+pub use self::changes::ClassChanges;
 use self::weights::blend_weights;
 use super::fitting::{Engine, Findings, Fit, FitClasses, Needs, RefinementRows};
 use crate::cv::{ClassFolds, cross_validate};
@@ -53,7 +56,8 @@ impl Fit for Auto {
 
 impl FitClasses for Auto {
     fn fit(&self, sample: &ClassSample, findings: &mut Findings) -> Result<Vec<Step>> {
-        let (steps, trials) = fit_auto(sample, self)?;
+        let (steps, trials, changes) = fit_auto(sample, self)?;
+        changes.into_iter().for_each(|changes| findings.note(CHANGES, changes));
         findings.note("candidates", trials);
         Ok(steps)
     }
@@ -86,7 +90,10 @@ pub(crate) fn auto_gain(sample: &ClassSample) -> Result<f64> {
     Ok(trials.iter().map(|trial| trials[0].log_loss - trial.log_loss).fold(0.0, f64::max))
 }
 
-fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Trial>)> {
+fn fit_auto(
+    sample: &ClassSample,
+    options: &Auto,
+) -> Result<(Vec<Step>, Vec<Trial>, Option<ClassChanges>)> {
     let candidates = candidates(sample.classes(), options.preserve)?;
     // Beyond this many rows the choice hardly changes, so its cost stops growing.
     let most_cases = (300_000 / sample.classes()).clamp(6000, 60_000);
@@ -139,21 +146,29 @@ fn fit_auto(sample: &ClassSample, options: &Auto) -> Result<(Vec<Step>, Vec<Tria
         parts.push(tie_breaker);
     }
     let mut steps = blend(parts);
-    if let Some(folds) = folds.filter(|_| sample.classes() > 2) {
+    let Some(folds) = folds else { return Ok((steps, trials, None)) };
+    let of_fold = |fold: usize| {
+        let chosen = trials.iter().zip(&fold_fits).filter(|(trial, _)| trial.weight > 0.0);
+        blend(
+            chosen
+                .map(|(trial, fits)| Part { weight: trial.weight, steps: fits[fold].steps.clone() })
+                .collect(),
+        )
+    };
+    let mut refinement = None;
+    if sample.classes() > 2 {
         let mut rows = RefinementRows::default();
-        for fold in 0..folds.count() {
-            let chosen = trials.iter().zip(&fold_fits).filter(|(trial, _)| trial.weight > 0.0);
-            let parts = chosen.map(|(trial, fold_fits)| Part {
-                weight: trial.weight,
-                steps: fold_fits[fold].steps.clone(),
-            });
-            rows.add(&folds.held_out(fold)?, &blend(parts.collect()))?;
-        }
-        if let Some(refinement) = rows.fit()? {
-            steps = vec![Step::Refine(Refinement { steps, ..refinement })];
-        }
+        (0..count).try_for_each(|fold| rows.add(&folds.held_out(fold)?, &of_fold(fold)))?;
+        refinement = rows.fit()?;
     }
-    Ok((steps, trials))
+    let refined = |steps| match &refinement {
+        Some(own) => vec![Step::Refine(Refinement { steps, ..own.clone() })],
+        None => steps,
+    };
+    let moves = options.preserve != Some(Preserve::Argmax);
+    let changes = ClassChanges::of(&folds, |fold| moves.then(|| refined(of_fold(fold))))?;
+    steps = refined(steps);
+    Ok((steps, trials, Some(changes)))
 }
 
 fn blend(mut parts: Vec<Part>) -> Vec<Step> {

@@ -111,6 +111,8 @@ impl Downsampling {
         } else {
             engine.fit(sample, findings)?
         };
+        // Those would be of the sampled population.
+        findings.details.remove(crate::methods::auto::CHANGES);
         match &mut steps[..] {
             // Vector and matrix scaling show their biases, so the shift belongs in those.
             [

@@ -1,0 +1,306 @@
+//! Outcomes by a horizon, where some cases were not followed that long.
+//!
+//! A row whose outcome is known stands for those like it that were censored, so it is weighted by
+//! the inverse of its chance of staying uncensored (Gerds & Schumacher 2006). That chance is a
+//! Kaplan-Meier curve, one for each cell of rows. `docs/methods.md` has the formulas.
+
+use std::sync::Arc;
+
+use super::{Column, RowWeights, WeightKind, Weights};
+use crate::order::{sort, sort_key};
+use crate::{Error, Result, exec};
+
+/// A smaller chance of being followed to the horizon gives weights that no sample can steady.
+const LEAST_CHANCE: f64 = 0.01;
+/// And at least this many rows must have been.
+const LEAST_FOLLOWED: usize = 5;
+
+/// How long each row was followed, and how that ended.
+#[derive(Clone, Copy, Debug)]
+pub struct FollowUp<'a> {
+    /// Not negative.
+    pub times: &'a [f64],
+    /// 0 for a censored row, `cause` for the event, and any other whole number for a competing one.
+    pub events: Column<'a>,
+    /// The forecasts are risks of the event by this time.
+    pub horizon: f64,
+    /// The event's code.
+    pub cause: f64,
+}
+
+/// What censoring may depend on, and how the rows were drawn. By default, nothing is known.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct CensoringDesign<'a> {
+    /// One or more models' scores. Rows of like mean rank share a curve.
+    pub risks: &'a [Column<'a>],
+    /// Each row's group, which has curves of its own.
+    pub groups: Option<&'a [u32]>,
+    /// Sampling weights.
+    pub weights: Option<Weights<'a>>,
+    /// As in [`Data::clustered`](crate::Data::clustered).
+    pub clusters: Option<&'a [u32]>,
+    /// As in [`Data::stratified`](crate::Data::stratified).
+    pub strata: Option<&'a [u32]>,
+}
+
+/// The outcomes and the weights of censored rows, for [`Data::censored`](crate::Data::censored).
+///
+/// ```
+/// use calibre::{Censoring, CensoringDesign, Data, FollowUp, Scores, measure};
+///
+/// let (times, events) = ([1.0, 2.0, 9.0, 9.0, 9.0, 9.0, 9.0], [1, 0, 0, 0, 0, 0, 0]);
+/// let follow_up = FollowUp { times: &times, events: (&events).into(), horizon: 5.0, cause: 1.0 };
+/// let censoring = Censoring::new(follow_up, CensoringDesign::default())?;
+/// let data = Data::censored(Scores::probabilities(&[0.0; 7]), &censoring)?;
+/// assert!((measure::brier_score(&data)? - 1.0 / 7.0).abs() < 1e-12);
+/// # Ok::<(), calibre::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Censoring(pub(crate) Arc<Estimated>);
+
+#[derive(Debug)]
+pub(crate) struct Estimated {
+    pub outcomes: Vec<u8>,
+    /// Each row's sampling weight, and that over its chance of staying uncensored, or 0.
+    pub given: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub is_weighted: bool,
+    /// The rows that have a sampling weight, by cell and then by time.
+    pub timeline: Vec<Exit>,
+    pub clusters: Option<Vec<u32>>,
+    pub strata: Option<Vec<u32>>,
+    /// The events, the competing events and the censored rows, before the horizon.
+    pub counts: [usize; 3],
+}
+
+/// A row's leaving of the risk set. All that pass the horizon leave together, at infinity.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Exit {
+    pub row: u32,
+    pub cell: u32,
+    pub time: f64,
+    pub is_censored: bool,
+}
+
+impl Exit {
+    /// At one time, events come before censorings.
+    pub fn is_with(&self, other: &Self) -> bool {
+        (self.time, self.is_censored) == (other.time, other.is_censored)
+    }
+}
+
+impl FollowUp<'_> {
+    /// Refuses a time or a code that cannot be one.
+    pub fn check(&self) -> Result<()> {
+        let (rows, given, horizon) = (self.times.len(), self.events.len(), self.horizon);
+        ensure!(rows == given, Shape, in "event", "time has {rows} rows but event has {given}");
+        crate::limits::check("the number of rows", rows, 0, u32::MAX as usize)?;
+        ensure!(horizon > 0.0 && horizon.is_finite(), BadOption, in "horizon", "horizon must be above 0, got {horizon}");
+        ensure!(self.cause >= 1.0 && self.cause.fract() == 0.0, BadOption, in "cause", "cause must be an event's code, from 1 up");
+        for (row, &time) in self.times.iter().enumerate() {
+            let code = self.events.get(row);
+            if !(0.0..=f64::MAX).contains(&time) {
+                return Err(Error::bad_value(
+                    "time",
+                    &[row],
+                    time,
+                    cause!("times must be finite and not negative"),
+                ));
+            }
+            if code < 0.0 || code != code as u32 as f64 {
+                return Err(Error::bad_value(
+                    "event",
+                    &[row],
+                    code,
+                    cause!("codes are whole numbers, with 0 for a censored row"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// In the order of their times.
+    fn exits(&self, weights: &[f64]) -> Result<Vec<Exit>> {
+        let rows = || (0..weights.len()).filter(|&row| weights[row] > 0.0);
+        let reaching = rows().filter(|&row| self.times[row] >= self.horizon);
+        let [ending, passing] = reaching.fold([0; 2], |[ending, passing], row| {
+            [
+                ending + usize::from(self.times[row] == self.horizon),
+                passing + usize::from(self.times[row] > self.horizon),
+            ]
+        });
+        // A row that is censored at the horizon itself is not known to pass it, unless follow-up
+        // was meant to end there.
+        let exit = |row: usize| {
+            let (time, is_censored) = (self.times[row], self.events.get(row) == 0.0);
+            let passes =
+                time > self.horizon || (time == self.horizon && is_censored && ending > passing);
+            Exit {
+                row: row as u32,
+                cell: 0,
+                time: if passes { f64::INFINITY } else { time + 0.0 },
+                is_censored: is_censored && !passes,
+            }
+        };
+        let (mut exits, passing): (Vec<_>, Vec<_>) =
+            rows().map(exit).partition(|exit| exit.time.is_finite());
+        sort(&mut exits, |exit| exit.time.to_bits() << 1 | u64::from(exit.is_censored))?;
+        exits.extend(passing);
+        Ok(exits)
+    }
+}
+
+impl Censoring {
+    /// Estimates the chance of staying uncensored.
+    pub fn new(follow_up: FollowUp, design: CensoringDesign) -> Result<Self> {
+        follow_up.check()?;
+        let rows = follow_up.times.len();
+        let ids = [design.groups, design.clusters, design.strata].into_iter().flatten();
+        ensure!(
+            ids.map(<[u32]>::len)
+                .chain(design.risks.iter().map(Column::len))
+                .all(|len| len == rows),
+            Shape,
+            "the censored outcomes have {rows} rows, and the other arguments must have as many"
+        );
+        exec::require_memory(rows, 120)?;
+        let sampling = RowWeights::new(design.weights, rows, "sample_weight")?;
+        let is_weighted = sampling.kind == WeightKind::Sampling;
+        let given = Vec::from_iter((0..rows).map(|row| sampling.as_given(row)));
+        ensure!(
+            is_weighted || given.iter().all(|&weight| weight <= 1.0),
+            Unsuitable,
+            "censored outcomes take one row a case, so sample_weight must be declared as sampling weights"
+        );
+        let (exits, ranks) =
+            exec::join(8 * rows, || follow_up.exits(&given), || mean_ranks(design.risks, &given))?;
+        let mut by_group = std::collections::BTreeMap::<u32, Vec<Exit>>::new();
+        exits.into_iter().for_each(|exit| {
+            by_group
+                .entry(design.groups.map_or(0, |groups| groups[exit.row as usize]))
+                .or_default()
+                .push(exit)
+        });
+        let (mut weights, mut timeline) = (vec![0.0; rows], Vec::<Exit>::with_capacity(rows));
+        for exits in by_group.into_values() {
+            for mut cell in cells(exits, ranks.as_deref(), &given, design.groups.is_some())? {
+                let number = timeline.last().map_or(0, |last| last.cell + 1);
+                cell.iter_mut().for_each(|exit| exit.cell = number);
+                kaplan_meier(&cell, &given, |row, chance| weights[row] = given[row] / chance);
+                timeline.extend(cell);
+            }
+        }
+        let (mut outcomes, mut counts) = (vec![0; rows], [0; 3]);
+        for exit in timeline.iter().filter(|exit| exit.time.is_finite()) {
+            let is_event = follow_up.events.get(exit.row as usize) == follow_up.cause;
+            outcomes[exit.row as usize] = is_event.into();
+            counts[if exit.is_censored { 2 } else { usize::from(!is_event) }] += 1;
+        }
+        let (clusters, strata) = (design.clusters.map(Vec::from), design.strata.map(Vec::from));
+        Ok(Self(Arc::new(Estimated {
+            outcomes,
+            given,
+            weights,
+            is_weighted,
+            timeline,
+            clusters,
+            strata,
+            counts,
+        })))
+    }
+
+    /// 1 where the event came by the horizon.
+    pub fn outcomes(&self) -> &[u8] {
+        &self.0.outcomes
+    }
+
+    /// Sampling weights, which are 0 where the outcome is not known.
+    pub fn weights(&self) -> &[f64] {
+        &self.0.weights
+    }
+
+    /// The events, the competing events and the censored rows, before the horizon.
+    pub fn counts(&self) -> [usize; 3] {
+        self.0.counts
+    }
+}
+
+/// Visits each row whose outcome is known, with its chance of not having been censored before.
+/// Returns that chance at the horizon.
+fn kaplan_meier(cell: &[Exit], weights: &[f64], mut visit: impl FnMut(usize, f64)) -> f64 {
+    let weight = |exits: &[Exit]| exits.iter().map(|exit| weights[exit.row as usize]).sum::<f64>();
+    let (mut at_risk, mut chance) = (weight(cell), 1.0);
+    for tie in cell.chunk_by(Exit::is_with) {
+        let leaving = weight(tie);
+        match tie[0].is_censored {
+            true => chance *= (1.0 - leaving / at_risk).max(0.0),
+            false => tie.iter().for_each(|exit| visit(exit.row as usize, chance)),
+        }
+        at_risk -= leaving;
+    }
+    chance
+}
+
+/// Each row's rank from 0 to 1, as a mean over the models. Ties share theirs.
+fn mean_ranks(risks: &[Column], weights: &[f64]) -> Result<Option<Vec<f32>>> {
+    let mut ranks = vec![0.0; weights.len()];
+    for risk in risks {
+        // In single precision, so that a model ranks its rows alike in either.
+        let keyed = |row: usize| (sort_key((risk.get(row) as f32).into()), row as u32);
+        let mut order =
+            Vec::from_iter((0..weights.len()).filter(|&row| weights[row] > 0.0).map(keyed));
+        sort(&mut order, |entry| entry.0)?;
+        let mut below = 0;
+        for tie in order.chunk_by(|a, b| a.0 == b.0) {
+            let rank = (below as f32 + 0.5 * tie.len() as f32) / (order.len() * risks.len()) as f32;
+            tie.iter().for_each(|entry| ranks[entry.1 as usize] += rank);
+            below += tie.len();
+        }
+    }
+    Ok((!risks.is_empty()).then_some(ranks))
+}
+
+/// One group's rows by risk, in as many cells as still have rows that were followed to the horizon.
+/// The bias of a cell's width and the noise of its curve both vanish at the cube root of the rows.
+fn cells(
+    exits: Vec<Exit>,
+    ranks: Option<&[f32]>,
+    weights: &[f64],
+    is_one_of_many: bool,
+) -> Result<Vec<Vec<Exit>>> {
+    let is_followed = |cell: &Vec<Exit>| {
+        let (chance, last) = (
+            kaplan_meier(cell, weights, |_, _| ()),
+            cell.iter().rposition(|exit| exit.is_censored),
+        );
+        last.is_none_or(|last| chance >= LEAST_CHANCE && cell.len() - 1 - last >= LEAST_FOLLOWED)
+    };
+    let mut cells = vec![exits];
+    ensure!(
+        is_followed(&cells[0]),
+        Unsuitable,
+        in "horizon",
+        "almost no row{} was followed to the horizon; choose an earlier one{}",
+        if is_one_of_many { " of some group of by" } else { "" },
+        if is_one_of_many { ", or let the groups share one curve with independent censoring" } else { "" }
+    );
+    let Some(ranks) = ranks else { return Ok(cells) };
+    let (all, rank) = (cells.remove(0), |exit: &Exit| ranks[exit.row as usize]);
+    let count = (((all.len() as f64).cbrt() / 2.0) as usize).min(all.len() / 40).max(1);
+    let mut sorted = Vec::from_iter(all.iter().map(rank));
+    sort(&mut sorted, |rank| rank.to_bits())?;
+    let mut edges = Vec::from_iter((1..count).map(|cell| sorted[cell * all.len() / count]));
+    edges.dedup();
+    loop {
+        cells = vec![Vec::new(); edges.len() + 1];
+        all.iter()
+            .for_each(|exit| cells[edges.partition_point(|&edge| edge <= rank(exit))].push(*exit));
+        // A cell that falls short joins its neighbour. All of them together do not fall short.
+        let Some(short) = cells.iter().position(|cell| cell.is_empty() || !is_followed(cell))
+        else {
+            return Ok(cells);
+        };
+        edges.remove(short.min(edges.len() - 1));
+    }
+}

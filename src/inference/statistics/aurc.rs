@@ -1,0 +1,69 @@
+//! The area under the risk-coverage curve.
+
+use super::auc::by_outcome;
+use super::{Evaluate, Figure, Shape, Slice};
+use crate::Result;
+use crate::data::{BLOCK, Sample, Task};
+use crate::measure::RiskCoverage;
+use crate::sampling::{Cases, Influence};
+
+options! {
+    /// Of the predicted class. Lower is better.
+    Aurc {}
+}
+
+impl Evaluate for Aurc {
+    fn figure<'a>(&self, slice: &'a Slice) -> Result<Figure<'a>> {
+        let of = |top: &Sample| Ok((RiskCoverage::of(top)?.area, slice.sort(top)));
+        let (area, sorted) = match slice.data {
+            Some(data) if data.task() == Task::Binary => {
+                data.class_forecasts()?.with_top_label(1, |top| of(top))?
+            }
+            Some(_) => of(slice.forecasts)?,
+            None => return Ok(Figure::bare(f64::NAN)),
+        };
+        let sorted = sorted?;
+        let influences = Box::new(move |receive: &mut (dyn FnMut(&[Influence]) + Send)| {
+            influences(&sorted, receive);
+            Ok(())
+        });
+        Ok(Figure::smooth(area, Shape::LogOdds, influences))
+    }
+}
+
+/// The area is the mean of `-ln u` over the errors, where `u` is the coverage at which an answer is
+/// given. A row adds its own such term, and raises `u` for all that are less sure.
+fn influences((cases, places): &(Cases, Vec<u32>), receive: &mut dyn FnMut(&[Influence])) {
+    let [errors, right] = by_outcome(&cases.rows);
+    let size = errors + right;
+    let integral = |u: f64| u - u * u.max(f64::MIN_POSITIVE).ln();
+    // From the least sure up: each tie's coverages, its error rate and its mean of `-ln u`.
+    let ties = || {
+        cases.rows.chunk_by(|a, b| a.score == b.score).scan(1.0, |upper: &mut f64, tie| {
+            let [errors, right] = by_outcome(tie);
+            let share = ((errors + right) / size).max(f64::MIN_POSITIVE);
+            let (to, from) = (upper.max(share), (*upper - share).max(0.0));
+            *upper = from;
+            let rate = errors / size / share;
+            Some((tie, from, to, rate, (integral(to) - integral(from)) / share))
+        })
+    };
+    let area: f64 = ties().map(|(_, from, to, rate, mean)| (to - from) * rate * mean).sum();
+    let (mut raised, mut index, mut batch) = (0.0, 0, Vec::new());
+    for (tie, from, to, rate, mean) in ties() {
+        let shared = errors / size - area - raised - rate * (mean + to.ln());
+        let change = [(shared + mean) / size, shared / size];
+        raised += rate * (to / from).ln();
+        for one in tie {
+            let row = places.get(index).map_or(index, |&place| place as usize);
+            let leverage = [size.recip(); 2];
+            batch.push(Influence { row, weights: one.by_outcome(), change, leverage });
+            index += 1;
+            if batch.len() == BLOCK {
+                receive(&batch);
+                batch.clear();
+            }
+        }
+    }
+    receive(&batch);
+}
