@@ -13,7 +13,7 @@ from calibre._data.alignment import require_aligned
 from calibre._data.arrays import Array, Floats
 from calibre._data.censoring import Censored
 from calibre._data.features import as_level, read_features
-from calibre._data.keys import in_order
+from calibre._data.keys import in_order, is_text_column
 from calibre._data.labels import Classes
 from calibre._data.row_info import RowInfo
 from calibre._errors import InputError
@@ -276,6 +276,8 @@ class Reading(NamedTuple):
             return True
         if count != 2 or self.classes is not None:
             return count == 1 and self.classes is None
+        if is_text_column(y):
+            return False
         array = arrays.as_array(y, self.names[0])
         if labels.is_one_hot(array) or not arrays.is_numeric(array):
             return False

@@ -55,11 +55,7 @@ def in_order(values: Iterable[Any]) -> list[Any]:
 def levels_of(column: Any, name: str) -> tuple[list[Any], Array]:
     """The distinct values in order, with None for missing last, and each row's index among them."""
     try:
-        if hasattr(column, "iloc") and hasattr(column, "factorize"):
-            codes, values = column.factorize()
-            found = [*values.tolist(), None]
-        else:
-            found, codes = _distinct(column, name)
+        found, codes = encoded(column) if _is_pandas(column) else _distinct(column, name)
         hash(tuple(found))
     except (TypeError, NotImplementedError) as error:
         raise InputTypeError(f"{name} must hold one number or text a row: {error}", name) from error
@@ -79,7 +75,7 @@ def _distinct(column: Any, name: str) -> tuple[list[Any], Array]:
     if hasattr(column, "to_arrow") and str(column.dtype) == "Object":
         column = column.to_list()
     if hasattr(column, "null_count") and has_nulls_or_text(column):
-        return _encoded(column)
+        return encoded(column)
     array = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
     if np.ma.is_masked(column):
         array = np.array(column.tolist(), object)
@@ -114,10 +110,33 @@ def has_nulls_or_text(column: Any) -> bool:
     return bool(nulls) or not is_held
 
 
-def _encoded(column: Any) -> tuple[list[Any], Array]:
-    """Of a polars or an Arrow column, by its own library."""
+def _is_pandas(column: Any) -> bool:
+    return hasattr(type(column), "iloc") and hasattr(type(column), "factorize")
+
+
+def value_at(column: Any, row: int) -> Any:
+    """Of a pandas, a polars or an Arrow column."""
+    value = column.iloc[row] if _is_pandas(column) else column[row]
+    return value.as_py() if hasattr(value, "as_py") else value
+
+
+def is_text_column(column: Any) -> bool:
+    """Whether it is text that its own library can encode, far sooner than NumPy can."""
+    is_column = _is_pandas(column) or (
+        hasattr(type(column), "null_count")
+        and not hasattr(type(column), "columns")
+        and str(getattr(column, "dtype", None)) != "Object"
+    )
+    return is_column and len(column) > 0 and isinstance(value_at(column, 0), str)
+
+
+def encoded(column: Any) -> tuple[list[Any], Array]:
+    """A pandas, polars or Arrow column's distinct values, and each row's index among them."""
+    if _is_pandas(column):
+        codes, values = column.factorize(use_na_sentinel=False)
+        return values.tolist(), codes
     if hasattr(column, "to_arrow"):
-        values = column.unique()
+        values = column.unique(maintain_order=True)
         codes = column.replace_strict(values, np.arange(len(values))) if len(column) else []
         return values.to_list(), np.asarray(codes, np.intp)
     plain = column.cast(getattr(column.type, "value_type", column.type))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibre import _core
-from calibre._data import arrays, names, tensors
+from calibre._data import arrays, keys, names, tensors
 from calibre._data.arrays import Array
 from calibre._data.keys import distinct, first_seen, in_order, named_columns, numbered
 from calibre._errors import InputError, InputTypeError
@@ -18,16 +18,22 @@ from calibre._errors import InputError, InputTypeError
 Classes = Iterable[Any] | None
 
 
-def factorize(array: Array, name: str) -> tuple[list[Any], Array]:
-    """The distinct labels, and each row's index among them. A missing label is an error."""
-    if array.dtype.kind in "biufUS":
+def factorize(array: Any, name: str) -> tuple[list[Any], Array]:
+    """Of an array or a text column: the distinct labels, and each row's index among them.
+
+    A missing label is an error.
+    """
+    is_array = isinstance(array, np.ndarray)
+    if is_array and array.dtype.kind in "biufUS":
         values, codes = (first_seen if array.dtype.kind in "US" else distinct)(array)
         labels = values.tolist()
     else:
         try:
-            labels, codes = numbered(array.tolist())
+            labels, codes = numbered(array.tolist()) if is_array else keys.encoded(array)
         except TypeError as error:
             raise InputTypeError(f"{name} must hold one label a row: {error}", name) from error
+    if set(map(type, labels)) == {str}:
+        return labels, codes
     for code, label in enumerate(labels):
         if arrays.is_missing(label):
             arrays.refuse_missing(name, np.argmax(codes == code), label)
@@ -53,15 +59,18 @@ def codes(groups: Any, name: str) -> Array | None:
 
 
 def _column_codes(column: ArrayLike, name: str) -> Array:
-    array = arrays.column_of_any(column, name)
-    if array.dtype.kind in "biuf":
+    is_text = keys.is_text_column(column)
+    array: Any = column if is_text else arrays.column_of_any(column, name)
+    if not is_text and array.dtype.kind in "biuf":
         values, found = distinct(array)
         # NaN sorts last, and is refused below.
         if not np.isnan(values[-1:]).any():
             return found
     labels, found = factorize(array, name)
-    order = sorted(range(len(labels)), key=lambda code: repr(labels[code]))
-    return np.argsort(order).astype(np.uint32)[found]
+    order = sorted(range(len(labels)), key=[*map(repr, labels)].__getitem__)
+    ranks = np.empty(len(order), np.uint32)
+    ranks[order] = np.arange(len(order))
+    return ranks[found]
 
 
 def is_one_hot(array: Array) -> bool:
@@ -89,6 +98,8 @@ def binary_labels(
     """
     if pos_label is not None and np.ndim(pos_label) != 0:  # type: ignore[arg-type]
         raise InputTypeError(f"pos_label must be one label, got {pos_label!r}", "pos_label")
+    if pos_label is not None and keys.is_text_column(y):
+        return _event_labels(y, pos_label, name)
     given = arrays.as_array(y, name)
     array = _flat_labels(y, given, name)
     if given.shape[1:] == (2,) and (own := names.given_names(y)):
@@ -107,13 +118,28 @@ def binary_labels(
             f"or -1 and 1; pass pos_label to say which of {labels[:5]} is the event",
             name,
         )
-    if array.dtype.kind not in "OTUS" and array.size:
-        # Two comparisons settle the usual case far sooner than hashing every label.
-        positive = array == pos_label
-        other = array[positive.argmin()]
-        if positive.any() and not positive.all() and (positive | (array == other)).all():
-            return positive.view(np.uint8), [arrays.plain(other), arrays.plain(pos_label)]
-    labels, codes = factorize(array, name)
+    return _event_labels(array, pos_label, name)
+
+
+def _two_labels(column: Any) -> tuple[list[Any], Array] | None:
+    """As `factorize`, if there are just two. Two comparisons take far less time than hashing."""
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "OTUS" or not column.size:
+            return None
+        value_at: Any = np.ndarray.item
+    else:
+        value_at = keys.value_at
+    first = value_at(column, 0)
+    is_first = np.asarray(column == first)
+    if is_first.dtype != bool or is_first.ndim != 1:
+        return None
+    other = value_at(column, int(is_first.argmin()))
+    is_other = np.asarray(column == other)
+    return ([first, other], is_other.view(np.uint8)) if (is_first ^ is_other).all() else None
+
+
+def _event_labels(column: Any, pos_label: object, name: str) -> tuple[Array, list[Any] | None]:
+    labels, codes = _two_labels(column) or factorize(column, name)
     others = [label for label in labels if label != pos_label]
     if len(others) > 1 or any(isinstance(o, str) != isinstance(pos_label, str) for o in others):
         raise InputError(
@@ -121,11 +147,11 @@ def binary_labels(
             "only that and one other label",
             name,
         )
-    is_positive = np.array([label == pos_label for label in labels], dtype=np.uint8)
-    return is_positive[codes], [*others, arrays.plain(pos_label)] if others else None
+    is_positive = codes == next((at for at, one in enumerate(labels) if one == pos_label), 2)
+    return is_positive.view(np.uint8), [*others, arrays.plain(pos_label)] if others else None
 
 
-def _by_order(array: Array, order: list[Any], name: str) -> Array:
+def _by_order(array: Any, order: list[Any], name: str) -> Array:
     labels, codes = factorize(array, name)
     position = {label: index for index, label in enumerate(order)}
     for code, label in enumerate(labels):
@@ -228,14 +254,16 @@ def class_labels(
 ) -> tuple[Array, list[Any] | None, bool]:
     """Each row's column number, the label of each column unless it is that number, and whether
     the labels were taken for column numbers although none is 0."""
-    given = arrays.as_array(y, name)
-    if is_one_hot(given):
-        return _one_hot_labels(y, given, count, order or columns, name), order, False
-    array = _flat_labels(y, given, name)
+    array: Any = y
+    if not (is_text := keys.is_text_column(y)):
+        given = arrays.as_array(y, name)
+        if is_one_hot(given):
+            return _one_hot_labels(y, given, count, order or columns, name), order, False
+        array = _flat_labels(y, given, name)
     if order is not None:
         return _by_order(array, order, name), order, False
     present = array
-    if arrays.is_numeric(array):
+    if not is_text and arrays.is_numeric(array):
         array = arrays.column(array, name)
         present = weighted_labels(array, weights)
         low, high = (present.min(), present.max()) if present.size else (0, 0)
