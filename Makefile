@@ -46,6 +46,8 @@ bench: $(VENV)/test.ready build
 quality: $(VENV)/test.ready build
 	$(BIN)/python benches/quality.py $(ARGS)
 	$(BIN)/python benches/designs.py
+	$(BIN)/python benches/alarms.py
+	$(BIN)/python benches/censoring.py
 
 compat: $(VENV)/test.ready build
 	$(BIN)/python benches/compat.py $(ARGS)

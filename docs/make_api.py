@@ -21,25 +21,50 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = ["calibre", "calibre.plots", "calibre.sklearn", "calibre.dask", "calibre.export"]
 #: The heading for the names that each submodule defines, in the order of the page.
 TOPICS = {
-    "Reports and tests": ["report", "validation", "_results"],
-    "Calibrators": ["calibrators", "base"],
-    "Weights, shapes and errors": ["_data", "_errors"],
-    "Scores and errors": ["metrics"],
-    "Multiclass measures": ["metrics.multiclass"],
-    "Bands and intervals": ["metrics.resampling"],
-    "Cross-validation": ["calibrators.selection"],
-    "Ranks and resolution": ["metrics.ranks"],
-    "Decisions": ["decisions"],
-    "Large data and threads": ["stream.summary", "dask", "threads"],
-    "Export and monitoring": ["export", "stream.monitor", "stream.refits"],
-    "Plots": ["plots"],
-    "scikit-learn": ["sklearn"],
+    "Check a model": ["report", "validation", "_results"],
+    "Correct a model": ["calibrators", "base"],
+    "Export": ["export"],
+    "Watch and refit": ["stream.monitor", "stream.refits"],
+    "Declare weights, censoring and shapes": ["_data", "_errors"],
+    "Measure one probability a row": ["metrics"],
+    "Measure class probabilities": ["metrics.multiclass"],
+    "Resample": ["metrics.resampling"],
+    "Cross-validate": ["calibrators.selection"],
+    "See what calibration did to ranks": ["metrics.ranks"],
+    "Decide and abstain": ["decisions", "validation.abstention"],
+    "Work on large data": ["stream.summary", "dask", "threads"],
+    "Plot": ["plots"],
+    "Work inside scikit-learn": ["sklearn"],
 }
 INTRODUCTION = """# API reference
 
 `python docs/make_api.py` writes this page from the docstrings. [Inputs](inputs.md) has the rules
 that all calls share. Every calibrator has the methods of [`BaseCalibrator`](#basecalibrator).
-`calibre.metrics` is a module that holds the plain scores and errors under the same names."""
+`calibre.metrics` is a module that holds the plain scores and errors under the same names.
+
+## Start here
+
+| to | call |
+| --- | --- |
+| learn whether a model is calibrated | [`calibration_report`](#calibration_report) |
+| get any figure, by any group, with intervals | [`evaluate`](#evaluate) |
+| correct a model | [`AutoCalibrator`](#autocalibrator) |
+| use the saved correction in a service | [`load`](#load) |
+| use it in ONNX, SQL, polars or torch | [`calibre.export`](#export) |
+
+## Which calibration error
+
+| you want | for one probability a row | for a column for each class |
+| --- | --- | --- |
+| to know whether there is any fault | `calibration_test` | `calibration_report` |
+| one number, with nothing to tune | `smooth_calibration_error` | the same, of `top_label(y, P)` |
+| about 0 for a calibrated model | `debiased_calibration_error` | `top_label_ece`, `classwise_ece` |
+| the ECE of most papers | `expected_calibration_error` | `top_label_ece(estimator="classic")` |
+| the ICI of clinical papers | `smooth_reliability(y, p).ici` | the metric `"ici"` of `evaluate` |
+| the loss that recalibration would save | `score_decomposition` | `classwise_decomposition` |
+| to choose between models | `log_loss`, `brier_score` | the same |
+
+## By task"""
 
 
 def parse(thing):
@@ -151,7 +176,7 @@ def render():
                 entries[topic][name] = entry(f"{module.__name__}.{name}", thing)
             elif not inspect.ismodule(thing):
                 constants[topic_of[module.__name__.split(".")[1]]].append(name)
-    index, body = ["| topic | names |", "| --- | --- |"], []
+    index, body = ["| task | names |", "| --- | --- |"], []
     for topic, named in entries.items():
         links = ", ".join(f"[`{name}`](#{name.lower()})" for name in named)
         index.append(f"| {topic} | {links} |")

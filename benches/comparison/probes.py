@@ -36,7 +36,7 @@ def fitted(model, *attributes, weights=None):
 
 def band(edges):
     return {
-        "keys": sorted(edges),
+        "keys": dict.fromkeys(edges.keys() & {"prediction_values", "lower", "upper"}),
         "at": edges["prediction_values"],
         "mean lower": edges["lower"].mean(),
         "mean upper": edges["upper"].mean(),

@@ -7,7 +7,7 @@ import itertools
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -167,3 +167,49 @@ class Shown(Result):
         words = "".join(f"<p>{escaped(text)}</p>" for text in self._sentences())
         rows = line("th", self._header()) + "".join(line("td", row) for row in self._shown_rows())
         return f"<div><h4>{escaped(self._title())}</h4>{words}<table>{rows}</table></div>"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class _Entries(Shown):
+    title: str
+    entries: Mapping[str, Any]
+
+    def _title(self) -> str:
+        return self.title
+
+    def _sentences(self) -> list[str]:
+        return [value for value in self.entries.values() if _is_sentence(value)]
+
+    def _rows(self) -> Iterable[Sequence[str]]:
+        return [(key, _brief(one)) for key, one in self.entries.items() if not _is_sentence(one)]
+
+
+def _is_sentence(value: Any) -> bool:
+    return isinstance(value, str) and value.endswith(".")
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key} {_brief(one)}" for key, one in value.items())
+    if isinstance(value, list | tuple | np.ndarray):
+        return "; ".join(map(_brief, value[:8])) + f"; ... ({len(value):,})" * (len(value) > 8)
+    return digits(value) if isinstance(value, float) else printable(value)
+
+
+class PrintedDict(dict[str, Any]):
+    """A dict that prints as the other results do."""
+
+    title = ""
+
+    def __str__(self) -> str:
+        return str(_Entries(self.title, self))
+
+    def _repr_html_(self) -> str:
+        return _Entries(self.title, self)._repr_html_()
+
+
+def printed(title: str, entries: V) -> V:
+    """The same typed dict, as a `PrintedDict`."""
+    result = PrintedDict(cast("Mapping[str, Any]", entries))
+    result.title = title
+    return cast("V", result)

@@ -4,6 +4,7 @@ mod abstention;
 mod audit;
 
 mod decisions;
+mod follow_up;
 mod net_benefit;
 mod profile;
 mod report;

@@ -44,11 +44,17 @@ pub struct Profile {
 pub fn profile(data: &Data) -> Result<Profile> {
     data.info.weights.require_known_cases("the profile's advice")?;
     let parts = data.map_slices(By::Class, |_, class| decomposition(class, ScoringRule::Brier))?;
-    Profile::of(&data.class_forecasts()?, parts.iter().map(|part| part.miscalibration).collect())
+    let miscalibration = parts.iter().map(|part| part.miscalibration).collect();
+    Profile::of(&data.class_forecasts()?, miscalibration, usize::MAX)
 }
 
 impl Profile {
-    pub(super) fn of(sample: &ClassSample, miscalibration: Vec<f64>) -> Result<Self> {
+    /// The corrections are compared on a random sample of about `most_cases`, if there are more.
+    pub(super) fn of(
+        sample: &ClassSample,
+        miscalibration: Vec<f64>,
+        most_cases: usize,
+    ) -> Result<Self> {
         let classes = miscalibration.len() as f64;
         let mean = miscalibration.iter().sum::<f64>() / classes;
         let variance =
@@ -66,7 +72,7 @@ impl Profile {
                 size,
             });
         }
-        let (means, recommendation) = compare_corrections(sample)?;
+        let (means, recommendation) = compare_corrections(sample, most_cases)?;
         // As `mean_class_score`, which counts only one of two classes.
         let scale = if sample.classes() == 2 { 0.5 } else { 1.0 };
         Ok(Self {
@@ -79,12 +85,16 @@ impl Profile {
     }
 }
 
-fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation)> {
-    let folds = ClassFolds::new(sample, FOLDS, usize::MAX, 0)?;
+fn compare_corrections(
+    sample: &ClassSample,
+    most_cases: usize,
+) -> Result<([f64; 3], Recommendation)> {
+    let folds = ClassFolds::new(sample, FOLDS, most_cases, 0)?;
+    let all = folds.all_held_out()?;
     let choices = [Recommendation::None, Recommendation::Temperature, Recommendation::PerClass];
     let prepare = |fold| Ok((folds.training(fold)?, folds.held_out(fold)?));
     // Large fits run in turn, each in parallel, which shares the work out more evenly.
-    let values = sample.len() * sample.classes();
+    let values = all.len() * sample.classes();
     let work = if values < 200_000 { 50 * values } else { 0 };
     let losses =
         cross_validate(&choices, folds.count(), work, prepare, |choice, (training, held_out)| {
@@ -100,10 +110,10 @@ fn compare_corrections(sample: &ClassSample) -> Result<([f64; 3], Recommendation
             };
             class_losses(held_out, &steps, ScoringRule::Brier)
         })?;
-    let (size, losses_of) = (sample.size(), |method: usize| losses[method].iter().flatten());
+    let (size, losses_of) = (all.size(), |method: usize| losses[method].iter().flatten());
     let means = [0, 1, 2].map(|method| losses_of(method).sum::<f64>() / size);
     let best = (0..3).min_by(|&a, &b| means[a].total_cmp(&means[b])).unwrap_or(0);
-    let ClassSample { info, scores, .. } = folds.all_held_out()?;
+    let ClassSample { info, scores, .. } = all;
     let units = Units::of_weighted(&RowInfo { strata: None, ..info }, scores.names, scores.rows())?;
     let units = Units { weights_are_counts: sample.info.weights.whole, ..units };
     let is_close = |method: &usize| {

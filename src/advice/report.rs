@@ -13,6 +13,7 @@ use crate::measure::{
     Decomposition, Reliability, ScoringRule, Smoothed, Sweep, debiased_square,
     expected_calibration_error, plugin_error, smooth_calibration_error, sweep_ties,
 };
+use crate::methods::{auto_gain, most_compared_cases};
 use crate::order::{Run, bins_of_ties, blocks_of_ties};
 use crate::sampling::Cases;
 use crate::{Result, exec, limits};
@@ -251,14 +252,14 @@ pub fn class_report(data: &Data, standards: Standards) -> Result<ClassReport> {
         verdict
     };
     top_label.faults = faults;
-    let profile =
-        Profile::of(sample, figures.iter().map(|class| class.0.miscalibration).collect())?;
+    let miscalibration = figures.iter().map(|class| class.0.miscalibration).collect();
+    let profile = Profile::of(sample, miscalibration, most_compared_cases(sample.classes()))?;
     let can_gain = verdict == Verdict::Miscalibrated && profile.held_out_brier.is_some();
     Ok(ClassReport {
         p_value,
         verdict,
         tests,
-        gain: if can_gain { crate::methods::auto_gain(sample)? } else { f64::NAN },
+        gain: if can_gain { auto_gain(sample)? } else { f64::NAN },
         log_loss: crate::measure::log_loss(data)?,
         top_label,
         classes: figures.iter().map(|class| class.0).collect(),

@@ -32,7 +32,7 @@ pub struct FollowUp<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct CensoringDesign<'a> {
-    /// One or more models' scores. Rows of like mean rank share a curve.
+    /// One or more models' scores. Rows of like rank share a curve, by the model that best predicts censoring.
     pub risks: &'a [Column<'a>],
     /// Each row's group, which has curves of its own.
     pub groups: Option<&'a [u32]>,
@@ -120,6 +120,15 @@ impl FollowUp<'_> {
         Ok(())
     }
 
+    /// Refuses outcomes whose events all have another code than `cause`.
+    pub fn require_cause(&self) -> Result<()> {
+        let (codes, cause) =
+            (|| (0..self.events.len()).map(|row| self.events.get(row)), self.cause);
+        ensure!(codes().any(|code| code == cause) || codes().all(|code| code == 0.0), BadOption, in "cause",
+            "no row has the code {cause}; pass the event's code as cause");
+        Ok(())
+    }
+
     /// In the order of their times.
     fn exits(&self, weights: &[f64]) -> Result<Vec<Exit>> {
         let rows = || (0..weights.len()).filter(|&row| weights[row] > 0.0);
@@ -173,8 +182,12 @@ impl Censoring {
             Unsuitable,
             "censored outcomes take one row a case, so sample_weight must be declared as sampling weights"
         );
-        let (exits, ranks) =
-            exec::join(8 * rows, || follow_up.exits(&given), || mean_ranks(design.risks, &given))?;
+        let (exits, ranks) = exec::join(
+            8 * rows,
+            || follow_up.exits(&given),
+            || design.risks.iter().map(|risk| ranks(risk, &given)).collect::<Result<Vec<_>>>(),
+        )?;
+        let ranks = most_predictive(ranks, &exits, &given);
         let mut by_group = std::collections::BTreeMap::<u32, Vec<Exit>>::new();
         exits.into_iter().for_each(|exit| {
             by_group
@@ -242,23 +255,48 @@ fn kaplan_meier(cell: &[Exit], weights: &[f64], mut visit: impl FnMut(usize, f64
     chance
 }
 
-/// Each row's rank from 0 to 1, as a mean over the models. Ties share theirs.
-fn mean_ranks(risks: &[Column], weights: &[f64]) -> Result<Option<Vec<f32>>> {
-    let mut ranks = vec![0.0; weights.len()];
-    for risk in risks {
-        // In single precision, so that a model ranks its rows alike in either.
-        let keyed = |row: usize| (sort_key((risk.get(row) as f32).into()), row as u32);
-        let mut order =
-            Vec::from_iter((0..weights.len()).filter(|&row| weights[row] > 0.0).map(keyed));
-        sort(&mut order, |entry| entry.0)?;
-        let mut below = 0;
-        for tie in order.chunk_by(|a, b| a.0 == b.0) {
-            let rank = (below as f32 + 0.5 * tie.len() as f32) / (order.len() * risks.len()) as f32;
-            tie.iter().for_each(|entry| ranks[entry.1 as usize] += rank);
-            below += tie.len();
-        }
+/// Visits each row with its cumulative hazard of censoring, by Nelson and Aalen's estimate. Whether it
+/// was censored, less that, is its martingale residual, and their sums are log-rank statistics.
+pub(crate) fn censoring_hazards(cell: &[Exit], weights: &[f64], mut visit: impl FnMut(&Exit, f64)) {
+    let weight = |exits: &[Exit]| exits.iter().map(|exit| weights[exit.row as usize]).sum::<f64>();
+    let (mut at_risk, mut hazard) = (weight(cell), 0.0);
+    for tie in cell.chunk_by(Exit::is_with) {
+        let leaving = weight(tie);
+        hazard += if tie[0].is_censored { leaving / at_risk.max(leaving) } else { 0.0 };
+        tie.iter().for_each(|exit| visit(exit, hazard));
+        at_risk -= leaving;
     }
-    Ok((!risks.is_empty()).then_some(ranks))
+}
+
+/// Of several models' ranks, those with the greatest score in Cox's model of censoring. A mean of
+/// them would let a poor model blur the cells, and so bias a good one's figures.
+fn most_predictive(ranks: Vec<Vec<f32>>, exits: &[Exit], weights: &[f64]) -> Option<Vec<f32>> {
+    let mut scores = vec![0.0; ranks.len()];
+    if ranks.len() > 1 {
+        censoring_hazards(exits, weights, |exit, hazard| {
+            let row = exit.row as usize;
+            for (score, ranks) in scores.iter_mut().zip(&ranks) {
+                *score +=
+                    weights[row] * (f64::from(exit.is_censored) - hazard) * f64::from(ranks[row]);
+            }
+        });
+    }
+    ranks.into_iter().zip(scores).max_by(|a, b| a.1.abs().total_cmp(&b.1.abs())).map(|best| best.0)
+}
+
+/// Each row's rank from 0 to 1. Ties share theirs.
+fn ranks(risk: &Column, weights: &[f64]) -> Result<Vec<f32>> {
+    // In single precision, so that a model ranks its rows alike in either.
+    let keyed = |row: usize| (sort_key((risk.get(row) as f32).into()), row as u32);
+    let mut order = Vec::from_iter((0..weights.len()).filter(|&row| weights[row] > 0.0).map(keyed));
+    sort(&mut order, |entry| entry.0)?;
+    let (mut ranks, mut below) = (vec![0.0; weights.len()], 0);
+    for tie in order.chunk_by(|a, b| a.0 == b.0) {
+        let rank = (below as f32 + 0.5 * tie.len() as f32) / order.len() as f32;
+        tie.iter().for_each(|entry| ranks[entry.1 as usize] = rank);
+        below += tie.len();
+    }
+    Ok(ranks)
 }
 
 /// One group's rows by risk, in as many cells as still have rows that were followed to the horizon.
@@ -282,8 +320,8 @@ fn cells(
         Unsuitable,
         in "horizon",
         "almost no row{} was followed to the horizon; choose an earlier one{}",
-        if is_one_of_many { " of some group of by" } else { "" },
-        if is_one_of_many { ", or let the groups share one curve with independent censoring" } else { "" }
+        if is_one_of_many { " of some group" } else { "" },
+        if is_one_of_many { ", or leave out the groups whose follow-up is shorter" } else { "" }
     );
     let Some(ranks) = ranks else { return Ok(cells) };
     let (all, rank) = (cells.remove(0), |exit: &Exit| ranks[exit.row as usize]);

@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 use statrs::function::gamma::digamma;
 
 use crate::Result;
-use crate::data::{Data, Sample, Targets};
+use crate::data::{Data, Sample, ScoreKind, Targets};
 use crate::order::ties;
+
+/// Confidences from logits that are over this count as tied.
+const SUREST: f64 = 1.0 - 2e-6;
 
 /// For each distinct confidence, from the highest down, what answering at or over it gives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,10 +28,24 @@ pub struct RiskCoverage {
 
 /// One column is each answer's confidence, on any scale, with whether it was right. More are class scores.
 pub fn risk_coverage(data: &Data) -> Result<RiskCoverage> {
-    match data.scores.columns() {
-        1 => RiskCoverage::of(&data.binary(Targets::Outcomes)?),
-        _ => data.class_forecasts()?.with_top_label(1, |top| RiskCoverage::of(top)),
+    ensure!(
+        data.info.censoring.is_none(),
+        Unsuitable,
+        "a risk-coverage curve takes no censored outcomes"
+    );
+    if data.scores.columns() == 1 {
+        return RiskCoverage::of(&data.binary(Targets::Outcomes)?);
     }
+    let mut curve = data.class_forecasts()?.with_top_label(1, |top| RiskCoverage::of(top))?;
+    if data.scores.given == ScoreKind::Logits {
+        // A softmax in single precision cannot tell these apart, so no threshold may lie among them.
+        let surest = curve.confidences.partition_point(|&confidence| confidence > SUREST);
+        for column in [&mut curve.confidences, &mut curve.coverage, &mut curve.risk] {
+            column.drain(..surest.saturating_sub(1));
+        }
+        curve.confidences[0] = curve.confidences[0].min(SUREST);
+    }
+    Ok(curve)
 }
 
 impl RiskCoverage {

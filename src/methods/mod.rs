@@ -30,8 +30,8 @@ mod temperature;
 mod vector;
 mod venn_abers;
 
-pub(crate) use auto::auto_gain;
 pub use auto::{Auto, Candidate, ClassChanges, Preserve, Trial};
+pub(crate) use auto::{auto_gain, most_compared_cases};
 pub use beta::Beta;
 pub use calibrator::{Calibrator, Origin, Schema};
 pub use centered_isotonic::CenteredIsotonic;

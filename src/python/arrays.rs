@@ -142,7 +142,7 @@ pub struct PyRowInfo<'py> {
     pub clusters: Option<PyReadonlyArray1<'py, u32>>,
     pub strata: Option<PyReadonlyArray1<'py, u32>>,
     censoring: Option<super::censoring::Censoring>,
-    features: Option<PyFeatures<'py>>,
+    pub features: Option<PyFeatures<'py>>,
 }
 
 pub fn ids<'a>(codes: &'a Option<PyReadonlyArray1<u32>>) -> PyResult<Option<&'a [u32]>> {

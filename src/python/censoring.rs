@@ -30,7 +30,7 @@ impl PyFollowUp<'_> {
 #[pyfunction]
 pub fn check_follow_up(py: Python, follow_up: PyFollowUp) -> PyResult<()> {
     let follow_up = follow_up.view()?;
-    run(py, || follow_up.check())
+    run(py, || follow_up.check().and_then(|()| follow_up.require_cause()))
 }
 
 #[pyclass(frozen, from_py_object, module = "calibre._core")]
@@ -56,7 +56,12 @@ impl Censoring {
             clusters: ids(&info.clusters)?,
             strata: ids(&info.strata)?,
         };
-        run(py, || crate::Censoring::new(follow_up, design)).map(Self)
+        let features = info.features.as_ref().map(|features| features.view()).transpose()?;
+        run(py, || match features.filter(|_| !risks.is_empty()) {
+            Some(features) => crate::Censoring::by_features(follow_up, design, &features),
+            None => crate::Censoring::new(follow_up, design),
+        })
+        .map(Self)
     }
 
     fn outcomes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u8>> {

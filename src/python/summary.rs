@@ -73,6 +73,11 @@ impl Summary {
         self.0.seen()
     }
 
+    #[getter]
+    fn has_groups(&self) -> bool {
+        self.0.has_groups()
+    }
+
     fn sets(&self) -> Vec<Self> {
         self.0.sets().cloned().map(Self).collect()
     }

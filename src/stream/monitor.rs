@@ -236,11 +236,15 @@ impl CalibrationMonitor {
             "give a period with every batch of a monitor, or with none; reset it to change"
         );
         if let Some((label, periods)) = batch.period.zip(self.periods.as_ref()) {
+            // Dates are in ISO's form, so they sort as text.
+            let [date, open] = [label, &periods.open].map(|label| label["date"].as_str());
+            let (is_earlier, shown) =
+                (date.is_some() && date < open, label.get("date").unwrap_or(label));
             ensure!(
-                *label == periods.open || !self.history.has_period(label),
+                *label == periods.open || !(is_earlier || self.history.has_period(label)),
                 Unsuitable,
                 in "period",
-                "the period {label} ended when a later one came; give each period's rows together, once all its labels are in"
+                "the period {shown} ended when a later one came; give the periods in order, each once all its labels are in"
             );
         }
         let has_keys = |(keys, codes): (&[Value], &[u32])| {

@@ -28,6 +28,8 @@ const PERIODS: f64 = 30.0;
 const WRONG_AT_ONCE: f64 = 0.4;
 /// Periods are joined until their estimate has this standard error, and so is about symmetric.
 const MOST_ERROR: f64 = 0.2;
+/// A period that is shifted by more gives no slope, since one Newton step would take the shift for one.
+const MOST_SHIFT: f64 = 1.0;
 
 /// Weighted sums over some rows, in the caller's units. With `v = p (1 - p)` and `z` the log odds:
 /// of 1, `y`, `p`, `v`, the variance of `y - p`, `z (y - p)`, `z v` and `z^2 v`.
@@ -164,6 +166,10 @@ impl PeriodEvidence {
     pub fn close(&mut self, tolerance: f64, now: f64) {
         let [value, error] = self.estimate(&self.open);
         if !(value.is_finite() && error <= MOST_ERROR) {
+            return;
+        }
+        if self.is_slope && self.open.shift()[0].abs() > MOST_SHIFT {
+            (self.open, self.last) = Default::default();
             return;
         }
         // Shifts that vary flatten the slope a little, though they leave it right within each period.

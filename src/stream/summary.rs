@@ -169,7 +169,10 @@ pub struct ScoreSummary {
     /// If rows came in clusters, the same rows by their set of whole clusters.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     sets: BTreeMap<u32, ScoreSummary>,
-    /// Where those sets are of rows with sampling weights: the rows seen, and the events among them.
+    /// Whether those sets were made at random, for rows without groups.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    sets_are_random: bool,
+    /// Of rows with sampling weights: how many were seen, and the events among them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     seen: Option<[f64; 2]>,
     /// The same rows by the JSON of their key.
@@ -275,8 +278,9 @@ impl ScoreSummary {
                 let seen = sample.sum(|block| [block.y.len() as f64, block.y.iter().sum()])?;
                 Ok(((set as u32, of(rows.expect("a group has whole rows"))?.coarsened()), seen))
             })?;
-            own.seen =
-                at_random.as_ref().map(|_| [0, 1].map(|at| each.iter().map(|set| set.1[at]).sum()));
+            own.sets_are_random = at_random.is_some();
+            own.seen = (data.weight_kind() == WeightKind::Sampling)
+                .then(|| [0, 1].map(|at| each.iter().map(|set| set.1[at]).sum()));
             own.sets = each.into_iter().map(|set| set.0).collect();
             Result::Ok(())
         };
@@ -330,6 +334,11 @@ impl ScoreSummary {
         self.seen
     }
 
+    /// Whether its rows came with groups.
+    pub fn has_groups(&self) -> bool {
+        !self.sets.is_empty() && !self.sets_are_random
+    }
+
     /// The summary of each set of clusters, if it has any.
     pub fn sets(&self) -> impl Iterator<Item = &Self> {
         self.sets.values()
@@ -357,11 +366,11 @@ impl ScoreSummary {
             "a summary of the top label and one of every class cannot be joined"
         );
         let is_joined = ours > 0 && theirs > 0;
-        let has_groups = |own: &Self| !own.sets.is_empty() && own.seen.is_none();
+
         ensure!(
             !is_joined
-                || (has_groups(self), self.keyed.is_empty())
-                    == (has_groups(other), other.keyed.is_empty()),
+                || (self.has_groups(), self.keyed.is_empty())
+                    == (other.has_groups(), other.keyed.is_empty()),
             Shape,
             "some of the rows have groups or keys, and others lack them; pass groups, and by, with every batch or with none"
         );
@@ -393,14 +402,14 @@ impl ScoreSummary {
             .for_each(|(histogram, more)| histogram.add(&more.cells));
         (self.weight_kind, self.epsilon) =
             (self.weight_kind.max(other.weight_kind), self.epsilon.max(other.epsilon));
-        if is_joined && self.seen.is_some() != other.seen.is_some() {
+        let is_mixed = is_joined && self.seen.is_some() != other.seen.is_some();
+        let add = |new: [f64; 2]| [0, 1].map(|at| new[at] + self.seen.map_or(0.0, |old| old[at]));
+        self.seen = other.seen.map(add).or(self.seen).filter(|_| !is_mixed);
+        self.sets_are_random |= other.sets_are_random;
+        if is_mixed && self.sets_are_random {
             // Sets of only some of the rows would show nothing.
-            (self.seen, self.sets) = Default::default();
+            (self.sets_are_random, self.sets) = Default::default();
         } else {
-            self.seen = other
-                .seen
-                .map(|new| [0, 1].map(|at| new[at] + self.seen.map_or(0.0, |old| old[at])))
-                .or(self.seen);
             other
                 .sets
                 .iter()

@@ -1,8 +1,10 @@
 """Exports give the numbers of `transform`, in the real engines."""
 
+import contextlib
 import functools
 import json
 import re
+import sqlite3
 
 import calibre
 import numpy as np
@@ -306,3 +308,13 @@ def test_classes_stay_an_axis_in_onnx():
     assert "TreeEnsembleRegressor" in {
         node.op_type for node in export.to_onnx(case("segments")[0]).graph.node
     }
+
+
+def test_a_column_named_rowid_joins_no_wrong_rows():
+    fitted = calibre.PlattCalibrator().fit([0.2, 0.4, 0.6, 0.8], [0, 1, 0, 1])
+    query = export.to_sql(fitted, "s", dialect="sqlite", table="t")
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (rowid, calibre_row, s)")
+        database.execute("INSERT INTO t VALUES (1, 0, 0.1), (1, 0, 0.5), (NULL, 0, 0.9)")
+        found = [row[-1] for row in database.execute(query)]
+    assert found == pytest.approx(fitted.transform([0.1, 0.5, 0.9]))

@@ -275,3 +275,53 @@ def test_refits_take_features_classes_and_weights():
     assert calibre.log_loss(
         y[2000:], result.predictions[2000:], classes=["c", "a", "b"]
     ) == pytest.approx(losses["refitted/log_loss"], abs=0.01)
+
+
+@pytest.mark.parametrize("shift", [-2, 3])
+def test_a_large_shift_is_not_taken_for_a_slope(shift):
+    rng, monitor = np.random.default_rng(0), calibre.CalibrationMonitor()
+    for number in range(60):
+        monitor.update(*batch(rng, 500, shift * (number >= 40), 0), period=number)
+        assert monitor.slope is None
+    assert monitor.shift == pytest.approx(shift, rel=0.15)
+    figure = monitor.plot().figure
+    figure.canvas.draw()
+    assert [ax.get_position().y1 < 1 for ax in figure.axes] == [True, True]
+
+
+def test_periods_go_in_the_order_of_time():
+    rng, days = np.random.default_rng(0), np.repeat(np.arange(60), 300)
+    (y, p), names = batch(rng, len(days), 1.0 * (days >= 30)), np.char.add("day", days.astype(str))
+    assert calibre.CalibrationMonitor().update(y, p, period=names).since in ("day29", "day30")
+    with pytest.raises(calibre.InputError, match="order is unknown"):
+        calibre.CalibrationMonitor().update(y, p, period=rng.permutation(names))
+    monitor = calibre.CalibrationMonitor().update(y, p, period=datetime.date(2026, 1, 2))
+    with pytest.raises(calibre.InputError, match="in order"):
+        monitor.update(y, p, period=datetime.date(2026, 1, 1))
+
+
+def test_keys_go_by_their_columns_names_and_a_missing_one_is_named():
+    rng = np.random.default_rng(0)
+    a, b = rng.choice(["x", None], 20_000), rng.choice(["u", "v"], 20_000)
+    y, p = batch(rng, 20_000, 0.8 * (a != "x"))
+    summary = calibre.ScoreSummary().update(y, p, by={"a": a, "b": b})
+    assert len(summary.update(y, p, by={"b": b, "a": a}).table()["n"]) == 4
+    assert calibre.CalibrationMonitor().update(y, p, by=a).segment == "(missing)"
+
+
+def test_a_summary_with_groups_counts_rows_and_not_their_weights():
+    (y, p), rows = batch(np.random.default_rng(0), 6000), np.arange(6000)
+    weights, summary = calibre.sampling_weights(np.where(y, 100, 400)), calibre.ScoreSummary()
+    for _ in range(2):
+        summary.update(y, p, weights, groups=rows // 100, by=rows % 2)
+    assert list(summary.table()["n"]) == [6000, 6000]
+    assert summary.report().design.startswith("12,000 rows")
+
+
+def test_fractional_times_fall_in_the_same_periods_as_whole_ones():
+    (y, p), days = batch(np.random.default_rng(0), 6000), np.arange(6000) // 100
+    whole, tenths = (
+        calibre.walk_forward(calibre.PlattCalibrator(), p, y, time=days / unit, every=1 / unit)
+        for unit in (1, 10)
+    )
+    assert np.array_equal(whole.predictions, tenths.predictions, equal_nan=True)

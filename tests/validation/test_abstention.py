@@ -1,5 +1,7 @@
 """The risk-coverage curve, its safe threshold, and what a fitted calibrator says of itself."""
 
+import re
+
 import calibre
 import numpy as np
 import pytest
@@ -113,3 +115,24 @@ def test_flatten_gives_each_rows_sequence():
             labels, logits, class_axis=-1, ignore=ignore, return_groups=True
         )
         assert np.array_equal(groups, expected)
+
+
+def test_a_threshold_on_saturated_logits_holds_in_single_precision():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(0, 8, (20_000, 4))
+    y, logits = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1), np.float32(8 * truth)
+    curve = calibre.risk_coverage(y, logits, from_logits=True)
+    assert curve.threshold(0.01) == np.inf
+    answered = softmax(logits, axis=1).max(axis=1) >= np.float32(curve.threshold(0.03))
+    assert 0.02 < np.mean((logits.argmax(axis=1) != y)[answered]) < 0.03
+
+
+def test_a_scaler_prints_the_numbers_that_it_applies():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(0, 2, (20_000, 3))
+    y, logits = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1), truth / 2 + [3, 0, 0]
+    for scaler in calibre.VectorScaler, calibre.MatrixScaler:
+        words = str(scaler(from_logits=True).fit(logits, y))
+        assert [*map(float, re.findall(r"\d\.\d+", words)[:3])] == approx([2] * 3, abs=0.3)
+    assert "Temperature 0.5" in str(calibre.TemperatureScaler(from_logits=True).fit(truth / 2, y))
+    assert "Temperature" not in str(calibre.PerClassCalibrator(from_logits=True).fit(logits, y))

@@ -146,6 +146,7 @@ def test_every_call_of_a_validation_takes_them_with_any_design(cohort):
         ([1, 2] * 10, [0, 0.5] * 10, 1, "whole"),
         ([1, 2] * 10, [1, 0] * 10, 3, "followed to the horizon"),
         ([1, 2] * 10, [0, 1] * 10, 0, "horizon"),
+        ([1, 2] * 10, [0, 2] * 10, 1, "no row has the code 1"),
     ],
 )
 def test_bad_follow_up_is_refused(time, event, horizon, message):
@@ -158,3 +159,36 @@ def test_streams_refuse_them(cohort, make):
     time, event, risk, _ = cohort
     with pytest.raises((TypeError, ValueError), match="censor"):
         make().update(calibre.censored(time, event, horizon=1), risk)
+
+
+def test_a_poor_model_does_not_bias_a_good_one_beside_it(cohort):
+    time, event, risk, _ = cohort
+    y, noise = calibre.censored(time, event, horizon=1), np.random.default_rng(1).random(len(risk))
+    both = calibre.evaluate(y, {"good": risk, "noise": noise}, metrics=["observed_expected"])
+    assert both["value"][0] == calibre.evaluate(y, risk, metrics=["observed_expected"])["value"][0]
+
+
+def test_follow_up_that_differs_by_a_feature_is_no_fault_of_the_model():
+    rng = np.random.default_rng(0)
+    time, event, risk, too_high = Cohort(20_000, -1, 0.8, 0.2, 0.01, 0, 0).draw(rng)
+    features = {"site": rng.choice(["new", "old"], len(risk)), "age": rng.normal(size=len(risk))}
+    is_new = features["site"] == "new"
+
+    def followed(longest):
+        leaves = np.where(is_new, rng.uniform(0, longest, len(risk)), 9)
+        return calibre.censored(np.minimum(time, leaves), event * (time <= leaves), horizon=1)
+
+    y = followed(1.4)
+    assert calibre.audit_segments(y, risk, features).p_value > 0.05
+    assert calibre.audit_segments(y, np.where(is_new, too_high, risk), features).p_value < 0.05
+    fitted = calibre.SegmentCalibrator().fit(risk, y, features=features)
+    assert np.abs(fitted.transform(risk, features=features) - risk).mean() < 0.015
+    with pytest.raises(calibre.InputError, match=r"follow-up differs by .*site"):
+        calibre.audit_segments(followed(0.8), risk, features)
+
+
+@pytest.mark.parametrize("call", [calibre.top_label, calibre.risk_coverage])
+def test_calls_about_right_answers_refuse_them(cohort, call):
+    time, event, risk, _ = cohort
+    with pytest.raises(calibre.InputError, match="censored"):
+        call(calibre.censored(time, event, horizon=1), risk)

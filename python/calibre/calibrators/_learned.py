@@ -14,7 +14,7 @@ def _numbers(values: list[float]) -> str:
     return ", ".join(map(digits, values))
 
 
-def learned(model: _core.Model) -> Iterator[str]:
+def learned(model: _core.Model, is_temperature: bool) -> Iterator[str]:
     fitted, details = model.parameters, model.details
     if trials := details.get("candidates"):
         used = sorted((one for one in trials if one["weight"] > 0), key=lambda one: -one["weight"])
@@ -28,9 +28,14 @@ def learned(model: _core.Model) -> Iterator[str]:
         yield f"It adjusts to the shares {_numbers(details['to_prior'])}."
     elif fitted["intercept"] is not None:
         yield f"Intercept {digits(fitted['intercept'])}; slope {_numbers(fitted['slopes'] or [])}."
-    elif fitted["temperature"] is not None:
-        biases = f"; biases {_numbers(fitted['biases'])}" if fitted["biases"] else ""
-        yield f"Temperature {digits(fitted['temperature'])}{biases}."
+    elif (weights := fitted["weights"]) and (biases := fitted["biases"]):
+        # They apply to logits that a temperature has already divided.
+        scales = weights if len(weights) == len(biases) else weights[:: len(biases) + 1]
+        scales = [scale / (fitted["temperature"] or 1) for scale in scales]
+        kind = "Scales" if len(weights) == len(biases) else "A matrix, with the diagonal"
+        yield f"{kind} {_numbers(scales)}; biases {_numbers(biases)}."
+    elif is_temperature and fitted["temperature"] is not None:
+        yield f"Temperature {digits(fitted['temperature'])}."
     elif curve := fitted["curve"]:
         x, y = curve["x"], curve["y"]
         first, last = (f"{digits(y[end])} at {digits(x[end])}" for end in (0, -1))

@@ -234,7 +234,8 @@ class NativeCalibrator(BaseCalibrator):
     def __str__(self) -> str:
         """Its parameters, and what it has learned."""
         fit = vars(self).get("_fit")
-        return "\n".join([repr(self), *(learned(fit.model) if fit else ())])
+        words = learned(fit.model, hasattr(type(self), "temperature_")) if fit else ()
+        return "\n".join([repr(self), *words])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -360,7 +360,8 @@ class _Printer:
         names = [self.column("calibrated_" + _parts_of(name)[-1]) for name in self.columns]
         source, own = self.qualified(table), self.column(_parts_of(table)[-1])
         # One name for the table's row, since one of its columns may have the table's name.
-        row = {"sqlite": "ROWID", "spark": "STRUCT(*)", "snowflake": None}.get(
+        # A table may have its own column named rowid, which would hide SQLite's.
+        row = {"sqlite": "_ROWID_", "spark": "STRUCT(*)", "snowflake": None}.get(
             self.dialect, "calibre_table"
         )
         self.columns = [
@@ -376,8 +377,8 @@ class _Printer:
             )
             chosen = ", ".join(f"{last}.{name}" for name in names)
             return (
-                f"{tables} SELECT {own}.*, {chosen} FROM {source} LEFT JOIN {last} ON calibre_row "
-                f"= {own}.ROWID"
+                f"{tables} SELECT {own}.*, {chosen} FROM {source} LEFT JOIN {last} "
+                f"ON {last}.calibre_row = {own}._ROWID_"
             )
         text = f"{source} AS calibre_table"
         for number, columns in enumerate(stages):

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _data, _options
 from calibre._data import Floats, binary_data
-from calibre._results import Result
+from calibre._results import Result, printed
 from calibre.calibrators.isotonic import PiecewiseLinear
+from calibre.metrics._parameters import with_shared_parameters
 from calibre.metrics.resampling import bootstrap_ci, confidence_bands, consistency_bands
 
 __all__ = [
@@ -59,6 +60,7 @@ class ReliabilityDiagram(Result):
         return plot_reliability_diagram(self, **kwargs)
 
 
+@with_shared_parameters
 def corp_reliability(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -88,6 +90,7 @@ def corp_reliability(
     return ReliabilityDiagram(**_core.reliabilities(data, "binary")[0])
 
 
+@with_shared_parameters
 def score_decomposition(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -126,7 +129,7 @@ def score_decomposition(
     {'mean_score': 0.0625, 'miscalibration': 0.0625, 'discrimination': 0.25, 'uncertainty': 0.25}
     """
     data = binary_data(y_true, y_pred, sample_weight, pos_label, from_logits)
-    return decompositions(data, score, eps, "binary")[0]
+    return printed("Score decomposition", decompositions(data, score, eps, "binary")[0])
 
 
 def decompositions(data: _data.Data, score: Score, eps: float, by: str) -> list[Decomposition]:

@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from calibre import _core
 from calibre._data import Floats, binary_data
 from calibre._options import binning, flag, real, whole
+from calibre._results import printed
 from calibre.metrics._native import Spec, native
+from calibre.metrics._parameters import with_shared_parameters
 
 Strategy = Literal["uniform", "quantile"]
 #: A number of bins, or in place of equal widths their edges.
@@ -88,6 +90,7 @@ ESTIMATORS: dict[str, Callable[..., Spec]] = {
 }
 
 
+@with_shared_parameters
 def calibration_curve(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -118,6 +121,7 @@ def calibration_curve(
     return bins["bin_event_rates"], bins["bin_prediction_means"], bins["bin_counts"]
 
 
+@with_shared_parameters
 @native(_binned)
 def expected_calibration_error(
     y_true: ArrayLike,
@@ -151,6 +155,7 @@ def expected_calibration_error(
     return _core.metric(data, _binned(n_bins), "binary")
 
 
+@with_shared_parameters
 @native(_maximum)
 def maximum_calibration_error(
     y_true: ArrayLike,
@@ -182,6 +187,7 @@ def maximum_calibration_error(
     return _core.metric(data, _maximum(n_bins), "binary")
 
 
+@with_shared_parameters
 @native(_mean)
 def mean_calibration_error(
     y_true: ArrayLike,
@@ -232,6 +238,7 @@ def root_mean_squared_calibration_error(
     pos_label: object = ...,
     from_logits: bool = ...,
 ) -> BinDetails: ...
+@with_shared_parameters
 @native(_root_mean_squared)
 def root_mean_squared_calibration_error(
     y_true: ArrayLike,
@@ -261,12 +268,14 @@ def root_mean_squared_calibration_error(
     error = _core.metric(data, _root_mean_squared(n_bins, strategy), "binary")
     if not flag(return_details, "return_details"):
         return error
-    return {
+    result: BinDetails = {
         "root_mean_squared_calibration_error": error,
         **_core.bin_table(data, binning(strategy, n_bins)),
     }
+    return printed("Binned calibration error", result)
 
 
+@with_shared_parameters
 @native(_plugin)
 def plugin_calibration_error(
     y_true: ArrayLike,
@@ -298,6 +307,7 @@ def plugin_calibration_error(
     return _core.metric(data, _plugin(n_bins, norm=norm), "binary")
 
 
+@with_shared_parameters
 @native(_debiased)
 def debiased_calibration_error(
     y_true: ArrayLike,
@@ -355,6 +365,7 @@ def sweep_calibration_error(
     pos_label: object = ...,
     from_logits: bool = ...,
 ) -> tuple[float, int]: ...
+@with_shared_parameters
 @native(_sweep)
 def sweep_calibration_error(
     y_true: ArrayLike,
@@ -417,6 +428,7 @@ def smooth_calibration_error(
     pos_label: object = ...,
     from_logits: bool = ...,
 ) -> tuple[float, float]: ...
+@with_shared_parameters
 @native(_smooth)
 def smooth_calibration_error(
     y_true: ArrayLike,

@@ -14,8 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from calibre import _core, _options
 from calibre._data import Classes, Data, Floats, class_data
+from calibre._errors import InputError
+from calibre._results import printed
 from calibre.calibrators.scaling import TemperatureScaler
 from calibre.metrics._native import Spec, native
+from calibre.metrics._parameters import with_shared_parameters
 from calibre.metrics.corp import (
     Decomposition,
     ReliabilityDiagram,
@@ -61,6 +64,7 @@ def _estimator(estimator: str, n_bins: Bins) -> Spec:
     return ESTIMATORS[_options.choice(estimator, "estimator", *ESTIMATORS)](n_bins=n_bins)
 
 
+@with_shared_parameters
 def top_label(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -82,11 +86,13 @@ def top_label(
     >>> top_label([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]])
     (array([ True, False]), array([0.7, 0.6]))
     """
-    return _core.top_label(
-        class_data(y_true, y_pred, None, classes, None, from_logits), _options.whole(k, "k")
-    )
+    data = class_data(y_true, y_pred, None, classes, None, from_logits)
+    if data.info.censoring is not None:
+        raise InputError("a censored row is neither right nor wrong", "y_true")
+    return _core.top_label(data, _options.whole(k, "k"))
 
 
+@with_shared_parameters
 @native(None)
 def top_label_ece(
     y_true: ArrayLike,
@@ -124,6 +130,7 @@ def top_label_ece(
     return _core.metric(data, _estimator(estimator, n_bins), {"top": _options.whole(k, "k")})
 
 
+@with_shared_parameters
 @native(None)
 def classwise_ece(
     y_true: ArrayLike,
@@ -160,6 +167,7 @@ def classwise_ece(
     return _core.metric(data, _estimator(estimator, n_bins), "class")
 
 
+@with_shared_parameters
 def classwise_decomposition(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -191,6 +199,7 @@ def classwise_decomposition(
     return data.in_column_order(decompositions(data, score, eps, "class"))
 
 
+@with_shared_parameters
 def classwise_reliability(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -217,6 +226,7 @@ def classwise_reliability(
     )
 
 
+@with_shared_parameters
 def miscalibration_profile(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -247,7 +257,7 @@ def miscalibration_profile(
     'temperature'
     """
     data = class_data(y_true, y_pred, sample_weight, classes, None, from_logits, groups=groups)
-    return profile_from(_core.profile(data), data)
+    return printed("Miscalibration profile", profile_from(_core.profile(data), data))
 
 
 def profile_from(figures: _core.Profile, data: Data) -> Profile:

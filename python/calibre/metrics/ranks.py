@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from calibre import _core, _data, _options
 from calibre._data import Array
 from calibre._errors import InputError
+from calibre._results import printed
+from calibre.metrics._parameters import with_shared_parameters
 
 __all__ = [
     "correlation_metrics",
@@ -62,6 +64,7 @@ def named_scores(values: ArrayLike, name: str) -> tuple[Array, str]:
     return _data.column(array, name), name
 
 
+@with_shared_parameters
 def detect_plateaus(
     calibrated_predictions: ArrayLike, *, min_width: int = 2
 ) -> list[tuple[int, int, float]]:
@@ -81,6 +84,7 @@ def detect_plateaus(
     return _core.plateaus(values, _options.whole(min_width, "min_width"))
 
 
+@with_shared_parameters
 def run_plateau_diagnostics(
     input_scores: ArrayLike, calibrated_predictions: ArrayLike
 ) -> PlateauDiagnostics:
@@ -126,9 +130,13 @@ def run_plateau_diagnostics(
         for index, run in enumerate(runs)
         if run["rows"] < 10
     ]
-    return PlateauDiagnostics(n_plateaus=len(plateaus), plateaus=plateaus, warnings=warnings)
+    return printed(
+        "Plateaus",
+        PlateauDiagnostics(n_plateaus=len(plateaus), plateaus=plateaus, warnings=warnings),
+    )
 
 
+@with_shared_parameters
 def unique_value_counts(
     predictions: ArrayLike, *, original_predictions: ArrayLike | None = None
 ) -> UniqueCounts:
@@ -148,20 +156,24 @@ def unique_value_counts(
     values = named_scores(predictions, "predictions")
     after = _core.count_distinct(values)
     if original_predictions is None:
-        return UniqueCounts(n_unique_predictions=after)
+        return printed("Distinct predictions", UniqueCounts(n_unique_predictions=after))
     original = named_scores(original_predictions, "original_predictions")
     if len(original[0]) != len(values[0]):
         raise InputError(
             "predictions and original_predictions must have the same length", "predictions"
         )
     before = _core.count_distinct(original)
-    return UniqueCounts(
-        n_unique_predictions=after,
-        n_unique_original_predictions=before,
-        unique_prediction_ratio=after / before,
+    return printed(
+        "Distinct predictions",
+        UniqueCounts(
+            n_unique_predictions=after,
+            n_unique_original_predictions=before,
+            unique_prediction_ratio=after / before,
+        ),
     )
 
 
+@with_shared_parameters
 def tie_preservation_score(
     original_predictions: ArrayLike, calibrated_predictions: ArrayLike
 ) -> float:
@@ -189,6 +201,7 @@ def tie_preservation_score(
     )
 
 
+@with_shared_parameters
 def correlation_metrics(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -216,9 +229,10 @@ def correlation_metrics(
         named_scores(values, name) for name, values in optional.items() if values is not None
     ]
     values = _core.spearman(named_scores(y_pred, "y_pred"), others)
-    return {
+    result = {
         f"spearman_corr_to_{name}": value for (_, name), value in zip(others, values, strict=True)
-    }  # type: ignore[return-value]
+    }
+    return printed("Rank correlations", result)  # type: ignore[return-value]
 
 
 def rank_inversion_rate(before: ArrayLike, after: ArrayLike) -> float:

@@ -18,7 +18,9 @@ from numpy.typing import ArrayLike
 from calibre import _core, _data, _options
 from calibre._data import Array, Classes, Data, Floats, binary_data, class_data
 from calibre._errors import InputError, InputTypeError
+from calibre._results import printed
 from calibre.metrics._native import NATIVE
+from calibre.metrics._parameters import with_shared_parameters
 
 __all__ = ["bootstrap_ci", "confidence_bands", "consistency_bands"]
 
@@ -48,6 +50,7 @@ class BootstrapInterval(TypedDict):
     bias: float
 
 
+@with_shared_parameters
 def consistency_bands(
     y_pred: ArrayLike,
     *,
@@ -86,9 +89,11 @@ def consistency_bands(
     resampling = _options.resampling(level, n_resamples, random_state)
     with _options.progress_bar(progress, "resample") as show:
         edges = _core.consistency_band(scores, weights, resampling, show)
-    return {**edges, "label": f"{100 * level:g}% consistency band"}
+    result: Bands = {**edges, "label": f"{100 * level:g}% consistency band"}
+    return printed("Consistency band", result)
 
 
+@with_shared_parameters
 def confidence_bands(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -128,9 +133,11 @@ def confidence_bands(
     resampling = _options.resampling(level, n_resamples, random_state)
     with _options.progress_bar(progress, "resample") as show:
         edges = _core.confidence_band(data, resampling, show)
-    return {**edges, "label": f"{100 * level:g}% confidence band"}
+    result: Bands = {**edges, "label": f"{100 * level:g}% confidence band"}
+    return printed("Confidence band", result)
 
 
+@with_shared_parameters
 def bootstrap_ci(
     metric: Metric,
     y_true: ArrayLike,
@@ -226,7 +233,7 @@ def bootstrap_ci(
                     "interval may miss; pass one of calibre's errors itself (or a "
                     "functools.partial of it), or use calibration_test"
                 )
-    return interval_from(interval, resampling)
+    return printed("Bootstrap interval", interval_from(interval, resampling))
 
 
 def interval_from(interval: _core.Interval, resampling: dict[str, Any]) -> BootstrapInterval:

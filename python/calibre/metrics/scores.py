@@ -8,12 +8,14 @@ from calibre import _core
 from calibre._data import Classes, class_data
 from calibre._options import LOG_CLIP, score
 from calibre.metrics._native import Spec, native
+from calibre.metrics._parameters import with_shared_parameters
 
 
 def _mean_score(eps: float | None = None, **_: object) -> Spec:
     return {"name": "mean_score", "score": score("brier") if eps is None else score("log", eps)}
 
 
+@with_shared_parameters
 @native(_mean_score, takes_classes=True)
 def brier_score(
     y_true: ArrayLike,
@@ -46,6 +48,7 @@ def brier_score(
     )
 
 
+@with_shared_parameters
 @native(_mean_score, takes_classes=True)
 def log_loss(
     y_true: ArrayLike,

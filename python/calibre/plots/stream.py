@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 def plot_monitor(monitor: _core.Monitor, ax: Axes | None) -> Axes:
     status, points = monitor.status(), monitor.shifts()
     ax = ax or new_axes(7, 5.2)
-    above = ax.inset_axes((0, 1.08, 1, 1.2), sharex=ax)
+    panels = (ax.get_subplotspec() or ax.figure.add_gridspec(1, 1)[0]).subgridspec(2, 1)
+    ax.set_subplotspec(panels[1])
+    above = ax.figure.add_subplot(panels[0], sharex=ax)
     above.spines[["top", "right"]].set_visible(False)
     above.tick_params(labelbottom=False)
     at, shift, error = (
@@ -49,11 +51,12 @@ def plot_monitor(monitor: _core.Monitor, ax: Axes | None) -> Axes:
 
     times, logs = np.array([[0, 0], *monitor.history()], float).T
     # Far past the alarm, the evidence would flatten all that came before.
+    most = min(20 - np.log(alpha), 700)
     ax.plot(
         times,
-        np.exp(logs.clip(max=min(20 - np.log(alpha), 700))),
+        np.exp(logs.clip(max=most)),
         color=SEMANTIC["calibre"],
-        label="Evidence",
+        label="Evidence" + ", cut off at the top" * bool(logs.max() > most),
     )
     ax.axhline(
         1 / alpha, linestyle="--", color=SEMANTIC["highlight"], label=f"Alarm, at {100 * alpha:g}%"

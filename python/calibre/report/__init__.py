@@ -68,6 +68,8 @@ class CalibrationReport(Shown):
     classes: tuple[Any, ...] | None = None
     classwise: tuple[Decomposition, ...] | None = None
     classwise_calibration_error: float | None = None
+    #: That of `miscalibration_profile`, on a sample of the rows if they are as many as
+    #: `AutoCalibrator` samples from.
     recommendation: str | None = None
     #: The events, or the right answers, in the units of the weights.
     n_events: float = math.nan

@@ -54,8 +54,30 @@ def read_keys(by: Any, rows: int) -> tuple[list[Any], Array | None]:
     if np.isscalar(by) or isinstance(by, datetime.date):
         return [saved_key(by)], np.zeros(rows, np.uint32)
     keys, codes = groups_of(by, rows)
-    each = zip(*keys.values(), strict=True) if len(keys) > 1 else next(iter(keys.values()))
+    # In the order of the names, so that batches may have their columns in any order.
+    columns = [keys[name] for name in sorted(keys)]
+    each = zip(*columns, strict=True) if len(keys) > 1 else columns[0]
     return list(map(saved_key, each)), codes
+
+
+def read_periods(period: Any, rows: int) -> tuple[list[Any], Array | None]:
+    """As `read_keys`, with the periods in the order of time."""
+    if np.ndim(period) and len(period) != rows:
+        raise InputError(f"period must be one label, or one for each of {rows} rows", "period")
+    periods, codes = read_keys(period, rows)
+    if None in periods:
+        raise InputError("period is missing for some row", "period")
+    texts = [one for one in periods if isinstance(one, str)]
+    if codes is None or all(one[:4].isdigit() and len(one) == len(texts[0]) for one in texts):
+        return periods, codes
+    # Text that does not start with the year does not sort as its times do, so the rows must tell.
+    order = codes[np.r_[True, codes[1:] != codes[:-1]]]
+    if len(order) > len(periods):
+        raise InputError(
+            "these periods are text whose order is unknown; pass dates, or sort the rows by time",
+            "period",
+        )
+    return [periods[code] for code in order], np.argsort(order).astype(np.uint32)[codes]
 
 
 class Batched:

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from calibre import _core, _options
 from calibre._data import Classes, require_aligned
-from calibre._errors import InputError
 from calibre._results import plain_keys
-from calibre.stream._batches import Batched, read_keys, restored_key
+from calibre.stream._batches import Batched, read_keys, read_periods, restored_key
 from calibre.stream._findings import finding
 
 __all__ = ["CalibrationMonitor"]
@@ -77,19 +76,18 @@ class CalibrationMonitor(Batched):
             `counts`, or for a downsampled log `sampling_weights`, on one scale in all batches.
         period
             A label such as the day, for the batch or for each row. Whole periods are then the
-            independent units. One is judged when the next begins.
+            independent units. Give them in the order of time. One is judged when the next begins.
         by
-            A key for each row, or a frame or a dict of several. Each key is watched too.
+            A key for each row, or a frame or a dict of several. Each key is watched too. Of several
+            columns, a key is a tuple in the order of their names.
         """
         require_aligned({"y_true": y_true, "y_pred": y_pred, "period": period, "by": by})
         if (data := self._read(y_true, y_pred, sample_weight, None)) is None:
             return self
-        (keys, codes), (periods, of_rows) = (
-            read_keys(by, data.n_rows),
-            read_keys(period, data.n_rows),
-        )
-        if None in periods:
-            raise InputError("period is missing for some row", "period")
+        keys, codes = read_keys(by, data.n_rows)
+        periods, of_rows = read_periods(period, data.n_rows)
+        # None is the segment of all rows.
+        keys = ["(missing)" if key is None else key for key in keys]
         batches = [(data, periods[0] if periods else None, codes)]
         if of_rows is not None and len(periods) > 1:
             _core.check(data, False)

@@ -69,9 +69,11 @@ def _schedule(times: Floats, every: float, delay: float) -> tuple[Floats, Array,
         raise InputError(f"delay must not be negative, got {delay}", "delay")
     if not (times[-1] - times[0]) / every < _MOST_REFITS:
         raise InputError(f"that is over {_MOST_REFITS:,} refits; make every longer", "every")
-    starts = times[0] + every * np.arange((times[-1] - times[0]) // every + 1)
+    starts = times[0] + every * np.arange((times[-1] - times[0]) / every + 1e-9)
+    # A row at 0.3 is in the period that starts at 3 * 0.1, which rounds to a little more.
+    edges = starts - 1e-9 * every
     # A label that comes at the very moment of a refit is too late for it.
-    return starts, np.searchsorted(times, starts), np.searchsorted(times, starts - delay)
+    return starts, np.searchsorted(times, edges), np.searchsorted(times, edges - delay)
 
 
 def _evaluations(
@@ -120,7 +122,8 @@ def walk_forward(
     Parameters
     ----------
     time
-        When each row was scored: dates or numbers, in any order.
+        When each row was scored: dates or numbers, in any order. Dates with a time zone are read
+        in UTC; drop the zone to keep periods at local midnight.
     every, delay
         The time between refits, from the first row's; and until a row's label is known. With dates
         they are durations, or text such as "7d" or "12h".

@@ -112,7 +112,8 @@ class ScoreSummary(Batched):
         """Add binary or class probabilities. Returns self.
 
         `groups` names the rows that are not independent, such as one image's pixels. `by` keeps a
-        summary for each key too, for `table` and ``summary[key]``. Each must come with every batch,
+        summary for each key too, for `table` and ``summary[key]``; of several columns, a key is a
+        tuple in the order of their names. Each must come with every batch,
         or with none. After an error the summary is as it was.
         """
         _data.require_aligned({"y_true": y_true, "y_pred": y_pred, "groups": groups, "by": by})
@@ -279,7 +280,7 @@ class ScoreSummary(Batched):
                 events = "events" if losses is None else "right answers"
                 design = (
                     f"{amount(seen[0])} rows with {amount(seen[1])} {events}, with sampling "
-                    "weights, taken as independent"
+                    f"weights, {'in groups' if self._cells.has_groups else 'taken as independent'}"
                 )
                 own = dataclasses.replace(own, n_observations=round(seen[0]))
             return dataclasses.replace(own, design=design, _source=None)

@@ -71,6 +71,7 @@ def risk_coverage(
     sample_weight: ArrayLike | None = None,
     groups: Any = None,
     classes: Classes = None,
+    pos_label: object = None,
     from_logits: bool = False,
 ) -> RiskCoverage:
     """The error rate among the answers that a model is surest of, and a threshold that is safe.
@@ -79,7 +80,10 @@ def risk_coverage(
     ----------
     y, P
         True labels and a column of scores for each class, whose top probability is the confidence.
-        Or whether each answer was right, and one column of confidences on any scale.
+        Or whether each answer was right, and one column of confidences on any scale. So give a
+        binary classifier's probabilities as two columns.
+    pos_label
+        With one column, the label of a right answer.
 
     Returns
     -------
@@ -99,5 +103,5 @@ def risk_coverage(
     """
     is_flat = np.shape(P)[1:] in ((), (1,))
     scale = "scores" if is_flat else _data.scale_of(from_logits)
-    reading = Reading(not is_flat, scale, classes, names=("y", "P"))
+    reading = Reading(not is_flat, scale, classes, pos_label, names=("y", "P"))
     return RiskCoverage(**_core.risk_coverage(reading.read(y, P, sample_weight, groups=groups)))

@@ -83,6 +83,11 @@ pub struct Trial {
     pub weight: f64,
 }
 
+/// Beyond this many rows a choice between methods hardly changes, so its cost stops growing.
+pub(crate) fn most_compared_cases(classes: usize) -> usize {
+    (300_000 / classes).clamp(6000, 60_000)
+}
+
 /// The cross-validated log loss that the best candidate saves.
 pub(crate) fn auto_gain(sample: &ClassSample) -> Result<f64> {
     let trials = fit_auto(sample, &Auto::default())?.1;
@@ -95,8 +100,7 @@ fn fit_auto(
     options: &Auto,
 ) -> Result<(Vec<Step>, Vec<Trial>, Option<ClassChanges>)> {
     let candidates = candidates(sample.classes(), options.preserve)?;
-    // Beyond this many rows the choice hardly changes, so its cost stops growing.
-    let most_cases = (300_000 / sample.classes()).clamp(6000, 60_000);
+    let most_cases = most_compared_cases(sample.classes());
     let deal = || ClassFolds::new(sample, options.cv, most_cases, options.random_state);
     // A large sample's stages run in turn, each in parallel, which shares the work out more evenly.
     let values = sample.len() * sample.classes();
