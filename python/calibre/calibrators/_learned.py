@@ -30,10 +30,9 @@ def learned(model: _core.Model, is_temperature: bool) -> Iterator[str]:
         yield f"Intercept {digits(fitted['intercept'])}; slope {_numbers(fitted['slopes'] or [])}."
     elif (weights := fitted["weights"]) and (biases := fitted["biases"]):
         # They apply to logits that a temperature has already divided.
-        scales = weights if len(weights) == len(biases) else weights[:: len(biases) + 1]
-        scales = [scale / (fitted["temperature"] or 1) for scale in scales]
-        kind = "Scales" if len(weights) == len(biases) else "A matrix, with the diagonal"
-        yield f"{kind} {_numbers(scales)}; biases {_numbers(biases)}."
+        scales = _numbers([weight / (fitted["temperature"] or 1) for weight in weights])
+        kind = "Scales" if len(weights) == len(biases) else "A matrix with entries"
+        yield f"{kind} {scales}; biases {_numbers(biases)}."
     elif is_temperature and fitted["temperature"] is not None:
         yield f"Temperature {digits(fitted['temperature'])}."
     elif curve := fitted["curve"]:
