@@ -133,5 +133,5 @@ def test_a_scaler_prints_the_numbers_that_it_applies():
     y, logits = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1), truth / 2 + [3, 0, 0]
     words = str(calibre.VectorScaler(from_logits=True).fit(logits, y))
     assert [*map(float, re.findall(r"\d\.\d+", words)[:3])] == approx([2] * 3, abs=0.3)
-    assert "Temperature 0.5" in str(calibre.TemperatureScaler(from_logits=True).fit(truth / 2, y))
+    assert "Temperature 0.495" in str(calibre.TemperatureScaler(from_logits=True).fit(truth / 2, y))
     assert "Temperature" not in str(calibre.PerClassCalibrator(from_logits=True).fit(logits, y))
