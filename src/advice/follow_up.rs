@@ -5,8 +5,9 @@
 
 use std::collections::HashMap;
 
-use crate::data::{Censoring, CensoringDesign, Features, FollowUp, censoring_hazards};
+use crate::data::{Censoring, CensoringDesign, Features, FollowUp};
 use crate::map::Encoding;
+use crate::sampling::censoring_hazards;
 use crate::{Error, Result};
 
 /// A number is cut at its quartiles, and levels with fewer rows than this share a curve.

@@ -1,6 +1,6 @@
 //! Cross-validation: the assignment of rows to folds, and the loop over them.
 //!
-//! Every fit gets its folds from [`Folds::assign`]. That keeps clusters whole with
+//! Every fit gets its folds from `Folds::assign`. That keeps clusters whole with
 //! [`assign_folds`], which callers also use directly, and otherwise goes by the rows' content.
 
 mod by_content;

@@ -29,7 +29,7 @@ mod wide;
 
 pub(crate) use block::{BLOCK, Block};
 pub use censoring::{Censoring, CensoringDesign, FollowUp};
-pub(crate) use censoring::{Estimated, Exit, censoring_hazards};
+pub(crate) use censoring::{Estimated, Exit};
 pub(crate) use class_order::ClassOrder;
 pub(crate) use classes::{ClassRows, ClassSample, LabelledTile};
 pub use column::Column;

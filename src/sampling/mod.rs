@@ -3,10 +3,12 @@
 mod cases;
 mod cells;
 mod censored;
+mod censoring_weights;
 mod units;
 mod variance;
 
 pub(crate) use cases::Cases;
 pub(crate) use cells::Cells;
+pub(crate) use censoring_weights::censoring_hazards;
 pub(crate) use units::{Strata, Units};
 pub(crate) use variance::{Influence, Variance, VarianceSum};
