@@ -105,7 +105,7 @@ def merged(upstream=lambda part: part):
         lambda df: df,
         lambda df: df.sort_values("w"),
         lambda df: df.shuffle("y"),
-        lambda df: df.sample(frac=1),
+        lambda df: df.sample(frac=1, random_state=0),
         lambda df: df.set_index("w", drop=False),
     ],
     ids=["merge", "sort", "shuffle", "sample", "index"],
