@@ -99,32 +99,43 @@ impl Area {
 
     /// A row's influence is the share of the other outcome that it is ranked rightly against (its
     /// placement value) less the area, over the weight of its own outcome.
-    fn influences(
-        &self,
-        (cases, places): &(Cases, Vec<u32>),
-        receive: &mut dyn FnMut(&[Influence]),
-    ) {
+    fn influences(&self, sorted: &(Cases, Vec<u32>), receive: &mut dyn FnMut(&[Influence])) {
         let leverage @ [per_other, per_event] = self.weights.map(f64::recip);
-        let (mut below, mut index, mut batch) = ([0.0; 2], 0, Vec::new());
-        for tie in cases.rows.chunk_by(|a, b| a.score == b.score) {
+        let mut below = [0.0; 2];
+        let changes = sorted.0.rows.chunk_by(|a, b| a.score == b.score).map(|tie| {
             let own = by_outcome(tie);
             let change = [
                 (1.0 - (below[1] + own[1] / 2.0) * per_event - self.value) * per_other,
                 ((below[0] + own[0] / 2.0) * per_other - self.value) * per_event,
             ];
             below = [below[0] + own[0], below[1] + own[1]];
-            for one in tie {
-                let row = places.get(index).map_or(index, |&place| place as usize);
-                batch.push(Influence { row, weights: one.by_outcome(), change, leverage });
-                index += 1;
-                if batch.len() == BLOCK {
-                    receive(&batch);
-                    batch.clear();
-                }
+            (tie, change)
+        });
+        influences_of_ties(changes, &sorted.1, leverage, receive);
+    }
+}
+
+/// Gives each row its tie's change, a block at a time. `places` numbers the sorted rows, if need be.
+#[inline(always)]
+pub(super) fn influences_of_ties<'a>(
+    changes: impl Iterator<Item = (&'a [Tie], [f64; 2])>,
+    places: &[u32],
+    leverage: [f64; 2],
+    receive: &mut dyn FnMut(&[Influence]),
+) {
+    let (mut index, mut batch) = (0, Vec::new());
+    for (tie, change) in changes {
+        for one in tie {
+            let row = places.get(index).map_or(index, |&place| place as usize);
+            batch.push(Influence { row, weights: one.by_outcome(), change, leverage });
+            index += 1;
+            if batch.len() == BLOCK {
+                receive(&batch);
+                batch.clear();
             }
         }
-        receive(&batch);
     }
+    receive(&batch);
 }
 
 /// The weight of the non-events among some rows, and of the events.

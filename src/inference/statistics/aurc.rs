@@ -1,9 +1,9 @@
 //! The area under the risk-coverage curve.
 
-use super::auc::by_outcome;
+use super::auc::{by_outcome, influences_of_ties};
 use super::{Evaluate, Figure, Shape, Slice};
 use crate::Result;
-use crate::data::{BLOCK, Sample, Task};
+use crate::data::{Sample, Task};
 use crate::measure::RiskCoverage;
 use crate::sampling::{Cases, Influence};
 
@@ -49,21 +49,11 @@ fn influences((cases, places): &(Cases, Vec<u32>), receive: &mut dyn FnMut(&[Inf
         })
     };
     let area: f64 = ties().map(|(_, from, to, rate, mean)| (to - from) * rate * mean).sum();
-    let (mut raised, mut index, mut batch) = (0.0, 0, Vec::new());
-    for (tie, from, to, rate, mean) in ties() {
+    let mut raised = 0.0;
+    let changes = ties().map(|(tie, from, to, rate, mean)| {
         let shared = errors / size - area - raised - rate * (mean + to.ln());
-        let change = [(shared + mean) / size, shared / size];
         raised += rate * (to / from).ln();
-        for one in tie {
-            let row = places.get(index).map_or(index, |&place| place as usize);
-            let leverage = [size.recip(); 2];
-            batch.push(Influence { row, weights: one.by_outcome(), change, leverage });
-            index += 1;
-            if batch.len() == BLOCK {
-                receive(&batch);
-                batch.clear();
-            }
-        }
-    }
-    receive(&batch);
+        (tie, [(shared + mean) / size, shared / size])
+    });
+    influences_of_ties(changes, places, [size.recip(); 2], receive);
 }
